@@ -1,0 +1,10 @@
+// Command lameduck-sidecar is described in docs/reference.md.
+package main
+
+import (
+	"os"
+
+	"github.com/lameduck-mesh/lameduck/internal/sidecar"
+)
+
+func main() { os.Exit(sidecar.Main(os.Args[1:])) }

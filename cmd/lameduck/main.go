@@ -1,0 +1,10 @@
+// Command lameduck is described in docs/reference.md.
+package main
+
+import (
+	"os"
+
+	"github.com/lameduck-mesh/lameduck/internal/cli"
+)
+
+func main() { os.Exit(cli.Main(os.Args[1:])) }

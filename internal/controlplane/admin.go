@@ -1,0 +1,83 @@
+package controlplane
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lameduck-mesh/lameduck/internal/controlplane/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/version"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+func (r *replica) adminRoutes() http.Handler {
+	routes := http.NewServeMux()
+	routes.HandleFunc("GET /live", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "live") })
+	routes.Handle("GET /metrics", promhttp.HandlerFor(r.metrics.registry, promhttp.HandlerOpts{}))
+	whenSynced := func(handle http.HandlerFunc) http.HandlerFunc {
+		return func(w http.ResponseWriter, request *http.Request) {
+			if !r.synced.Load() {
+				http.Error(w, "waiting for the first list of Services", http.StatusServiceUnavailable)
+				return
+			}
+			handle(w, request)
+		}
+	}
+	routes.HandleFunc("GET /ready", whenSynced(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ready") }))
+	routes.HandleFunc("GET /status", whenSynced(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(r.status()) // the caller has hung up
+	}))
+	return routes
+}
+
+func (r *replica) status() wire.ReplicaStatus {
+	status := wire.ReplicaStatus{Version: version.Number, Problem: r.platform.Problem(), Sidecars: r.sidecars.versions()}
+	status.Callers, status.Behind = r.cache.Callers()
+	for _, listing := range r.mesh.Listings() {
+		service := wire.ServiceStatus{Name: listing.Name, Untouched: listing.Untouched}
+		for _, e := range listing.Endpoints {
+			state := wire.Serving
+			if listing.Intent[e.Pod] != mesh.Staying || e.Terminating {
+				state = wire.Draining
+			} else if !e.Serving {
+				state = wire.NotReady
+			}
+			service.Endpoints = append(service.Endpoints, wire.EndpointStatus{Address: e.Address, State: state, Routed: listing.Routed[e.Pod]})
+		}
+		slices.SortFunc(service.Endpoints, func(a, b wire.EndpointStatus) int { return a.Address.Compare(b.Address) })
+		status.Services = append(status.Services, service)
+	}
+	slices.SortFunc(status.Services, func(a, b wire.ServiceStatus) int { return cmp.Compare(a.Name, b.Name) })
+	return status
+}
+
+// roster counts the attending sidecars by version.
+type roster struct {
+	mu    sync.Mutex
+	count map[string]int
+}
+
+func (r *roster) add(version string) (remove func()) {
+	change := func(by int) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.count[version] += by; r.count[version] == 0 {
+			delete(r.count, version)
+		}
+	}
+	change(1)
+	return func() { change(-1) }
+}
+
+func (r *roster) versions() map[string]int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return maps.Clone(r.count)
+}

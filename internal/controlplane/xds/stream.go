@@ -1,0 +1,157 @@
+package xds
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	cachev3 "github.com/envoyproxy/go-control-plane/pkg/cache/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	deltav3 "github.com/envoyproxy/go-control-plane/pkg/server/delta/v3"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+// maxNames and maxUnanswered bound what one stream can make us keep.
+const maxNames, maxUnanswered = 50_000, 10_000
+
+// Server is the aggregated discovery service.
+type Server struct {
+	discoveryv3.UnimplementedAggregatedDiscoveryServiceServer
+	Cache *Cache
+	// Identify names a caller, or refuses it. With no name, the caller is known by its node's id.
+	Identify func(context.Context) (string, error)
+}
+
+// DeltaAggregatedResources serves one caller.
+func (s Server) DeltaAggregatedResources(grpcStream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
+	name, err := s.Identify(grpcStream.Context())
+	if err != nil {
+		return err
+	}
+	ctx, drop := context.WithCancelCause(grpcStream.Context())
+	defer drop(nil)
+	caller := &stream{
+		cache: s.Cache, name: name, drop: drop, subscriptions: map[string]*subscription{},
+		unsent: map[*discoveryv3.DeltaDiscoveryResponse][]delivery{}, unanswered: map[string]*unanswered{},
+	}
+	// The server may be stuck sending to a caller that does not read, which only this handler's return ends.
+	go func() { drop(deltav3.NewServer(ctx, caller, caller).DeltaStreamHandler(grpcStream, resource.AnyType)) }()
+	<-ctx.Done()
+	return context.Cause(ctx)
+}
+
+// stream is the cache and the callbacks of go-control-plane's server, for one caller. The cache's lock guards it.
+type stream struct {
+	cache         *Cache
+	name          string
+	drop          context.CancelCauseFunc
+	subscriptions map[string]*subscription
+	// unsent responses have no nonce yet. Unanswered ones are kept by nonce, because after a
+	// NACK the next ACK carries a later version while the rejected resources are still missing.
+	unsent     map[*discoveryv3.DeltaDiscoveryResponse][]delivery
+	unanswered map[string]*unanswered
+}
+
+type unanswered struct {
+	deliveries []delivery
+	overdue    *time.Timer
+}
+
+func (s *stream) OnDeltaStreamOpen(context.Context, int64, string) error {
+	s.cache.mu.Lock()
+	defer s.cache.mu.Unlock()
+	s.cache.streams[s] = true
+	return nil
+}
+
+func (s *stream) OnDeltaStreamClosed(int64, *corev3.Node) {
+	c := s.cache
+	defer c.Acknowledged.Notify()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	delete(c.streams, s)
+	for _, sub := range s.subscriptions {
+		delete(c.wildcards, sub)
+		for name := range sub.held {
+			sub.drop(name)
+		}
+	}
+	for _, u := range s.unanswered {
+		u.overdue.Stop()
+	}
+}
+
+func (s *stream) OnStreamDeltaResponse(_ int64, _ *cachev3.DeltaRequest, response *discoveryv3.DeltaDiscoveryResponse) {
+	c := s.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	name := s.name
+	s.unanswered[response.GetNonce()] = &unanswered{s.unsent[response], time.AfterFunc(c.patience, func() {
+		c.log.Warn("dropping a caller that does not answer, so that it holds no more drains", "caller", name, "after", c.patience)
+		s.drop(status.Error(codes.DeadlineExceeded, "a response was not answered in time"))
+	})}
+	delete(s.unsent, response)
+}
+
+func (s *stream) OnStreamDeltaRequest(_ int64, request *cachev3.DeltaRequest) error {
+	c := s.cache
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if s.name == "" {
+		s.name = request.GetNode().GetId()
+	}
+	u := s.unanswered[request.GetResponseNonce()]
+	if u == nil {
+		return nil
+	}
+	u.overdue.Stop()
+	delete(s.unanswered, request.GetResponseNonce())
+	detail := request.GetErrorDetail()
+	if detail != nil {
+		c.log.Error("a caller rejected its configuration", "caller", s.name, "cause", detail.GetMessage())
+	}
+	for _, d := range u.deliveries {
+		d.held.unanswered--
+		if d.held.rejected = detail != nil; !d.held.rejected {
+			d.held.acked = max(d.held.acked, d.revision)
+		}
+	}
+	return nil
+}
+
+func (s *stream) CreateDeltaWatch(request *cachev3.DeltaRequest, _ cachev3.Subscription, watch chan cachev3.DeltaResponse) (func(), error) {
+	c, kind := s.cache, request.GetTypeUrl()
+	if kind != resource.EndpointType && kind != resource.ClusterType && kind != wire.PortTableType {
+		return func() {}, nil
+	}
+	if kind == resource.EndpointType {
+		defer c.Acknowledged.Notify()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	sub, known := s.subscriptions[kind]
+	if !known {
+		sub = &subscription{stream: s, kind: kind, held: map[string]*holding{}, dirty: map[string]bool{}}
+		s.subscriptions[kind] = sub
+	}
+	if len(sub.held)+len(request.GetResourceNamesSubscribe()) > maxNames || len(s.unanswered) > maxUnanswered {
+		return nil, status.Error(codes.ResourceExhausted, "too many subscriptions, or too many responses left unanswered")
+	}
+	sub.take(request, !known)
+	sub.watch, sub.request = watch, request
+	sub.flush()
+	return func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		sub.watch, sub.request = nil, nil
+	}, nil
+}
+
+func (*stream) CreateWatch(*cachev3.Request, cachev3.Subscription, chan cachev3.Response) (func(), error) {
+	return nil, errors.New("only delta xDS is served")
+}

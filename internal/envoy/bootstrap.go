@@ -1,0 +1,109 @@
+package envoy
+
+import (
+	"time"
+
+	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
+	internallistenerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/bootstrap/internal_listener/v3"
+	injectedv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/injected_resource/v3"
+	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
+)
+
+const sidecarCluster = "sidecar"
+
+// Bootstrap points Envoy at its sidecar, which serves its configuration whether
+// or not a control plane is up, and relays its ADS stream to one.
+func Bootstrap(dir Dir, name string) *bootstrapv3.Bootstrap {
+	return &bootstrapv3.Bootstrap{
+		Node:            &corev3.Node{Id: name, Cluster: "lameduck"},
+		Admin:           &bootstrapv3.Admin{Address: pipeAddress(dir.Admin())},
+		StaticResources: &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{toSidecar(dir)}},
+		DynamicResources: &bootstrapv3.Bootstrap_DynamicResources{
+			CdsConfig: fromSidecar(), LdsConfig: fromSidecar(),
+			AdsConfig: sidecarAPI(corev3.ApiConfigSource_DELTA_GRPC),
+		},
+		BootstrapExtensions: []*corev3.TypedExtensionConfig{
+			extension("envoy.bootstrap.internal_listener", &internallistenerv3.InternalListener{}),
+		},
+		StatsConfig: statsConfig(),
+		// There is no sink to flush to.
+		StatsFlush:      &bootstrapv3.Bootstrap_StatsFlushOnAdmin{StatsFlushOnAdmin: true},
+		OverloadManager: idleCloser(dir),
+		// Compiling the filter leaves some 15 MiB free in the heap.
+		MemoryAllocatorManager: &bootstrapv3.MemoryAllocatorManager{
+			BytesToRelease: 16 << 20, MemoryReleaseInterval: durationpb.New(2 * time.Second),
+		},
+		Watchdogs: &bootstrapv3.Watchdogs{MainThreadWatchdog: watchdog(0), WorkerWatchdog: watchdog(time.Minute)},
+		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
+			Name: "lameduck",
+			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: map[string]*structpb.Value{
+				// Lists of probe agents make longer expressions than the default of 100 allows.
+				"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
+				// The app decides what a path may hold.
+				"envoy.reloadable_features.http_reject_path_with_fragment": structpb.NewBoolValue(false),
+			}}},
+		}}},
+	}
+}
+
+// watchdog wakes threads less often than the default 100 ms, which an idle pod would pay for.
+// With kill it ends an Envoy of which a single worker hangs, so that it is started again.
+func watchdog(kill time.Duration) *bootstrapv3.Watchdog {
+	return &bootstrapv3.Watchdog{
+		MissTimeout: durationpb.New(10 * time.Second), MegamissTimeout: durationpb.New(20 * time.Second),
+		KillTimeout: durationpb.New(kill),
+	}
+}
+
+func toSidecar(dir Dir) *clusterv3.Cluster {
+	cluster := staticCluster(sidecarCluster, endpoint(pipeAddress(dir.XDS()), ""))
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(&httpv3.HttpProtocolOptions{
+		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
+			ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{}},
+		}},
+	})}
+	return cluster
+}
+
+func sidecarService() *corev3.GrpcService {
+	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{
+		ClusterName: sidecarCluster,
+		// A caller with no ADS stream misses exits, and the default back-off grows to 30 s.
+		RetryPolicy: &corev3.RetryPolicy{RetryBackOff: &corev3.BackoffStrategy{
+			BaseInterval: durationpb.New(20 * time.Millisecond), MaxInterval: durationpb.New(500 * time.Millisecond),
+		}},
+	}}}
+}
+
+// idleCloser is the one way to close idle connections that can be undone: it
+// shortens the idle timeout while the sidecar's file says so.
+func idleCloser(dir Dir) *overloadv3.OverloadManager {
+	const monitor = "envoy.resource_monitors.injected_resource"
+	return &overloadv3.OverloadManager{
+		// The default would act up to a second after the release.
+		RefreshInterval: durationpb.New(200 * time.Millisecond),
+		ResourceMonitors: []*overloadv3.ResourceMonitor{{
+			Name:       monitor,
+			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: Pack(&injectedv3.InjectedResourceConfig{Filename: dir.CloseIdle()})},
+		}},
+		Actions: []*overloadv3.OverloadAction{{
+			Name: "envoy.overload_actions.reduce_timeouts",
+			Triggers: []*overloadv3.Trigger{{
+				Name: monitor, TriggerOneof: &overloadv3.Trigger_Threshold{Threshold: &overloadv3.ThresholdTrigger{Value: 0.5}},
+			}},
+			TypedConfig: Pack(&overloadv3.ScaleTimersOverloadActionConfig{
+				TimerScaleFactors: []*overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{{
+					Timer: overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_CONNECTION_IDLE,
+					// Longer than a caller keeps a connection to a leaving pod unused, so that the caller closes first.
+					OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{MinTimeout: durationpb.New(sniffTimeout)},
+				}},
+			}),
+		}},
+	}
+}

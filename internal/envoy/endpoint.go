@@ -1,0 +1,36 @@
+package envoy
+
+import (
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+// nameKey, in an endpoint's metadata, is the name that goes into the mark.
+const nameKey = "name"
+
+// Endpoints is a Service's EDS resource. A leaving pod is left out, not marked
+// as draining: only removal closes its idle connections.
+func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoadAssignment {
+	all := make([]*endpointv3.LbEndpoint, len(endpoints))
+	for i, e := range endpoints {
+		all[i] = endpoint(socketAddress(e.Address), e.Name)
+	}
+	return assignment(service, all)
+}
+
+func endpoint(address *corev3.Address, name string) *endpointv3.LbEndpoint {
+	e := &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}}}
+	if name != "" {
+		e.Metadata = metadata(nameKey, name)
+	}
+	return e
+}
+
+func assignment(name string, endpoints []*endpointv3.LbEndpoint) *endpointv3.ClusterLoadAssignment {
+	return &endpointv3.ClusterLoadAssignment{
+		ClusterName: name,
+		Endpoints:   []*endpointv3.LocalityLbEndpoints{{LbEndpoints: endpoints}},
+	}
+}

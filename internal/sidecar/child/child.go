@@ -1,0 +1,119 @@
+// Package child starts processes and reaps them, along with the orphans that
+// come to PID 1. A program that uses it must not wait for children in any other
+// way. It imports only the standard library.
+package child
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"sync"
+	"syscall"
+)
+
+// Reaper owns all of this program's children.
+type Reaper struct {
+	starts chan func()
+
+	mu      sync.Mutex
+	running map[int]*Process
+}
+
+// Process is a child.
+type Process struct {
+	reaper *Reaper
+	pid    int
+	status syscall.WaitStatus
+	done   chan struct{}
+}
+
+// NewReaper reaps until ctx ends, which also gives each child its orphan signal.
+func NewReaper(ctx context.Context) *Reaper {
+	r := &Reaper{starts: make(chan func()), running: map[int]*Process{}}
+	ended := make(chan os.Signal, 1)
+	signal.Notify(ended, syscall.SIGCHLD)
+	go func() {
+		// The orphan signal is sent when the thread that forked ends, so one thread is kept for that.
+		runtime.LockOSThread()
+		defer signal.Stop(ended)
+		for {
+			r.reap()
+			select {
+			case start := <-r.starts:
+				start()
+			case <-ended:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return r
+}
+
+func (r *Reaper) reap() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for {
+		var status syscall.WaitStatus
+		pid, err := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+		if errors.Is(err, syscall.EINTR) {
+			continue
+		}
+		if pid <= 0 {
+			return
+		}
+		if p := r.running[pid]; p != nil {
+			delete(r.running, pid)
+			p.status = status
+			close(p.done)
+		}
+	}
+}
+
+// Start runs a program with the given standard files. It gets whenOrphaned if
+// this program dies, and has its own process group, so that Ctrl-C does not reach it.
+func (r *Reaper) Start(path string, args []string, whenOrphaned syscall.Signal, stdin, stdout, stderr *os.File) (*Process, error) {
+	p := &Process{reaper: r, done: make(chan struct{})}
+	result := make(chan error)
+	r.starts <- func() {
+		var err error
+		p.pid, err = syscall.ForkExec(path, args, &syscall.ProcAttr{
+			Env:   os.Environ(),
+			Files: []uintptr{stdin.Fd(), stdout.Fd(), stderr.Fd()},
+			Sys:   &syscall.SysProcAttr{Setpgid: true, Pdeathsig: whenOrphaned},
+		})
+		if err == nil {
+			r.mu.Lock()
+			r.running[p.pid] = p
+			r.mu.Unlock()
+		}
+		result <- err
+	}
+	if err := <-result; err != nil {
+		return nil, fmt.Errorf("starting %s: %w", path, err)
+	}
+	return p, nil
+}
+
+// Done is closed when the process has ended.
+func (p *Process) Done() <-chan struct{} { return p.done }
+
+// Status is the exit status as a shell gives it. It is valid after Done.
+func (p *Process) Status() int {
+	if p.status.Signaled() {
+		return 128 + int(p.status.Signal())
+	}
+	return p.status.ExitStatus()
+}
+
+// Signal does nothing once the process has ended, when its id may be another's.
+func (p *Process) Signal(sig syscall.Signal) {
+	p.reaper.mu.Lock()
+	defer p.reaper.mu.Unlock()
+	if p.reaper.running[p.pid] == p {
+		_ = syscall.Kill(p.pid, sig)
+	}
+}

@@ -1,0 +1,65 @@
+package sidecar
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/filter/drain"
+	"github.com/lameduck-mesh/lameduck/internal/filter/query"
+	"github.com/lameduck-mesh/lameduck/internal/sidecar/proxy"
+	"github.com/lameduck-mesh/lameduck/internal/version"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+// counts is one reading of what is in flight.
+type counts struct {
+	drain.Observed
+	stats proxy.Stats
+}
+
+func (s *sidecar) count(ctx context.Context) counts {
+	ctx, cancel := context.WithTimeout(ctx, readPatience)
+	defer cancel()
+	stats, err := s.proxy.Stats(ctx)
+	c := counts{drain.Observed{Counted: err == nil, Requests: stats.Requests(), Streams: stats.Streams()}, stats}
+	if c.Counted && s.proxy.State().Filter == proxy.FilterOn {
+		if answer, err := s.proxy.Ask(ctx, query.Question{Observed: c.Observed}); err == nil {
+			c.Observed = answer.Observed
+		}
+	}
+	return c
+}
+
+func (s *sidecar) status(ctx context.Context) wire.Status {
+	counts := s.count(ctx)
+	view := s.link.View()
+	status := wire.Status{
+		State: wire.Serving, Filter: string(s.proxy.State().Filter), Version: version.Number,
+		Replicas: len(view.Notices), Unreachable: view.Unreachable,
+	}
+	if counts.Counted {
+		status.Requests, status.Streams = &counts.Requests, &counts.Streams
+	}
+	switch p := s.drains.snapshot(); {
+	case p.released():
+		status.State = wire.Released
+		status.Drain = &wire.DrainStatus{
+			Seconds: p.exit.Release, Reason: p.exit.Reason, Unfinished: p.exit.Unfinished, Unrouted: p.exit.Unrouted != nil,
+			Deadline: seconds(s.Policy.Deadline(p.grace)),
+		}
+	case p != nil:
+		status.State = wire.Draining
+		status.Drain = &wire.DrainStatus{
+			Seconds: seconds(time.Since(p.hook)), WaitingFor: string(p.decision.Cause), Unfinished: status.Requests,
+			Unrouted: view.Verdict.Unrouted, Behind: view.Verdict.Behind, Deadline: seconds(s.Policy.Deadline(p.grace)),
+		}
+	}
+	return status
+}
+
+func (s *sidecar) serveStatus(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(s.status(r.Context())) // the caller has hung up
+}

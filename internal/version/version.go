@@ -1,0 +1,5 @@
+// Package version names this build. It imports nothing.
+package version
+
+// Number is the version of the programs, the image and the chart.
+const Number = "0.1.0"

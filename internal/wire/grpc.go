@@ -1,0 +1,49 @@
+package wire
+
+import (
+	"context"
+	"encoding/json"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/encoding"
+)
+
+const service = "lameduck.v1.Pods"
+
+// AttendServer is the control plane's end of a pod's stream.
+type AttendServer = grpc.BidiStreamingServer[Report, Notice]
+
+// AttendClient is the pod's end.
+type AttendClient = grpc.BidiStreamingClient[Report, Notice]
+
+// RegisterAttend serves pods' streams with handle.
+func RegisterAttend(server *grpc.Server, handle func(AttendServer) error) {
+	server.RegisterService(&grpc.ServiceDesc{
+		ServiceName: service,
+		Streams: []grpc.StreamDesc{{
+			StreamName: "Attend", ServerStreams: true, ClientStreams: true,
+			Handler: func(_ any, stream grpc.ServerStream) error {
+				return handle(&grpc.GenericServerStream[Report, Notice]{ServerStream: stream})
+			},
+		}},
+	}, nil)
+}
+
+// Attend opens a pod's stream to one replica.
+func Attend(ctx context.Context, conn grpc.ClientConnInterface) (AttendClient, error) {
+	desc := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
+	stream, err := conn.NewStream(ctx, desc, "/"+service+"/Attend", grpc.CallContentSubtype(jsonCodec{}.Name()))
+	if err != nil {
+		return nil, err
+	}
+	return &grpc.GenericClientStream[Report, Notice]{ClientStream: stream}, nil
+}
+
+// gRPC finds a server's codecs only in its global registry.
+func init() { encoding.RegisterCodec(jsonCodec{}) }
+
+type jsonCodec struct{}
+
+func (jsonCodec) Name() string                       { return "json" }
+func (jsonCodec) Marshal(v any) ([]byte, error)      { return json.Marshal(v) }
+func (jsonCodec) Unmarshal(data []byte, v any) error { return json.Unmarshal(data, v) }

@@ -1,0 +1,100 @@
+package wire
+
+import "net/netip"
+
+// What the injector, the capture rules and the sidecar must agree on.
+const (
+	HookPort     = 8022
+	ExplicitPort = 8012
+	OutboundPort = 15001
+	InboundPort  = 15006
+	// ProxyID is the user and group of the sidecar. Capture knows its traffic by the group.
+	ProxyID = 1337
+	// AppPriority is the SO_PRIORITY of the sidecar's connections to its own app,
+	// which capture must let by. Unlike SO_MARK it takes no privilege.
+	AppPriority = 1
+
+	HookPath    = "/wait-for-drain"
+	TokenHeader = "X-Lameduck-Token" //nolint:gosec // a header's name
+	// ContainerParameter names the container whose hook is calling.
+	ContainerParameter = "container"
+	// ProbePath, followed by an index into Pod.Probes, runs that probe.
+	ProbePath = "/probe/"
+
+	// PodVariable holds a Pod as JSON. The others come from the downward API.
+	PodVariable    = "LAMEDUCK_POD"
+	PodIPsVariable = "LAMEDUCK_POD_IPS"
+	PodUIDVariable = "LAMEDUCK_POD_UID"
+	CPUsVariable   = "LAMEDUCK_POD_CPUS"
+
+	// TokenAudience is the audience of the token that a pod shows to the control plane.
+	TokenAudience = "lameduck"
+	// CredentialsDir holds TokenFile, and for a pod without Roots the API server's token and CA.
+	CredentialsDir = "/var/run/secrets/lameduck"
+	TokenFile      = "token"
+	APITokenFile   = "api-token"
+	APICAFile      = "api-ca.crt"
+
+	// MeshConfigMap, in the control plane's namespace, holds a Mesh as JSON under MeshKey.
+	MeshConfigMap = "lameduck-mesh"
+	MeshKey       = "mesh.json"
+)
+
+// Mode is how traffic reaches the sidecar.
+type Mode string
+
+// The traffic modes.
+const (
+	Transparent Mode = "transparent"
+	InboundOnly Mode = "inbound-only"
+	Explicit    Mode = "explicit"
+)
+
+// Mesh is what a pod must know before it can reach the control plane. None of it is secret.
+type Mesh struct {
+	Roots        string         `json:"roots"`
+	ServiceCIDRs []netip.Prefix `json:"serviceCIDRs,omitempty"`
+}
+
+// Pod is what the injector tells a sidecar of its pod.
+type Pod struct {
+	Mode Mode `json:"mode"`
+	// System is the control plane's namespace.
+	System string `json:"system"`
+	// Mesh is nil in a manifest injected offline. The pod then reads MeshConfigMap.
+	Mesh         *Mesh       `json:"mesh,omitempty"`
+	Ports        []Port      `json:"ports,omitempty"`
+	SkipInbound  []uint16    `json:"skipInbound,omitempty"`
+	SkipOutbound []uint16    `json:"skipOutbound,omitempty"`
+	Containers   []Container `json:"containers,omitempty"`
+	Probes       []Action    `json:"probes,omitempty"`
+}
+
+// Port is one of the app's TCP ports.
+type Port struct {
+	App uint16 `json:"app"`
+	// Listen is Envoy's port in front of it, in explicit mode.
+	Listen   uint16   `json:"listen,omitempty"`
+	Protocol Protocol `json:"protocol"`
+	// Pinned is true when an annotation set the protocol, which no Service then overrides.
+	Pinned bool `json:"pinned,omitempty"`
+}
+
+// Container is one of the app's containers.
+type Container struct {
+	Name  string   `json:"name"`
+	Ports []uint16 `json:"ports,omitempty"`
+	// PreStop is its own hook, which the sidecar runs after the release.
+	PreStop *Action `json:"preStop,omitempty"`
+}
+
+// Action is a hook or a probe that the sidecar performs in kubelet's place:
+// a sleep, a GET if it has a Scheme, or else a TCP dial.
+type Action struct {
+	SleepSeconds int64       `json:"sleepSeconds,omitempty"`
+	Scheme       string      `json:"scheme,omitempty"`
+	Host         string      `json:"host,omitempty"`
+	Port         uint16      `json:"port,omitempty"`
+	Path         string      `json:"path,omitempty"`
+	Headers      [][2]string `json:"headers,omitempty"`
+}

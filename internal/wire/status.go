@@ -1,0 +1,72 @@
+package wire
+
+import "net/netip"
+
+// State is a pod's word in /status.
+type State string
+
+// The states of a pod.
+const (
+	Serving  State = "serving"
+	Draining State = "draining"
+	Released State = "released"
+	// NotReady appears only in a ReplicaStatus.
+	NotReady State = "not-ready"
+)
+
+// Status is the body of a sidecar's /status. A count that cannot be read is null, never zero.
+type Status struct {
+	State    State        `json:"state"`
+	Filter   string       `json:"filter"`
+	Requests *int64       `json:"requests"`
+	Streams  *int64       `json:"streams"`
+	Drain    *DrainStatus `json:"drain,omitempty"`
+	Version  string       `json:"version"`
+	// Replicas counts the control-plane replicas that answer.
+	Replicas    int      `json:"replicas"`
+	Unreachable []string `json:"unreachable,omitempty"`
+}
+
+// DrainStatus has WaitingFor until the release, and Reason from then on. Times are seconds since the hook.
+type DrainStatus struct {
+	Seconds    float64  `json:"seconds"`
+	Reason     string   `json:"reason,omitempty"`
+	Unfinished *int64   `json:"unfinished"`
+	WaitingFor string   `json:"waitingFor,omitempty"`
+	Deadline   float64  `json:"deadline"`
+	Unrouted   bool     `json:"unrouted"`
+	Behind     []string `json:"behind,omitempty"`
+}
+
+// DrainBuckets are the bounds of lameduck_drain_seconds, which sidecar and control plane both keep.
+func DrainBuckets() []float64 {
+	return []float64{0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 35, 60, 120, 300}
+}
+
+// ReplicaStatus is the body of a control-plane replica's /status.
+type ReplicaStatus struct {
+	Version string `json:"version"`
+	// Problem is why the replica's Services may be out of date.
+	Problem  string          `json:"problem,omitempty"`
+	Services []ServiceStatus `json:"services"`
+	// Sidecars counts those that attend, by version.
+	Sidecars map[string]int `json:"sidecars"`
+	// Callers counts the Envoys that take endpoints from this replica, and Behind names those that lag.
+	Callers int      `json:"callers"`
+	Behind  []string `json:"behind,omitempty"`
+}
+
+// ServiceStatus is one port of a Service.
+type ServiceStatus struct {
+	Name string `json:"name"`
+	// Untouched is true when its traffic is left to kube-proxy.
+	Untouched bool             `json:"untouched,omitempty"`
+	Endpoints []EndpointStatus `json:"endpoints"`
+}
+
+// EndpointStatus is one listed endpoint.
+type EndpointStatus struct {
+	Address netip.AddrPort `json:"address"`
+	State   State          `json:"state"`
+	Routed  bool           `json:"routed"`
+}

@@ -1,0 +1,77 @@
+// Package wire is all that the sidecar and the control plane share: the gRPC
+// service that a pod attends, the descriptions that travel beside xDS, and what
+// the injector hands to a sidecar. It imports no other package of lameduck's.
+//
+// Sidecars outlive control-plane versions. Messages are JSON, so fields may be
+// added freely; any other change takes a new ProtocolVersion.
+package wire
+
+import "time"
+
+// ProtocolVersion is what this build speaks. A control plane serves every version from OldestProtocol to it.
+const (
+	ProtocolVersion = 1
+	OldestProtocol  = 1
+)
+
+// Report is a pod's whole state. It is sent to every replica, and again when it changes.
+type Report struct {
+	Protocol int    `json:"protocol"`
+	Version  string `json:"version"`
+	// Addresses are where the pod takes traffic. In Kubernetes its token says who it is instead.
+	Addresses []string `json:"addresses,omitempty"`
+	Leaving   *Leaving `json:"leaving,omitempty"`
+}
+
+// Leaving is present from the hook until the drain is undone.
+type Leaving struct {
+	// Drain numbers the sidecar's drains.
+	Drain int `json:"drain"`
+	// MayHold is true while there is time to wait for a replacement.
+	MayHold bool `json:"mayHold"`
+	// Exit is present from the release on.
+	Exit *Exit `json:"exit,omitempty"`
+}
+
+// Exit says how a drain ended. Times are seconds since the hook.
+type Exit struct {
+	Hook        time.Time `json:"hook"`
+	Unrouted    *float64  `json:"unrouted,omitempty"`
+	LastRequest *float64  `json:"lastRequest,omitempty"`
+	Release     float64   `json:"release"`
+	Reason      string    `json:"reason"`
+	// Unfinished is nil when the count could not be read.
+	Unfinished *int64 `json:"unfinished"`
+	Streams    int64  `json:"streams"`
+	// Lingering names the containers that still run long after their SIGTERM.
+	Lingering []string `json:"lingering,omitempty"`
+}
+
+// Notice is all that one replica knows of a pod. It is sent again when it changes.
+type Notice struct {
+	// Replicas are the addresses of all replicas, if this one knows them.
+	Replicas []string `json:"replicas,omitempty"`
+	// Names are the Services that list the pod, outside Kubernetes.
+	Names []string `json:"names,omitempty"`
+	// Ports are the pod's ports that Services point at.
+	Ports map[uint16]Protocol `json:"ports,omitempty"`
+	// Restarts is the sum of the app containers' restart counts.
+	Restarts int32    `json:"restarts,omitempty"`
+	Deleting bool     `json:"deleting,omitempty"`
+	Verdict  *Verdict `json:"verdict,omitempty"`
+}
+
+// Verdict answers a Leaving, for the replica's own callers.
+type Verdict struct {
+	Drain    int  `json:"drain"`
+	Unrouted bool `json:"unrouted"`
+	// Behind names some callers that have not acknowledged.
+	Behind []string `json:"behind,omitempty"`
+	Held   bool     `json:"held,omitempty"`
+	// Exposed is true behind a NodePort or LoadBalancer Service, or when that is unknown.
+	Exposed bool `json:"exposed,omitempty"`
+	// NotDeleted is true when a consistent read showed no deletionTimestamp.
+	NotDeleted bool `json:"notDeleted,omitempty"`
+	// GraceSeconds is the delete's own grace period, if it is known.
+	GraceSeconds *int64 `json:"graceSeconds,omitempty"`
+}

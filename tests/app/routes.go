@@ -1,0 +1,137 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/coder/websocket"
+
+	"github.com/lameduck-mesh/lameduck/internal/load"
+)
+
+func (a *app) routes() http.Handler {
+	routes := http.NewServeMux()
+	var sick atomic.Bool
+	number := func(r *http.Request, name string) int {
+		n, _ := strconv.Atoi(r.URL.Query().Get(name))
+		return n
+	}
+	// The answer has ?status= and the ?header=Name:value that are asked for, after ?sleep=.
+	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		pause, _ := time.ParseDuration(r.URL.Query().Get("sleep"))
+		time.Sleep(pause)
+		size, _ := io.Copy(io.Discard, r.Body)
+		for _, header := range r.URL.Query()["header"] {
+			name, value, _ := strings.Cut(header, ":")
+			w.Header().Add(name, value)
+		}
+		w.Header().Set("X-Body-Size", strconv.FormatInt(size, 10))
+		w.WriteHeader(max(number(r, "status"), http.StatusOK))
+		fmt.Fprint(w, a.name)
+	})
+	routes.HandleFunc("/hold", func(w http.ResponseWriter, r *http.Request) {
+		freed := a.nextFree()
+		a.write("holding", "")
+		select {
+		case <-freed:
+			fmt.Fprint(w, a.name)
+		case <-r.Context().Done():
+		}
+	})
+	routes.HandleFunc("/free", func(http.ResponseWriter, *http.Request) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		close(a.freed)
+		a.freed = make(chan struct{})
+	})
+	routes.HandleFunc("/seen", func(w http.ResponseWriter, r *http.Request) {
+		r.Header.Set("Peer", r.RemoteAddr)
+		r.Header.Set("Protocol", r.Proto)
+		check(json.NewEncoder(w).Encode(r.Header))
+	})
+	routes.HandleFunc("/drop", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	routes.HandleFunc("/half", func(w http.ResponseWriter, _ *http.Request) {
+		flush(w, "the first half")
+		panic(http.ErrAbortHandler)
+	})
+	routes.HandleFunc("/download", func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Length", r.URL.Query().Get("size"))
+		_, _ = w.Write(make([]byte, number(r, "size")))
+	})
+	routes.HandleFunc("/exit", func(_ http.ResponseWriter, r *http.Request) { os.Exit(number(r, "status")) })
+	routes.HandleFunc("/note", func(_ http.ResponseWriter, r *http.Request) { a.write(r.URL.Query().Get("event"), "") })
+	routes.HandleFunc("/sicken", func(http.ResponseWriter, *http.Request) { sick.Store(true) })
+	routes.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) {
+		if sick.Load() {
+			w.WriteHeader(http.StatusInternalServerError)
+		}
+	})
+	routes.HandleFunc("/events", a.events)
+	routes.HandleFunc("/socket", a.webSocket)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if n := r.Header.Get(load.NumberHeader); n != "" {
+			a.write("got", n)
+			defer a.write("done", n)
+		}
+		routes.ServeHTTP(w, r)
+	})
+}
+
+func (a *app) nextFree() <-chan struct{} {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.freed
+}
+
+func flush(w http.ResponseWriter, text string) {
+	fmt.Fprint(w, text)
+	_ = http.NewResponseController(w).Flush()
+}
+
+// events goes on until /free or SIGTERM.
+func (a *app) events(w http.ResponseWriter, r *http.Request) {
+	a.goodbyes.Add(1)
+	defer a.goodbyes.Done()
+	freed := a.nextFree()
+	w.Header().Set("Content-Type", "text/event-stream")
+	flush(w, "data: hello\n\n")
+	select {
+	case <-freed:
+		flush(w, "data: finished\n\n")
+	case <-a.leaving:
+		flush(w, "data: goodbye\n\n")
+	case <-r.Context().Done():
+	}
+}
+
+// webSocket echoes, and closes with code 1000 at SIGTERM.
+func (a *app) webSocket(w http.ResponseWriter, r *http.Request) {
+	conn, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	a.goodbyes.Add(1)
+	defer a.goodbyes.Done()
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		for {
+			kind, message, err := conn.Read(r.Context())
+			if err != nil || conn.Write(r.Context(), kind, message) != nil {
+				return
+			}
+		}
+	}()
+	select {
+	case <-ended:
+	case <-a.leaving:
+	}
+	_ = conn.Close(websocket.StatusNormalClosure, "goodbye")
+}

@@ -1,0 +1,168 @@
+package e2e_test
+
+import (
+	"os"
+	"path/filepath"
+	"syscall"
+	"testing"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func TestAFilterFaultCostsNoRequest(t *testing.T) {
+	t.Parallel()
+	for _, fault := range []string{"panic", "trap"} {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			m := NewMesh(t)
+			// One worker, so that the requests in flight are on the one that fails.
+			pod := m.Pod("--wasm", Built(t, "test/faults.wasm"), "--workers", "1", "--callers", "mesh")
+			m.List(pod)
+			gateway := m.Gateway()
+			load := gateway.Load(16, false)
+			held := pod.Hold(gateway.Call("/hold"))
+			Call{URL: pod.Address, Header: map[string]string{"X-Test-Fault": fault}}.Want(t)
+			pod.AwaitFilter("failed")
+			load.Flow()
+			pod.AwaitFilter("on")
+			load.WantNoLoss()
+
+			pod.Hook()
+			pod.AwaitHeld("requests", 0.5)
+			Call{URL: pod.Address, Header: map[string]string{"X-Test-Fault": fault}}.Want(t)
+			pod.AwaitFilter("failed")
+			pod.AwaitFilter("on")
+			pod.AwaitHeld("requests", pod.Status().Drain.Seconds+0.5)
+			pod.Free()
+			WantOK(t, held)
+			pod.WantRelease("settle")
+		})
+	}
+}
+
+func TestACorruptFilterStopsNothing(t *testing.T) {
+	t.Parallel()
+	good := Must(os.ReadFile(Built(t, "lameduck.wasm")))(t)
+	wasm := filepath.Join(t.TempDir(), "lameduck.wasm")
+	Check(t, os.WriteFile(wasm, good[:len(good)/2], 0o600))
+	pod := NewMesh(t).Pod("--wasm", wasm, "--callers", "mesh", "--guard", "300ms")
+	pod.AwaitFilter("failed")
+	held := pod.Hold(pod.Call("/hold"))
+	pod.Hook()
+	pod.AwaitHeld("requests", 1)
+	pod.Free()
+	WantOK(t, held)
+	pod.WantRelease("guard")
+
+	Check(t, os.WriteFile(wasm, good, 0o600))
+	pod.App.Kill()
+	pod.StartApp()
+	pod.AwaitFilter("on")
+}
+
+func TestEnvoyIsStartedAgain(t *testing.T) {
+	t.Parallel()
+	for name, signal := range map[string]syscall.Signal{"after a crash": syscall.SIGKILL, "after a freeze": syscall.SIGSTOP} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			m := NewMesh(t)
+			pod := m.Pod("--dead-after", "7s", "--quiet-period", "1s", "--guard", "1s")
+			m.List(pod)
+			gateway := m.Gateway()
+			Check(t, syscall.Kill(pod.Child("envoy"), signal))
+			Await(t, "a restart", func() bool { return pod.Metric("lameduck_envoy_restarts_total") == 1 })
+			pod.AwaitFilter("on")
+			gateway.Call("/").Want(t)
+
+			pod.Hold(gateway.Call("/hold"))
+			pod.Hook()
+			pod.AwaitHeld("requests", 0)
+			Check(t, syscall.Kill(pod.Child("envoy"), signal))
+			if signal == syscall.SIGSTOP {
+				if status := pod.AwaitHeld("unknown-count", 2); status.Requests != nil {
+					t.Errorf("a count that cannot be read is %d", *status.Requests)
+				}
+			}
+			pod.WantRelease("quiet-period")
+			Await(t, "the new Envoy to turn connections away", func() bool { return pod.Call("/").Do(t.Context()).Close })
+		})
+	}
+}
+
+func TestAnEnvoyThatCannotStartDoesNotHoldThePod(t *testing.T) {
+	t.Parallel()
+	envoy := filepath.Join(t.TempDir(), "envoy")
+	Check(t, os.Symlink(Built(t, "envoy"), envoy))
+	pod := NewMesh(t).Pod(quickly("--envoy", envoy)...)
+	pod.Hold(pod.Call("/hold"))
+	pod.Hook()
+	pod.AwaitHeld("requests", 0)
+	Check(t, os.Remove(envoy))
+	Check(t, syscall.Kill(pod.Child("envoy"), syscall.SIGKILL))
+	pod.WantRelease("quiet-period")
+}
+
+func TestNoReleaseOnOneReplicasWordAlone(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	second := m.AddReplica()
+	leaving, staying := m.Pod("--callers", "mesh", "--quiet-period", "60s", "--grace-period", "5m"), m.Pod("--filter", "off")
+	m.List(leaving)
+	gateway := m.Gateway()
+	held := leaving.Hold(gateway.Call("/hold"))
+	m.List(leaving, staying)
+	load := gateway.Load(16, false)
+	leaving.Hook()
+	leaving.AwaitStatus("both replicas' word", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+
+	second.Kill()
+	leaving.AwaitStatus("the loss of a replica", func(s wire.Status) bool { return len(s.Unreachable) == 1 })
+	leaving.Free()
+	WantOK(t, held)
+	leaving.AwaitHeld("quiet-period", leaving.Status().Drain.Seconds+1)
+	second.Start()
+	leaving.WantRelease("settle")
+	leaving.App.Kill()
+	load.WantNoLoss()
+}
+
+func TestTrafficFlowsWithNoControlPlane(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	first := m.CommandPod("--callers", "mesh", "--grace-period", "6s", "--cleanup", "2s")
+	second, late := m.Pod("--filter", "off"), m.NewPod()
+	m.List(first, second, late)
+	load := m.Gateway().Load(16, false)
+	m.Replicas[0].Kill()
+
+	late.StartCommand("--filter", "off")
+	m.Ledger.Await(late.Name, "got", 1)
+	first.Signal(syscall.SIGTERM)
+	first.Wait()
+	load.Flow()
+	m.Replicas[0].Start()
+	Await(t, "the gateway to reconnect", func() bool { return m.Replicas[0].Status().Callers == 1 })
+	load.WantNoLoss()
+}
+
+func TestASilentCallerHoldsDrainsOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t, "--ack-timeout", "4s")
+	pod, other := m.Pod("--callers", "mesh", "--quiet-period", "50s"), m.Pod("--filter", "off")
+	m.List(pod, other)
+	link := NewRelay(t, m.Replicas[0].Address)
+	cutOff := m.Gateway("--controlplane", link.Address).Load(8, false)
+	healthy := Subscribe(t, Dial(t, m.Replicas[0].Address), "healthy", nil, "web")
+	healthy.Ack(healthy.Next())
+
+	link.Stall(true)
+	pod.Hook()
+	if healthy.Ack(healthy.Next()); len(healthy.Endpoints["web"]) != 1 || pod.Status().State != wire.Draining {
+		t.Errorf("the healthy caller waited for the silent one, or got %v", healthy.Endpoints)
+	}
+	m.Replicas[0].AwaitLog("dropping a caller")
+	pod.WantRelease("settle")
+	pod.App.Kill()
+	cutOff.WantNoLoss()
+}

@@ -1,0 +1,61 @@
+package harness
+
+import (
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/load"
+)
+
+// Death is the time in which a pod was dying.
+type Death struct {
+	Pod      string
+	From, To time.Time
+}
+
+// Crash kills the app, or the whole pod, with no word to anyone.
+func (p *Pod) Crash(wholePod bool) Death {
+	p.t.Helper()
+	death := Death{Pod: p.Name, From: time.Now()}
+	if wholePod {
+		envoy := p.Child("envoy")
+		p.Signal(syscall.SIGKILL)
+		Await(p.t, "Envoy to end", func() bool { return !Alive(envoy) })
+		p.Wait()
+	}
+	p.App.Kill()
+	death.To = time.Now()
+	return death
+}
+
+// Recover undoes a Crash.
+func (p *Pod) Recover(wholePod bool, flags ...string) {
+	p.t.Helper()
+	if p.StartApp(); wholePod {
+		p.StartSidecar(flags...)
+	}
+}
+
+// noticing is how long after a death an Envoy may still write to a connection that it has not yet seen closed.
+const noticing = 100 * time.Millisecond
+
+// WantNoLossBut finishes, and allows only the loss of requests that were inside a pod as it died:
+// they were under way at that time, and no other pod's app saw them.
+func (tr *Traffic) WantNoLossBut(deaths ...Death) (excused int) {
+	tr.ledger.t.Helper()
+	lost := tr.Finish()
+	seenBy := map[string]string{}
+	for _, e := range tr.ledger.Events("", "got") {
+		seenBy[e.Detail] = e.Pod
+	}
+	others := slices.DeleteFunc(slices.Clone(lost), func(l load.Loss) bool {
+		return slices.ContainsFunc(deaths, func(d Death) bool {
+			return l.Sent.Before(d.To.Add(noticing)) && l.Ended.After(d.From) && (seenBy[l.Number] == "" || seenBy[l.Number] == d.Pod)
+		})
+	})
+	if len(others) > 0 {
+		tr.ledger.t.Errorf("%d of %d requests were lost outside a dying pod, such as %+v; deaths: %+v", len(others), tr.Sent(), others[0], deaths)
+	}
+	return len(lost) - len(others)
+}

@@ -1,0 +1,130 @@
+package harness
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+// Process is a program that a test started. It is killed when the test ends.
+type Process struct {
+	t       testing.TB
+	Command *exec.Cmd
+	log     string
+	exit    *Pending[int]
+}
+
+// Run starts a program.
+func Run(t testing.TB, name, path string, args ...string) *Process {
+	t.Helper()
+	return Start(t, name, exec.Command(path, args...)) //nolint:noctx // the test's cleanup ends it
+}
+
+// Start starts a command that the test has set up.
+func Start(t testing.TB, name string, command *exec.Cmd) *Process {
+	t.Helper()
+	// Not t.TempDir, whose path is too long for a socket.
+	dir := Must(os.MkdirTemp("", "ldt"))(t) //nolint:usetesting // see above
+	log := Must(os.Create(filepath.Join(dir, "log")))(t)
+	defer log.Close()
+	command.Stdout, command.Stderr = log, log
+	command.Env = append(command.Environ(), "TMPDIR="+dir, "GORACE=atexit_sleep_ms=0")
+	if command.SysProcAttr == nil {
+		command.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	command.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	Check(t, command.Start())
+	p := &Process{t: t, Command: command, log: log.Name(), exit: Go(func() int {
+		_ = command.Wait()
+		return command.ProcessState.ExitCode()
+	})}
+	t.Cleanup(func() {
+		p.Kill()
+		output := p.Log()
+		if strings.Contains(output, "WARNING: DATA RACE") {
+			t.Errorf("%s has a data race", name)
+		}
+		if t.Failed() && output != "" {
+			t.Logf("log of %s:\n%s", name, output[max(0, len(output)-6000):])
+		}
+		os.RemoveAll(dir)
+	})
+	return p
+}
+
+// Log is all that the process has written.
+func (p *Process) Log() string {
+	text, _ := os.ReadFile(p.log)
+	return string(text)
+}
+
+// AwaitLog waits for the process to write text.
+func (p *Process) AwaitLog(text string) {
+	p.t.Helper()
+	Await(p.t, strconv.Quote(text)+" in a log", func() bool { return strings.Contains(p.Log(), text) })
+}
+
+// Signal does nothing to a process that has ended.
+func (p *Process) Signal(sig syscall.Signal) { _ = p.Command.Process.Signal(sig) }
+
+// Kill returns when the process has gone.
+func (p *Process) Kill() {
+	p.Signal(syscall.SIGKILL)
+	p.Wait()
+}
+
+// Wait returns the exit status.
+func (p *Process) Wait() int {
+	p.t.Helper()
+	return p.exit.Wait(p.t)
+}
+
+// Ended reports whether the process has gone.
+func (p *Process) Ended() bool { return p.exit.Done() }
+
+// Children maps the ids of the process's children, zombies too, to their names.
+func (p *Process) Children() map[int]string {
+	children := map[int]string{}
+	paths, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, path := range paths {
+		stat, _ := os.ReadFile(path)
+		var pid, parent int
+		var name, state string
+		if _, err := fmt.Sscan(string(stat), &pid, &name, &state, &parent); err == nil && parent == p.Command.Process.Pid {
+			children[pid] = strings.Trim(name, "()")
+		}
+	}
+	return children
+}
+
+// Child waits for a child of that name, and returns its id.
+func (p *Process) Child(name string) (pid int) {
+	p.t.Helper()
+	Await(p.t, "a child named "+name, func() bool {
+		for id, command := range p.Children() {
+			if command == name && Alive(id) {
+				pid = id
+			}
+		}
+		return pid != 0
+	})
+	return pid
+}
+
+// Alive is false for a zombie too.
+func Alive(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+	return err == nil && !strings.Contains(string(stat), ") Z ")
+}
+
+// Memory is a process's private resident memory, in MiB.
+func Memory(t testing.TB, pid int) float64 {
+	t.Helper()
+	_, rest, _ := strings.Cut(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)), "RssAnon:")
+	return Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))(t) / 1024
+}
