@@ -22,7 +22,7 @@ func Main(args []string) int {
 		SilenceUsage: true, SilenceErrors: true, Version: version.Number,
 	}
 	root.SetArgs(args)
-	root.AddCommand(demoCommand(), demoAppCommand(), versionCommand())
+	root.AddCommand(demoCommand(), demoAppCommand(), injectCommand(), versionCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "lameduck:", err)
 		return 1

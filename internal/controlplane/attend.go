@@ -162,6 +162,9 @@ func (s *session) notice() *wire.Notice {
 	notice := &wire.Notice{
 		Replicas: facts.Replicas, Restarts: facts.Restarts, Deleting: facts.Deleting, Names: standing.Services, Ports: standing.Ports,
 	}
+	if s.trust != nil {
+		notice.Roots = s.trust.Mesh().Roots
+	}
 	if s.report.Leaving == nil {
 		return notice
 	}

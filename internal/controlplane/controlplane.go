@@ -23,6 +23,7 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/file"
+	"github.com/lameduck-mesh/lameduck/internal/controlplane/kube"
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/xds"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
@@ -40,7 +41,9 @@ type replica struct {
 	tasks    *errgroup.Group
 	// platform is set before synced is.
 	platform mesh.Platform
-	synced   atomic.Bool
+	// trust is nil outside Kubernetes.
+	trust  *kube.Trust
+	synced atomic.Bool
 }
 
 // Main is lameduck-controlplane. It returns the exit status.

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const usage = `Usage:
@@ -25,6 +26,9 @@ type options struct {
 	pullPolicy   string
 	serviceCIDRs []netip.Prefix
 	staleAfter   time.Duration
+
+	caSecret        string
+	certificateLife time.Duration
 }
 
 func (o *options) table() settings.Table {
@@ -36,12 +40,14 @@ func (o *options) table() settings.Table {
 		{Name: "insecure", Default: "false", Help: "With --services, allow --listen beyond loopback, where nothing is encrypted and callers are known only by address.", Set: settings.Bool(&o.insecure)},
 		{Name: "ack-timeout", Default: "60s", Help: "How long a caller may leave an update unanswered before it is dropped and holds no more drains.", Set: settings.Duration(&o.patience, time.Second)},
 		{Name: "kubeconfig", Help: "How to reach Kubernetes from outside the cluster.", Set: settings.Text(&o.kubeconfig)},
-		{Name: "namespace", Default: "lameduck-system", Help: "The control plane's own namespace, which holds its CA.", Set: settings.Text(&o.namespace)},
+		{Name: "namespace", Default: wire.SystemNamespace, Help: "The control plane's own namespace, which holds its CA.", Set: settings.Text(&o.namespace)},
 		{Name: "webhook", Help: "Where the injection webhook is served.", Set: settings.Address(&o.webhook, all)},
 		{Name: "image", Help: "The image that the webhook injects.", Set: settings.Text(&o.image)},
 		{Name: "image-pull-policy", Default: "IfNotPresent", Help: "Its pull policy.", Set: settings.Choice(&o.pullPolicy, "IfNotPresent", "Always", "Never")},
 		{Name: "service-cidr", Help: "The ranges of ClusterIPs, with commas between. By default they are read from the ServiceCIDR objects.", Set: settings.Prefixes(&o.serviceCIDRs)},
 		{Name: "stale-after", Default: "15s", Help: "How long a watch may lag a consistent read before it is taken for stale and listed again.", Set: settings.Duration(&o.staleAfter, 5*time.Second)},
+		{Name: "ca-secret", Default: wire.CASecret, Help: "The kubernetes.io/tls Secret that holds the CA. The default one is generated; any other is waited for.", Set: settings.Text(&o.caSecret)},
+		{Name: "certificate-life", Default: "24h", Help: "How long the certificates that it signs last. They are renewed after a third of that.", Set: settings.Duration(&o.certificateLife, 6*time.Second)},
 	}
 }
 

@@ -41,6 +41,9 @@ const (
 	StatTCPStarted = "tcp_started.rbac.shadow_allowed"
 	StatTCPEnded   = ownStats + ".tcp_ended"
 
+	// StatWarming counts the clusters that still wait for their endpoints.
+	StatWarming = "cluster_manager.warming_clusters"
+
 	StatRetries         = "cluster." + callsStats + ".upstream_rq_retry"
 	StatTooLargeToRetry = "cluster." + callsStats + ".retry_or_shadow_abandoned"
 	StatEjections       = "cluster." + podsStats + ".outlier_detection.ejections_enforced_total"
@@ -51,7 +54,7 @@ const (
 // statsConfig keeps only what is read, as each other stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	kept := []*matcherv3.StringMatcher{startsWith(ownStats + "."), startsWith("wasmcustom.")}
-	for _, name := range []string{StatExchanges, StatTCPStarted, StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks} {
+	for _, name := range []string{StatExchanges, StatTCPStarted, StatWarming, StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks} {
 		kept = append(kept, exactly(name))
 	}
 	return &metricsv3.StatsConfig{

@@ -53,7 +53,7 @@ func (p Proxy) addOutbound(r *Resources, services []service) {
 
 	http, tcp := originalDestinationCluster(byClusterIP), originalDestinationCluster(byClusterIPTCP)
 	http.AltStatName, tcp.AltStatName = fallbackStats, "passthrough"
-	options := p.callOptions(closeFirst)
+	options := upstreamHTTP(closeFirst)
 	// Here the look-up sets the mark, which the router's own filter would take off.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
 	p.tuneForCalls(http, wire.HTTP, options)

@@ -116,7 +116,7 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 	if s.Meshed && s.Protocol == wire.HTTP && len(s.ClusterIPs) > 0 {
 		idle = 30 * time.Second
 	}
-	options := p.callOptions(idle)
+	options := upstreamHTTP(idle)
 	if s.Meshed {
 		// A ping also finds a frozen Envoy, for which its kernel still answers. A gRPC server would hang up on it.
 		options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
@@ -125,8 +125,8 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 	}
 	p.tuneForCalls(pods, s.Protocol, options)
 	// Kube-proxy picks a pod for each connection, and nothing tells us when that pod leaves.
-	p.tuneForCalls(fallback, s.Protocol, p.callOptions(closeFirst))
-	return []*clusterv3.Cluster{pods, fallback, attemptOrder(s.called, pods.GetName(), fallback.GetName())}
+	p.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
+	return []*clusterv3.Cluster{pods, fallback, p.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
 }
 
 func (s service) clusterIP() (netip.AddrPort, bool) {
@@ -140,7 +140,7 @@ func (s service) clusterIP() (netip.AddrPort, bool) {
 }
 
 // attemptOrder sends every fourth attempt to the fallback, and every attempt once all pods are ejected.
-func attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
+func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 	order := &compositev3.ClusterConfig{}
 	for attempt := 1; attempt <= attempts; attempt++ {
 		next := pods
@@ -149,22 +149,20 @@ func attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 		}
 		order.Clusters = append(order.Clusters, &compositev3.ClusterConfig_ClusterEntry{Name: next})
 	}
-	return &clusterv3.Cluster{
-		Name: name, AltStatName: callsStats, LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED, CircuitBreakers: noBreakers(),
-		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
-			Name: "envoy.clusters.composite", TypedConfig: Pack(order),
-		}},
-	}
-}
-
-func (p Proxy) callOptions(idle time.Duration) *httpv3.HttpProtocolOptions {
-	options := upstreamHTTP(idle)
+	// The router takes the error matcher from the cluster that the route names. Without it the app's 5xx would eject.
+	options := upstreamHTTP(closeFirst)
 	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
 		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
 			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{p.undelivered()}},
 		},
 	}}
-	return options
+	return &clusterv3.Cluster{
+		Name: name, AltStatName: callsStats, LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED, CircuitBreakers: noBreakers(),
+		TypedExtensionProtocolOptions: map[string]*anypb.Any{httpOptionsKey: Pack(options)},
+		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
+			Name: "envoy.clusters.composite", TypedConfig: Pack(order),
+		}},
+	}
 }
 
 // tuneForCalls has the kernel end calls to a silent pod within dead-after.

@@ -2,7 +2,7 @@
 
 package main
 
-import "os"
+import "unsafe"
 
 // injectFault exists only in the tests' build of the filter.
 func injectFault() {
@@ -10,6 +10,6 @@ func injectFault() {
 	case "panic":
 		panic("asked to panic")
 	case "trap":
-		os.Exit(2)
+		println(*(*byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData("x")), 1<<30))) // outside the VM's memory
 	}
 }

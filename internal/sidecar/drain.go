@@ -80,7 +80,7 @@ func (s *sidecar) decide(ctx context.Context, t *tracker) {
 	state, now, o := s.proxy.State(), time.Since(t.hook), &t.observed
 	o.Counted, o.Requests, o.Streams, o.Gate = err == nil, stats.Requests(), stats.Streams(), drain.NoGate
 	// An earlier Envoy took its record of outside callers with it.
-	o.Private = o.Private && stats[envoy.StatOutside] == 0 && stats[envoy.StatTCPStarted] == 0 && state.Life == 1
+	o.Private = o.Private && stats[envoy.StatOutside] == 0 && stats[envoy.StatTCPStarted] == 0 && state.Life == 1 && state.Running
 	if o.Counted && state.Running {
 		t.byEnvoy = t.byEnvoy.Saw(state.Life, stats[envoy.StatArrivals], now)
 		t.tcp = t.tcp.Saw(state.Life, stats[envoy.StatTCPStarted], now)

@@ -4,11 +4,12 @@ import (
 	"context"
 	"maps"
 	"net/netip"
+	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/envoy"
-	"github.com/lameduck-mesh/lameduck/internal/sidecar/link"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -61,15 +62,16 @@ func (s *sidecar) lookup(ctx context.Context, destination string) (meshed bool) 
 }
 
 func (s *sidecar) followNotices(ctx context.Context) {
-	var view link.View
-	var names []string
-	var ports map[uint16]wire.Protocol
+	var taken, latest []wire.Notice
 	for s.link.Changed.Until(ctx, func() bool {
-		view = s.link.View()
-		return len(view.Notices) > 0 && (!slices.Equal(names, s.ownNames(view.Notices)) || !maps.Equal(ports, view.Notices[0].Ports))
+		latest = s.link.View().Notices
+		for i := range latest {
+			latest[i].Verdict = nil // it changes often, and is no part of the configuration
+		}
+		return !reflect.DeepEqual(taken, latest)
 	}) {
-		names, ports = s.ownNames(view.Notices), view.Notices[0].Ports
-		s.takeNotices(view.Notices)
+		taken = latest
+		s.takeNotices(taken)
 	}
 }
 
@@ -77,6 +79,11 @@ func (s *sidecar) takeNotices(notices []wire.Notice) {
 	if len(notices) == 0 {
 		return
 	}
+	var roots []string
+	for _, notice := range notices {
+		roots = append(roots, notice.Roots)
+	}
+	s.roots.set(strings.Join(slices.Compact(roots), ""))
 	s.proxy.Configure(func(config *envoy.Proxy) {
 		config.Names = s.ownNames(notices)
 		if s.captured() {

@@ -37,6 +37,7 @@ type sidecar struct {
 	catalog *link.Catalog
 	drains  drains
 	metrics *metrics
+	roots   roots
 	// ports are the app's, as far as they are known.
 	ports atomic.Pointer[[]envoy.Port]
 	// started is set once Envoy has its first configuration.
@@ -51,13 +52,19 @@ func Main(args []string) int {
 		fmt.Println(version.Number)
 		return 0
 	}
+	if len(args) == 1 && args[0] == "capture" {
+		return exitStatus(0, runCapture(context.Background(), log))
+	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)
 	o, err := parseOptions(args, os.Getenv)
 	if err != nil {
 		return settings.ExitStatus("lameduck-sidecar", err)
 	}
-	status, err := run(context.Background(), o, signals, log)
+	return exitStatus(run(context.Background(), o, signals, log))
+}
+
+func exitStatus(status int, err error) int {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "lameduck-sidecar:", err)
 		return 1
@@ -97,7 +104,7 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 		return err
 	}
 	s.link = link.New(link.Options{
-		Seeds: s.controlPlanes, Source: s.source(), Credentials: s.credentials(), Log: s.log,
+		Seeds: s.controlPlanes, Source: s.source(), Credentials: s.credentials(ctx), Log: s.log,
 		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: version.Number, Addresses: s.addresses()},
 	})
 	s.catalog = link.NewCatalog(s.link, s.gateway)

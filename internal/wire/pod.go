@@ -29,16 +29,31 @@ const (
 
 	// TokenAudience is the audience of the token that a pod shows to the control plane.
 	TokenAudience = "lameduck"
-	// CredentialsDir holds TokenFile, and for a pod without Roots the API server's token and CA.
-	CredentialsDir = "/var/run/secrets/lameduck"
-	TokenFile      = "token"
-	APITokenFile   = "api-token"
-	APICAFile      = "api-ca.crt"
+	TokenDir      = "/var/run/secrets/lameduck" //nolint:gosec // a path
+	// APICredentialsDir is where Kubernetes puts a pod's token for the API server.
+	APICredentialsDir = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // a path
+
+	InjectLabel    = "lameduck.dev/inject"
+	InjectEnabled  = "enabled"
+	InjectDisabled = "disabled"
+	// SidecarLabel holds the version of an injected pod's sidecar.
+	SidecarLabel     = "lameduck.dev/sidecar"
+	SidecarContainer = "lameduck-sidecar"
+
+	// The names that the chart gives.
+	SystemNamespace      = "lameduck-system"
+	ControlPlaneService  = "lameduck-controlplane"
+	ControlPlanePort     = 15010
+	WebhookConfiguration = "lameduck"
+	CASecret             = "lameduck-ca" //nolint:gosec // a name
 
 	// MeshConfigMap, in the control plane's namespace, holds a Mesh as JSON under MeshKey.
 	MeshConfigMap = "lameduck-mesh"
 	MeshKey       = "mesh.json"
 )
+
+// ControlPlaneHost is the name in the control plane's certificate.
+func ControlPlaneHost(namespace string) string { return ControlPlaneService + "." + namespace + ".svc" }
 
 // Mode is how traffic reaches the sidecar.
 type Mode string

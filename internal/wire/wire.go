@@ -51,6 +51,8 @@ type Exit struct {
 type Notice struct {
 	// Replicas are the addresses of all replicas, if this one knows them.
 	Replicas []string `json:"replicas,omitempty"`
+	// Roots are the CA certificates that the mesh trusts, in PEM.
+	Roots string `json:"roots,omitempty"`
 	// Names are the Services that list the pod, outside Kubernetes.
 	Names []string `json:"names,omitempty"`
 	// Ports are the pod's ports that Services point at.

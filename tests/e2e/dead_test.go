@@ -121,11 +121,11 @@ func TestNothingFromAnAppOrAClientCausesARetry(t *testing.T) {
 				if got := m.Ledger.Deliveries(strconv.Itoa(n)); len(got) != 1 || answer.Status < 500 || answer.Status == 504 || answer.Header.Get(traffic.UndeliveredHeader) != "" {
 					t.Errorf("%s%s: delivered to %v, with %+v", to.Host, path, got, answer)
 				}
+				if retries, ejections := gateway.Metric("lameduck_retries_total"), gateway.Metric("lameduck_ejections_total"); retries != 0 || ejections != 0 {
+					t.Fatalf("%s%s, http2=%t: %v retries and %v ejections", to.Host, path, http2, retries, ejections)
+				}
 			}
 		}
-	}
-	if retries, ejections := gateway.Metric("lameduck_retries_total"), gateway.Metric("lameduck_ejections_total"); retries != 0 || ejections != 0 {
-		t.Errorf("%v retries and %v ejections", retries, ejections)
 	}
 }
 

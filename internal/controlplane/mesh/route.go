@@ -28,7 +28,9 @@ type Service struct {
 // Endpoint is one that is listed, whatever its state.
 type Endpoint struct {
 	wire.Endpoint
-	Pod                  PodID
+	Pod PodID
+	// PodName is for people, and may be empty.
+	PodName              string
 	Serving, Terminating bool
 }
 

@@ -3,10 +3,12 @@ package proxy
 import (
 	"context"
 	"maps"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 
+	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/envoy"
 )
 
@@ -60,11 +62,23 @@ func (p *Proxy) push(ctx context.Context, r envoy.Resources, old map[string]*any
 	maps.Copy(both, old)
 	maps.Copy(both, clusters)
 	step(secretType, byName(r.Secrets))
-	step(clusterType, both)
+	if step(clusterType, both); len(both) > len(old) {
+		p.awaitWarm(ctx)
+	}
 	step(routeType, byName(r.Routes))
 	step(listenerType, byName(r.Listeners))
 	step(clusterType, clusters)
 	return clusters
+}
+
+// awaitWarm waits for new clusters' endpoints, since Envoy acknowledges a cluster before it can use it.
+func (p *Proxy) awaitWarm(ctx context.Context) {
+	for p.State().Serving {
+		stats, err := p.Stats(ctx)
+		if err == nil && stats[envoy.StatWarming] == 0 || !change.Sleep(ctx, 2*time.Millisecond, nil) {
+			return
+		}
+	}
 }
 
 func byName[M interface {

@@ -1,0 +1,31 @@
+{{- range .Values.networkPolicy.namespaces }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: lameduck
+  namespace: {{ . | quote }}
+spec:
+  podSelector:
+    matchExpressions:
+      - {key: lameduck.dev/sidecar, operator: Exists}
+  policyTypes: [Egress]
+  egress:
+    - to:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: {{ $.Release.Namespace | quote }}
+          podSelector:
+            matchLabels:
+              {{- include "lameduck.labels" "controlplane" | nindent 14 }}
+      ports:
+        - {port: 15010, protocol: TCP}
+    # The sidecar finds the control plane by name.
+    - to:
+        - namespaceSelector:
+            matchLabels:
+              kubernetes.io/metadata.name: kube-system
+      ports:
+        - {port: 53, protocol: UDP}
+        - {port: 53, protocol: TCP}
+{{- end }}

@@ -1,0 +1,249 @@
+---
+# Source: lameduck/templates/namespace.yaml
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: "lameduck-system"
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+
+---
+# Source: lameduck/templates/controlplane.yaml
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: lameduck-controlplane
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lameduck
+      app.kubernetes.io/component: controlplane
+---
+# Source: lameduck/templates/controlplane.yaml
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: lameduck-controlplane
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+---
+# Source: lameduck/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: lameduck-controlplane
+rules:
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+  # For their annotations, and to count the pods that lack a sidecar.
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
+  # To learn whether a leaving pod will be replaced.
+  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
+  - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  # To set its caBundle.
+  - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [lameduck], verbs: [get, update]}
+---
+# Source: lameduck/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: lameduck-controlplane
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: lameduck-controlplane}
+subjects:
+  - {kind: ServiceAccount, name: lameduck-controlplane, namespace: "lameduck-system"}
+---
+# Source: lameduck/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lameduck-controlplane
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: ["lameduck-ca"], verbs: [get]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lameduck-mesh], verbs: [get, update]}
+  # RBAC cannot limit a create to one name.
+  - {apiGroups: [""], resources: [configmaps, secrets], verbs: [create]}
+---
+# Source: lameduck/templates/rbac.yaml
+# Any pod may read the CA's certificate and the ranges of ClusterIPs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: lameduck-mesh
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: mesh
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [lameduck-mesh], verbs: [get]}
+---
+# Source: lameduck/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lameduck-controlplane
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lameduck-controlplane}
+subjects:
+  - {kind: ServiceAccount, name: lameduck-controlplane, namespace: "lameduck-system"}
+---
+# Source: lameduck/templates/rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: lameduck-mesh
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: mesh
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: lameduck-mesh}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:serviceaccounts"}
+
+---
+# Source: lameduck/templates/controlplane.yaml
+apiVersion: v1
+kind: Service
+metadata:
+  name: lameduck-controlplane
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+spec:
+  selector:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+  ports:
+    - {name: tls-xds, port: 15010, targetPort: xds}
+    - {name: https-webhook, port: 443, targetPort: webhook}
+---
+# Source: lameduck/templates/controlplane.yaml
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: lameduck-controlplane
+  namespace: "lameduck-system"
+  labels:
+    app.kubernetes.io/name: lameduck
+    app.kubernetes.io/component: controlplane
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: lameduck
+      app.kubernetes.io/component: controlplane
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: lameduck
+        app.kubernetes.io/component: controlplane
+    spec:
+      serviceAccountName: lameduck-controlplane
+      enableServiceLinks: false
+      securityContext: {runAsNonRoot: true, runAsUser: 1337, runAsGroup: 1337, seccompProfile: {type: RuntimeDefault}}
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: lameduck
+              app.kubernetes.io/component: controlplane
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: lameduck
+              app.kubernetes.io/component: controlplane
+      containers:
+        - name: controlplane
+          image: "lameduck:0.1.0"
+          imagePullPolicy: IfNotPresent
+          resources: {"requests":{"cpu":"100m","memory":"128Mi"}}
+          securityContext: {allowPrivilegeEscalation: false, readOnlyRootFilesystem: true, capabilities: {drop: [ALL]}}
+          terminationMessagePolicy: FallbackToLogsOnError
+          command: [/usr/local/bin/lameduck-controlplane]
+          args:
+            - --listen=:15010
+            - --admin=:15011
+            - --webhook=:15017
+            - "--namespace=lameduck-system"
+            - "--image=lameduck:0.1.0"
+            - --image-pull-policy=IfNotPresent
+            - "--ca-secret=lameduck-ca"
+            - --certificate-life=24h
+          env:
+            - {name: LAMEDUCK_POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
+          ports:
+            - {name: xds, containerPort: 15010}
+            - {name: admin, containerPort: 15011}
+            - {name: webhook, containerPort: 15017}
+          readinessProbe:
+            httpGet: {path: /ready, port: admin}
+            periodSeconds: 1
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /live, port: admin}
+            timeoutSeconds: 5
+
+---
+# Source: lameduck/templates/webhook.yaml
+# The control plane sets each caBundle.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: lameduck
+webhooks:
+  - name: namespace.inject.lameduck.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: lameduck-controlplane, namespace: "lameduck-system", path: /inject}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {key: lameduck.dev/inject, operator: In, values: [enabled]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "lameduck-system"]}
+    objectSelector:
+      matchExpressions:
+        - {key: lameduck.dev/inject, operator: NotIn, values: [disabled]}
+  - name: pod.inject.lameduck.dev
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    failurePolicy: Ignore
+    timeoutSeconds: 5
+    clientConfig:
+      service: {name: lameduck-controlplane, namespace: "lameduck-system", path: /inject}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - {key: lameduck.dev/inject, operator: NotIn, values: [enabled]}
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, "lameduck-system"]}
+    objectSelector:
+      matchExpressions:
+        - {key: lameduck.dev/inject, operator: In, values: [enabled]}

@@ -1,0 +1,42 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
+	"github.com/lameduck-mesh/lameduck/internal/version"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+func injectCommand() *cobra.Command {
+	var config inject.Config
+	command := &cobra.Command{
+		Use: "inject FILE|-", Short: "Print manifests with the sidecar added, without calling the cluster", Args: cobra.ExactArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			input := command.InOrStdin()
+			if args[0] != "-" {
+				file, err := os.Open(args[0])
+				if err != nil {
+					return err
+				}
+				defer file.Close()
+				input = file
+			}
+			output, warnings, err := inject.Manifests(input, config)
+			if err != nil {
+				return fmt.Errorf("%s: %w", args[0], err)
+			}
+			for _, warning := range warnings {
+				fmt.Fprintln(command.ErrOrStderr(), "Warning:", warning)
+			}
+			_, err = command.OutOrStdout().Write(output)
+			return err
+		},
+	}
+	command.Flags().StringVar(&config.Image, "image", "lameduck:"+version.Number, "the sidecar's image")
+	command.Flags().StringVar(&config.System, "system-namespace", wire.SystemNamespace, "the control plane's namespace")
+	return command
+}

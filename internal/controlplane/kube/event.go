@@ -1,0 +1,64 @@
+package kube
+
+import (
+	"context"
+	"fmt"
+	"hash/fnv"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+// The reasons of lameduck's Events.
+const (
+	ReasonDrained        = "Drained"
+	ReasonCutOff         = "DrainCutOff"
+	ReasonSIGTERMIgnored = "SIGTERMIgnored"
+	ReasonNotInjected    = "NotInjected"
+)
+
+// Record writes a drain's Event, and another if the app lingers.
+func (p *pod) Record(_ context.Context, exit wire.Exit) {
+	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.namespace, Name: p.name, UID: p.uid}
+	occasion := fmt.Sprint(p.uid, exit.Hook.UnixNano())
+	if exit.CutOff() {
+		p.cluster.Event(about, corev1.EventTypeWarning, ReasonCutOff, exit.Summary(), occasion)
+	} else {
+		p.cluster.Event(about, corev1.EventTypeNormal, ReasonDrained, exit.Summary(), occasion)
+	}
+	if len(exit.Lingering) > 0 {
+		p.cluster.Event(about, corev1.EventTypeWarning, ReasonSIGTERMIgnored, wire.LingeringAdvice(exit.Lingering), occasion)
+	}
+}
+
+// Event writes one in the background. Replicas that see the same occasion give it the same name, so it is written once.
+func (c *Cluster) Event(about corev1.ObjectReference, kind, reason, message, occasion string) {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, reason, occasion)
+	now := metav1.Now()
+	event := &corev1.Event{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: about.Namespace, Name: fmt.Sprintf("%s.%x", strings.TrimRight(about.Name[:min(len(about.Name), 200)], "-."), hash.Sum64()),
+		},
+		InvolvedObject: about, Type: kind, Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), 1000)], ""),
+		Source: corev1.EventSource{Component: "lameduck"}, FirstTimestamp: now, LastTimestamp: now, Count: 1,
+	}
+	write := func(ctx context.Context) {
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		_, err := c.Client.CoreV1().Events(about.Namespace).Create(ctx, event, metav1.CreateOptions{})
+		if err != nil && !apierrors.IsAlreadyExists(err) && !apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) {
+			c.Log.Warn("writing an Event", "about", about.Namespace+"/"+about.Name, "cause", err)
+		}
+	}
+	select {
+	case c.events <- write:
+	default:
+		c.Log.Warn("too many Events are waiting; dropping one", "about", about.Namespace+"/"+about.Name, "message", message)
+	}
+}

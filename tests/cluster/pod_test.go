@@ -1,0 +1,110 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+type pod struct {
+	*corev1.Pod
+	space   *space
+	sidecar *Sidecar
+	// address is the app's usual port.
+	address string
+}
+
+func (s *space) wrap(p *corev1.Pod) *pod {
+	return &pod{p, s, SidecarAt(s.t, p.Status.PodIP+":8022"), p.Status.PodIP + ":8080"}
+}
+
+func (p *pod) meshed() bool { return p.Labels[wire.SidecarLabel] != "" }
+
+func (p *pod) refresh() *corev1.Pod {
+	p.space.t.Helper()
+	return Must(client.CoreV1().Pods(p.Namespace).Get(p.space.t.Context(), p.Name, metav1.GetOptions{}))(p.space.t)
+}
+
+// pids are the pod's processes that have its UID in a variable whose name ends in POD_UID: the app's and the sidecar's.
+func (p *pod) pids(prefix string) (pids []int) {
+	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
+	for _, path := range paths {
+		environment, _ := os.ReadFile(path)
+		var pid int
+		if _, err := fmt.Sscanf(path, "/proc/%d/", &pid); err == nil && bytes.Contains(environment, []byte("\x00"+prefix+"POD_UID="+p.UID)) {
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+func (p *pod) appPID() (pid int) {
+	p.space.t.Helper()
+	Await(p.space.t, "the app's process", func() bool {
+		for _, pid = range p.pids("") {
+			return true
+		}
+		return false
+	})
+	return pid
+}
+
+// dialer makes connections as the pod's app would.
+func (p *pod) dialer() Dialer {
+	p.space.t.Helper()
+	return DialFrom(p.space.t, p.appPID())
+}
+
+// tell reaches the app on loopback, past the sidecar.
+func (p *pod) tell(path string) {
+	p.space.t.Helper()
+	Call{URL: "127.0.0.1:8080" + path, Dial: p.dialer()}.Want(p.space.t)
+}
+
+func (p *pod) delete(grace ...int64) {
+	p.space.t.Helper()
+	var options metav1.DeleteOptions
+	for _, seconds := range grace {
+		options.GracePeriodSeconds = &seconds
+	}
+	Check(p.space.t, client.CoreV1().Pods(p.Namespace).Delete(p.space.t.Context(), p.Name, options))
+}
+
+func (p *pod) gone() bool {
+	_, err := client.CoreV1().Pods(p.Namespace).Get(p.space.t.Context(), p.Name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err)
+}
+
+func (p *pod) awaitGone() {
+	p.space.t.Helper()
+	Await(p.space.t, p.Name+" to be gone", p.gone)
+}
+
+// wantDrained reads the Event that outlives the pod.
+func (p *pod) wantDrained(reason string) {
+	p.space.t.Helper()
+	if message := p.space.awaitEvent(p.Name, "Drained"); !strings.Contains(message, "on "+reason+".") {
+		p.space.t.Errorf("want %s released on %s; got %q", p.Name, reason, message)
+	}
+}
+
+// wantHeldToTheEnd proves that the hook held the app, which kubelet's silence does not.
+func (p *pod) wantHeldToTheEnd() {
+	p.space.t.Helper()
+	ledger := p.space.ledger
+	term, got, done := ledger.Await(p.Name, "sigterm", 1), ledger.Events(p.Name, "got"), ledger.Events(p.Name, "done")
+	if len(done) == 0 || len(done) != len(got) || !done[len(done)-1].At.Before(term.At) {
+		p.space.t.Errorf("%s got SIGTERM at %v, having finished %d of %d requests", p.Name, term.At, len(done), len(got))
+	}
+}

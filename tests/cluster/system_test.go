@@ -1,0 +1,59 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// These tests take the control plane from every other, so they do not run in parallel.
+
+func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
+	s := newSpace(t, "callers=mesh", "quiet-period=5s")
+	s.deploy("web", 2)
+	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+	traffic := s.load(from, web.address)
+	old := strings.Fields(kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", "name"))
+	kubectl(t, "-n", wire.SystemNamespace, "rollout", "restart", "deployment/lameduck-controlplane")
+	s.deploy("web", 2)
+	pods = s.await("web", 2, pods...)
+	kubectl(t, append([]string{"-n", wire.SystemNamespace, "wait", "--for", "delete", "--timeout", "90s"}, old...)...)
+	traffic.WantNoLoss()
+	for _, p := range pods {
+		p.sidecar.AwaitStatus("both new replicas", func(s wire.Status) bool { return s.Replicas == 2 && len(s.Unreachable) == 0 })
+	}
+}
+
+func TestPodsOutliveAnUninstall(t *testing.T) {
+	// With no control plane a drain ends by the gate, one cleanup before the deadline.
+	s := newSpace(t, "quiet-period=2s", "cleanup=4s")
+	brief := func(p *corev1.PodTemplateSpec) { p.Spec.TerminationGracePeriodSeconds = new(int64(12)) }
+	s.deploy("web", 2, brief)
+	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+	traffic := s.load(from, web.address)
+
+	t.Cleanup(func() { Check(t, install()) })
+	kubectl(t, "-n", wire.SystemNamespace, "scale", "deployment/lameduck-controlplane", "--replicas", "0")
+	kubectl(t, "-n", wire.SystemNamespace, "wait", "--for", "delete", "pods", "--all", "--timeout", "90s")
+	if s.run("meanwhile").meshed() {
+		t.Error("with the injector down, a pod should start as it is")
+	}
+	kubectl(t, "delete", "-f", manifest)
+	s.deploy("web", 2, brief)
+	for _, p := range s.await("web", 2, pods...) {
+		s.ledger.Await(p.Name, "got", 1)
+	}
+	traffic.WantNoLoss()
+
+	Check(t, install())
+	admin := kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", "jsonpath={.items[0].status.podIP}") + ":15011"
+	Await(t, "the pods without a sidecar to be counted", func() bool { return Metric(t, admin, "lameduck_uninjected_pods") >= 3 })
+	// The new install has a new CA, which the old sidecar finds by itself.
+	s.await("client", 1)[0].sidecar.AwaitStatus("the new control plane", func(s wire.Status) bool { return s.Replicas == 2 })
+}

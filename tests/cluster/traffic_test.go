@@ -1,0 +1,202 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/lameduck-mesh/lameduck/internal/load"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func seenBy(t *testing.T, from Dialer, address string) (header http.Header) {
+	t.Helper()
+	Check(t, json.Unmarshal([]byte(Call{URL: address + "/seen", Dial: from}.Want(t).Body), &header))
+	for name := range header {
+		if strings.HasPrefix(name, "X-") && !strings.HasPrefix(name, "X-Forwarded-") {
+			t.Errorf("the app at %s saw %s", address, name)
+		}
+	}
+	return header
+}
+
+func TestANamedPortMovesAndTheSidecarArrives(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off", "quiet-period=2s")
+	s.deploy("web", 2)
+	web, from, old := s.expose("web"), s.run("client").dialer(), s.await("web", 2)
+	// As in a first rollout, one pod of the Service has no sidecar.
+	s.apply(s.podObject("plain", unmeshed, func(p *corev1.PodTemplateSpec) { p.Labels["app"] = "web" }))
+	s.await("web", 3)
+	traffic := s.load(from, web.address)
+	s.ledger.Await("plain", "got", 1)
+	for range 20 {
+		seenBy(t, from, web.address)
+	}
+	s.deploy("web", 2, flags("--listen", ":9090"), func(p *corev1.PodTemplateSpec) { app(p).Ports[0].ContainerPort = 9090 })
+	for _, p := range s.await("web", 3, old...) {
+		s.ledger.Await(p.Name, "got", 1)
+	}
+	traffic.WantNoLoss()
+}
+
+func TestAnAppIsReachedOnlyWhereItListens(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	web, caller := s.expose("web"), s.run("client")
+	p := s.run("web", flags("--listen", "$(POD_IP):8080,127.0.0.1:8081,:8082"))
+	s.awaitAnswer(caller.dialer(), web.address)
+	// The last port is declared nowhere.
+	for _, address := range []string{web.address, p.address, p.Status.PodIP + ":8082"} {
+		seen := seenBy(t, caller.dialer(), address)
+		if !strings.HasPrefix(seen.Get("Peer"), p.Status.PodIP+":") || seen.Get("X-Forwarded-For") != caller.Status.PodIP {
+			t.Errorf("%s: want the pod's own address, and the caller's in X-Forwarded-For; got %v", address, seen)
+		}
+	}
+	for _, port := range []string{":8081", ":15006", ":15001"} {
+		if answer := try(t, caller.dialer(), p.Status.PodIP+port); answer.OK() {
+			t.Errorf("%s can be reached", port)
+		}
+	}
+	// A call to its own Service is counted like any other.
+	Call{URL: web.address + "/hold", Dial: p.dialer()}.Start(t)
+	p.sidecar.AwaitCounts(1, 0)
+	// What is not a ClusterIP passes untouched.
+	if seen := seenBy(t, caller.dialer(), s.run("plain", unmeshed).address); seen.Get("X-Forwarded-Proto") != "" {
+		t.Errorf("got %v", seen)
+	}
+}
+
+func TestATCPProbeFailsUntilTheAppListens(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	s.apply(s.podObject("web", flags("--delay", "6s"), func(p *corev1.PodTemplateSpec) {
+		app(p).ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromString("http")}}
+	}))
+	Await(t, "the pod to be ready", func() bool { return isReady(s.list("web")[0]) })
+	if len(s.ledger.Events("web", "start")) == 0 {
+		t.Error("ready before the app listened")
+	}
+}
+
+func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off", "callers=mesh", "guard=1s")
+	s.deploy("db", 2, flags("--echo", ":7000"))
+	declared := s.expose("db", func(db *corev1.Service) {
+		db.Spec.Ports = []corev1.ServicePort{{Name: "tcp", Port: 7000}, {Name: "plain", Port: 7001, TargetPort: intstr.FromInt(7000)}, {Name: "web", Port: 8080}}
+	})
+	from, pods := s.run("client").dialer(), s.await("db", 2)
+	s.awaitAnswer(from, declared.Spec.ClusterIP+":8080")
+	open := func(port string) (*net.TCPConn, *bufio.Reader, string) {
+		conn := Must(from(t.Context(), "tcp", declared.Spec.ClusterIP+port))(t).(*net.TCPConn) //nolint:forcetypeassert // it is TCP
+		t.Cleanup(func() { conn.Close() })
+		Check(t, conn.SetDeadline(time.Now().Add(Patience)))
+		reader := bufio.NewReader(conn)
+		greeting := strings.TrimSpace(Must(reader.ReadString('\n'))(t)) // the server speaks first
+		fmt.Fprintln(conn, "\x01 hello")
+		if echo := Must(reader.ReadString('\n'))(t); echo != "\x01 hello\n" {
+			t.Fatalf("got %q", echo)
+		}
+		return conn, reader, greeting
+	}
+	finish := func(conn *net.TCPConn, reader *bufio.Reader) {
+		Check(t, conn.CloseWrite())
+		if rest := string(Must(io.ReadAll(reader))(t)); rest != "bye\n" {
+			t.Fatalf("after a half-close, got %q", rest)
+		}
+	}
+	for _, port := range []string{":7000", ":7001", ":7000", ":7001"} {
+		conn, reader, _ := open(port)
+		finish(conn, reader)
+	}
+
+	session, reader, name := open(":7000")
+	s.expose("another", func(another *corev1.Service) { another.Spec.Ports[0].Port = 7000 })
+	leaving := pods[slices.IndexFunc(pods, func(p *pod) bool { return p.Name == name })]
+	leaving.delete()
+	leaving.sidecar.AwaitHeld("streams", 2)
+	for range 10 {
+		conn, reader, greeting := open(":7000")
+		if finish(conn, reader); greeting == name {
+			t.Fatal("a new connection went to the pod that is leaving")
+		}
+	}
+	finish(session, reader)
+	leaving.wantDrained("guard")
+}
+
+func TestTheOtherModesDrain(t *testing.T) {
+	t.Parallel()
+	restricted := func(p *corev1.PodTemplateSpec) {
+		app(p).Args, app(p).VolumeMounts, p.Spec.Volumes = []string{"--listen", ":8080"}, nil, nil
+		app(p).SecurityContext = &corev1.SecurityContext{
+			RunAsNonRoot: new(true), RunAsUser: new(int64(1000)), AllowPrivilegeEscalation: new(false),
+			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
+			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
+		}
+	}
+	for name, c := range map[string]struct {
+		level string
+		pod   edit
+	}{"explicit": {"restricted", restricted}, "inbound-only": {"privileged", with("mode=inbound-only")}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newLabelledSpace(t, map[string]string{wire.InjectLabel: wire.InjectEnabled, "pod-security.kubernetes.io/enforce": c.level},
+				"filter=off", "quiet-period=3s")
+			s.deploy("web", 2, c.pod)
+			web, pods := s.expose("web"), s.await("web", 2)
+			traffic := s.load(nil, web.address)
+			s.deploy("web", 2, c.pod)
+			s.await("web", 2, pods...)
+			if lost := traffic.Stop(); len(lost) > 0 {
+				t.Errorf("%d were lost, such as %+v", len(lost), lost[0])
+			}
+			if seenBy(t, nil, web.address).Get("X-Forwarded-For") == "" {
+				t.Error("the Service bypasses the sidecar")
+			}
+		})
+	}
+}
+
+func TestTheGatewayRoutesAndDrains(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "callers=mesh", "filter=off", "guard=1s")
+	gateway := Must(command("", "helm", "template", "lameduck", "deploy/chart", "--namespace", wire.SystemNamespace, "--show-only", "templates/gateway.yaml",
+		"--set", "gateway.enabled=true,gateway.service.type=NodePort,gateway.settings.quiet-period=3s,gateway.resources.requests.cpu=10m"))(t)
+	Must(command(gateway, "kubectl", "apply", "-f", "-"))(t)
+	t.Cleanup(func() { Must(command(gateway, "kubectl", "delete", "--wait=false", "-f", "-"))(t) })
+	system := func(args ...string) string {
+		return kubectl(t, append([]string{"-n", wire.SystemNamespace}, args...)...)
+	}
+	s.deploy("web", 2)
+	s.expose("web", func(web *corev1.Service) { web.Annotations = annotations([]string{"hosts=web.example.com"}) })
+	pods := s.await("web", 2)
+	system("rollout", "status", "deployment/lameduck-gateway", "--timeout", "120s")
+	address := nodeIP + ":" + system("get", "service", "lameduck-gateway", "-o", "jsonpath={.spec.ports[0].nodePort}")
+	Await(t, "the gateway", func() bool { return Call{URL: address, Host: "web.example.com"}.Do(t.Context()).OK() })
+	if answer := (Call{URL: address, Host: "kubernetes.default"}).Do(t.Context()); answer.Status != http.StatusNotFound {
+		t.Errorf("a Service that has not asked for it is exposed: %+v", answer)
+	}
+
+	traffic := s.ledger.Load(load.Options{URL: "http://" + address + "/?sleep=100ms", Host: "web.example.com", Clients: 8})
+	old := strings.Fields(system("get", "pods", "-l", "app.kubernetes.io/component=gateway", "-o", "name"))
+	system("rollout", "restart", "deployment/lameduck-gateway")
+	s.deploy("web", 2)
+	system(append([]string{"wait", "--for", "delete", "--timeout", "180s"}, old...)...)
+	s.await("web", 2, pods...)
+	traffic.WantNoLoss()
+}
