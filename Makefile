@@ -17,7 +17,7 @@ WASM_BUILD := $(WASM_ENV) $(GO_BUILD) -buildmode=c-shared \
 # Where scripts/install-tools.sh puts Helm and the linters.
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck/tools/bin
 
-.PHONY: build programs demo install dist image manifests lint clean
+.PHONY: build programs demo install dist image manifests golden lint clean
 .PHONY: test-programs test test-network test-cluster test-long soak bench bench-cluster
 
 build: programs
@@ -66,6 +66,12 @@ test-programs: build
 
 test: test-programs
 	$(GO_TEST) $(RACE) -timeout 20m -p 1 -parallel 4 ./...
+
+golden: build
+	UPDATE=1 $(GO_TEST) ./internal/...
+
+soak: test-programs
+	SOAK_EXITS=$${SOAK_EXITS:-100} $(GO_TEST) -v -timeout 0 ./tests/soak
 
 # The rest need root.
 test-network: test-programs

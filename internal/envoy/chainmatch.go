@@ -79,7 +79,7 @@ func byDeclaredProtocol(table wire.PortTable, services []service) *xdsmatcherv3.
 func bySniffedProtocol(services []service) *xdsmatcherv3.Matcher {
 	var d destinations
 	for _, s := range services {
-		if address, ok := s.clusterIP(); ok {
+		if address, ok := s.clusterIP(); ok && s.Protocol != wire.HTTP {
 			d.set(address, knownTCPChain)
 		}
 	}

@@ -17,7 +17,10 @@ func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoa
 	for i, e := range endpoints {
 		all[i] = endpoint(socketAddress(e.Address), e.Name)
 	}
-	return assignment(service, all)
+	resource := assignment(service, all)
+	// By default TCP would spill to the fallback as soon as 29% of the pods were ejected.
+	resource.Policy = &endpointv3.ClusterLoadAssignment_Policy{OverprovisioningFactor: u32(100_000)}
+	return resource
 }
 
 func endpoint(address *corev3.Address, name string) *endpointv3.LbEndpoint {

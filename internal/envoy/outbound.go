@@ -105,7 +105,7 @@ func (p Proxy) outboundRoutes(name string, services []service) *routev3.RouteCon
 // knownTCP sends a connection to the cluster that is named after its destination.
 func knownTCP() *listenerv3.FilterChain {
 	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
-		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%")), redialling(),
+		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)), redialling(),
 	}}
 }
 

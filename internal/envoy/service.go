@@ -12,6 +12,7 @@ import (
 	matchv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/matcher/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/composite/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
@@ -24,7 +25,10 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
-const serviceKey = "service"
+const (
+	serviceKey = "service"
+	tcpSuffix  = "|tcp"
+)
 
 // ServiceCluster is what the control plane says of a Service: where its
 // endpoints come from, how they are balanced, and when one is ejected.
@@ -126,7 +130,25 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 	p.tuneForCalls(pods, s.Protocol, options)
 	// Kube-proxy picks a pod for each connection, and nothing tells us when that pod leaves.
 	p.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
-	return []*clusterv3.Cluster{pods, fallback, p.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
+	clusters := []*clusterv3.Cluster{pods, fallback, p.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
+	if p.Outbound && s.Protocol != wire.HTTP {
+		clusters = append(clusters, dialOrder(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
+	}
+	return clusters
+}
+
+// dialOrder is for TCP, which a composite cluster cannot serve. It takes the fallback once all pods are ejected.
+func dialOrder(name, pods, fallback string) *clusterv3.Cluster {
+	cluster := customCluster(name, "envoy.clusters.aggregate", &aggregatev3.ClusterConfig{Clusters: []string{pods, fallback}})
+	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}}
+	return cluster
+}
+
+func customCluster(name, kind string, config proto.Message) *clusterv3.Cluster {
+	return &clusterv3.Cluster{
+		Name: name, AltStatName: callsStats, LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED, CircuitBreakers: noBreakers(),
+		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{Name: kind, TypedConfig: Pack(config)}},
+	}
 }
 
 func (s service) clusterIP() (netip.AddrPort, bool) {
@@ -156,13 +178,9 @@ func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{p.undelivered()}},
 		},
 	}}
-	return &clusterv3.Cluster{
-		Name: name, AltStatName: callsStats, LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED, CircuitBreakers: noBreakers(),
-		TypedExtensionProtocolOptions: map[string]*anypb.Any{httpOptionsKey: Pack(options)},
-		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{
-			Name: "envoy.clusters.composite", TypedConfig: Pack(order),
-		}},
-	}
+	cluster := customCluster(name, "envoy.clusters.composite", order)
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
+	return cluster
 }
 
 // tuneForCalls has the kernel end calls to a silent pod within dead-after.

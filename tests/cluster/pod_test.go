@@ -4,9 +4,9 @@ package cluster_test
 
 import (
 	"bytes"
-	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,26 +36,18 @@ func (p *pod) refresh() *corev1.Pod {
 	return Must(client.CoreV1().Pods(p.Namespace).Get(p.space.t.Context(), p.Name, metav1.GetOptions{}))(p.space.t)
 }
 
-// pids are the pod's processes that have its UID in a variable whose name ends in POD_UID: the app's and the sidecar's.
-func (p *pod) pids(prefix string) (pids []int) {
-	paths, _ := filepath.Glob("/proc/[0-9]*/environ")
-	for _, path := range paths {
-		environment, _ := os.ReadFile(path)
-		var pid int
-		if _, err := fmt.Sscanf(path, "/proc/%d/", &pid); err == nil && bytes.Contains(environment, []byte("\x00"+prefix+"POD_UID="+p.UID)) {
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
-func (p *pod) appPID() (pid int) {
+// pid finds a process by its program, and by the pod's UID in its environment.
+func (p *pod) pid(program string) (pid int) {
 	p.space.t.Helper()
-	Await(p.space.t, "the app's process", func() bool {
-		for _, pid = range p.pids("") {
-			return true
+	Await(p.space.t, "the process "+program, func() bool {
+		paths, _ := filepath.Glob("/proc/[0-9]*")
+		for _, path := range paths {
+			environment, _ := os.ReadFile(path + "/environ")
+			if target, _ := os.Readlink(path + "/exe"); filepath.Base(target) == program && bytes.Contains(environment, []byte("POD_UID="+p.UID)) {
+				pid, _ = strconv.Atoi(filepath.Base(path))
+			}
 		}
-		return false
+		return pid != 0
 	})
 	return pid
 }
@@ -63,7 +55,7 @@ func (p *pod) appPID() (pid int) {
 // dialer makes connections as the pod's app would.
 func (p *pod) dialer() Dialer {
 	p.space.t.Helper()
-	return DialFrom(p.space.t, p.appPID())
+	return DialFrom(p.space.t, p.pid("app"))
 }
 
 // tell reaches the app on loopback, past the sidecar.

@@ -14,4 +14,6 @@ scripts/image.sh bin/test/app-image.tar app:test bin/test/app /usr/sbin/nginx
 for image in bin/lameduck-image.tar bin/test/app-image.tar; do
   $cluster import $image >/dev/null
 done
+# A cluster that was kept still runs the last image.
+$cluster exec kubectl -n lameduck-system delete pods --all >/dev/null
 $cluster exec "$@"

@@ -30,6 +30,8 @@ type space struct {
 	ledger Ledger
 	// system, if set, is a control plane of the test's own, for which pods are injected with `lameduck inject`.
 	system string
+	// defaults stand in for its annotations, which `lameduck inject` cannot see.
+	defaults []string
 }
 
 // edit changes a pod before it is created.
@@ -115,7 +117,7 @@ func (s *space) template(name string, edits ...edit) corev1.PodTemplateSpec {
 	main.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: httpGet("/health")}, PeriodSeconds: 1, TimeoutSeconds: 10}
 	p := corev1.PodTemplateSpec{
 		// The node has too few CPUs for the usual request.
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}, Annotations: annotations([]string{"cpu-request=10m"})},
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}, Annotations: annotations(append([]string{"cpu-request=10m"}, s.defaults...))},
 		Spec: corev1.PodSpec{
 			Containers: []corev1.Container{main},
 			Volumes:    []corev1.Volume{{Name: "ledger", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: s.ledger.Path}}}},

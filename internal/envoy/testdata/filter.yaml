@@ -1,0 +1,17 @@
+name: lameduck-count
+typed_config:
+  '@type': type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+  config:
+    configuration:
+      '@type': type.googleapis.com/google.protobuf.StringValue
+      value: "false\n2\nkube-probe/\tPrometheus/\tELB-HealthChecker/\tGoogleHC/\tLoad
+        Balancer Agent\tEdge Health Probe\n"
+    fail_open: true
+    name: lameduck-count
+    root_id: lameduck-count
+    vm_config:
+      code:
+        local:
+          filename: /usr/local/bin/lameduck.wasm
+      runtime: envoy.wasm.runtime.v8
+      vm_id: lameduck-2

@@ -1,0 +1,568 @@
+admin:
+  address:
+    pipe:
+      path: /run/lameduck/admin.sock
+bootstrap_extensions:
+- name: envoy.bootstrap.internal_listener
+  typed_config:
+    '@type': type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener
+dynamic_resources:
+  ads_config:
+    api_type: DELTA_GRPC
+    grpc_services:
+    - envoy_grpc:
+        cluster_name: sidecar
+        retry_policy:
+          retry_back_off:
+            base_interval: 0.020s
+            max_interval: 0.500s
+    set_node_on_first_message_only: true
+    transport_api_version: V3
+  cds_config:
+    api_config_source:
+      api_type: GRPC
+      grpc_services:
+      - envoy_grpc:
+          cluster_name: sidecar
+          retry_policy:
+            retry_back_off:
+              base_interval: 0.020s
+              max_interval: 0.500s
+      set_node_on_first_message_only: true
+      transport_api_version: V3
+    resource_api_version: V3
+  lds_config:
+    api_config_source:
+      api_type: GRPC
+      grpc_services:
+      - envoy_grpc:
+          cluster_name: sidecar
+          retry_policy:
+            retry_back_off:
+              base_interval: 0.020s
+              max_interval: 0.500s
+      set_node_on_first_message_only: true
+      transport_api_version: V3
+    resource_api_version: V3
+layered_runtime:
+  layers:
+  - name: lameduck
+    static_layer:
+      envoy.reloadable_features.http_reject_path_with_fragment: false
+      re2.max_program_size.error_level: 1048576
+memory_allocator_manager:
+  bytes_to_release: "16777216"
+  memory_release_interval: 2s
+node:
+  cluster: lameduck
+  id: test
+overload_manager:
+  actions:
+  - name: envoy.overload_actions.reduce_timeouts
+    triggers:
+    - name: envoy.resource_monitors.injected_resource
+      threshold:
+        value: 0.5
+    typed_config:
+      '@type': type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
+      timer_scale_factors:
+      - min_timeout: 1s
+        timer: HTTP_DOWNSTREAM_CONNECTION_IDLE
+  refresh_interval: 0.200s
+  resource_monitors:
+  - name: envoy.resource_monitors.injected_resource
+    typed_config:
+      '@type': type.googleapis.com/envoy.extensions.resource_monitors.injected_resource.v3.InjectedResourceConfig
+      filename: /run/lameduck/close-idle
+static_resources:
+  clusters:
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: sidecar
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              pipe:
+                path: /run/lameduck/xds.sock
+    name: sidecar
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options: {}
+  - alt_stat_name: app
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  listeners:
+  - address:
+      pipe:
+        path: /run/lameduck/control.sock
+    drain_type: MODIFY_ONLY
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 0s
+          http_filters:
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-control
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          route_config:
+            name: control
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: control
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      no filter
+                  status: 202
+                match:
+                  prefix: ""
+          stat_prefix: control
+      name: http
+    name: control
+  - address:
+      socket_address:
+        address: '::'
+        ipv4_compat: true
+        port_value: 8012
+    connection_balance_config:
+      exact_balance: {}
+    enable_reuse_port: false
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: upgrade
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: accept
+                      string_match:
+                        exact: text/event-stream
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /watch.*
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: requests
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          name: accept
+                          string_match:
+                            exact: text/event-stream
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            prefix: /watch.*
+                          treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: streams
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              or_filter:
+                filters:
+                - header_filter:
+                    header:
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: probes
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: arrivals
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: x-lameduck-service
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: outside
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/[::]:8012
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |web |web\.v2 )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    name: app/[::]:8012
+    socket_options:
+    - description: TCP_NOTSENT_LOWAT
+      int_value: "65536"
+      level: "6"
+      name: "25"
+stats_config:
+  stats_matcher:
+    inclusion_list:
+      patterns:
+      - prefix: own.
+      - prefix: wasmcustom.
+      - exact: http.inbound.downstream_rq_active
+      - exact: tcp_started.rbac.shadow_allowed
+      - exact: cluster_manager.warming_clusters
+      - exact: cluster.calls.upstream_rq_retry
+      - exact: cluster.calls.retry_or_shadow_abandoned
+      - exact: cluster.pods.outlier_detection.ejections_enforced_total
+      - exact: cluster.pods.outlier_detection.ejections_active
+      - exact: cluster.fallback.upstream_rq_total
+  use_all_default_tags: false
+stats_flush_on_admin: true
+watchdogs:
+  main_thread_watchdog:
+    kill_timeout: 0s
+    megamiss_timeout: 20s
+    miss_timeout: 10s
+  worker_watchdog:
+    kill_timeout: 60s
+    megamiss_timeout: 20s
+    miss_timeout: 10s

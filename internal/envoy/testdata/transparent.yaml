@@ -1,0 +1,1560 @@
+admin:
+  address:
+    pipe:
+      path: /run/lameduck/admin.sock
+bootstrap_extensions:
+- name: envoy.bootstrap.internal_listener
+  typed_config:
+    '@type': type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener
+dynamic_resources:
+  ads_config:
+    api_type: DELTA_GRPC
+    grpc_services:
+    - envoy_grpc:
+        cluster_name: sidecar
+        retry_policy:
+          retry_back_off:
+            base_interval: 0.020s
+            max_interval: 0.500s
+    set_node_on_first_message_only: true
+    transport_api_version: V3
+  cds_config:
+    api_config_source:
+      api_type: GRPC
+      grpc_services:
+      - envoy_grpc:
+          cluster_name: sidecar
+          retry_policy:
+            retry_back_off:
+              base_interval: 0.020s
+              max_interval: 0.500s
+      set_node_on_first_message_only: true
+      transport_api_version: V3
+    resource_api_version: V3
+  lds_config:
+    api_config_source:
+      api_type: GRPC
+      grpc_services:
+      - envoy_grpc:
+          cluster_name: sidecar
+          retry_policy:
+            retry_back_off:
+              base_interval: 0.020s
+              max_interval: 0.500s
+      set_node_on_first_message_only: true
+      transport_api_version: V3
+    resource_api_version: V3
+layered_runtime:
+  layers:
+  - name: lameduck
+    static_layer:
+      envoy.reloadable_features.http_reject_path_with_fragment: false
+      re2.max_program_size.error_level: 1048576
+memory_allocator_manager:
+  bytes_to_release: "16777216"
+  memory_release_interval: 2s
+node:
+  cluster: lameduck
+  id: test
+overload_manager:
+  actions:
+  - name: envoy.overload_actions.reduce_timeouts
+    triggers:
+    - name: envoy.resource_monitors.injected_resource
+      threshold:
+        value: 0.5
+    typed_config:
+      '@type': type.googleapis.com/envoy.config.overload.v3.ScaleTimersOverloadActionConfig
+      timer_scale_factors:
+      - min_timeout: 1s
+        timer: HTTP_DOWNSTREAM_CONNECTION_IDLE
+  refresh_interval: 0.200s
+  resource_monitors:
+  - name: envoy.resource_monitors.injected_resource
+    typed_config:
+      '@type': type.googleapis.com/envoy.extensions.resource_monitors.injected_resource.v3.InjectedResourceConfig
+      filename: /run/lameduck/close-idle
+static_resources:
+  clusters:
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: sidecar
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              pipe:
+                path: /run/lameduck/xds.sock
+    name: sidecar
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        explicit_http_config:
+          http2_protocol_options: {}
+  - alt_stat_name: app
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/10.244.0.5:6379
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 6379
+    name: app/10.244.0.5:6379
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: inbound-sniff
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              envoy_internal_address:
+                server_listener_name: inbound-sniff
+    name: inbound-sniff
+    transport_socket:
+      name: envoy.transport_sockets.internal_upstream
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.transport_sockets.internal_upstream.v3.InternalUpstreamTransport
+        transport_socket:
+          name: envoy.transport_sockets.raw_buffer
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+    type: STATIC
+  - alt_stat_name: app
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: pods
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: shop/web:80
+    lb_policy: LEAST_REQUEST
+    name: 10.96.0.7:80|pods
+    outlier_detection:
+      base_ejection_time: 1s
+      consecutive_5xx: 1
+      enforcing_success_rate: 0
+      interval: 1s
+      max_ejection_percent: 100
+      max_ejection_time: 4s
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 30s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_USER_TIMEOUT
+        int_value: "8000"
+        level: "6"
+        name: "18"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 1s
+    load_assignment:
+      cluster_name: 10.96.0.7:80|fallback
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.96.0.7
+                port_value: 80
+          metadata:
+            filter_metadata:
+              lameduck:
+                name: '*'
+    name: 10.96.0.7:80|fallback
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_USER_TIMEOUT
+        int_value: "8000"
+        level: "6"
+        name: "18"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: outbound-sniff
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              envoy_internal_address:
+                server_listener_name: outbound-sniff
+    name: outbound-sniff
+    transport_socket:
+      name: envoy.transport_sockets.internal_upstream
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.transport_sockets.internal_upstream.v3.InternalUpstreamTransport
+        transport_socket:
+          name: envoy.transport_sockets.raw_buffer
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
+    type: STATIC
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 1s
+    lb_policy: CLUSTER_PROVIDED
+    name: cluster-ip
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_USER_TIMEOUT
+        int_value: "8000"
+        level: "6"
+        name: "18"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: passthrough
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 1s
+    lb_policy: CLUSTER_PROVIDED
+    name: cluster-ip-tcp
+    type: ORIGINAL_DST
+  listeners:
+  - address:
+      pipe:
+        path: /run/lameduck/control.sock
+    drain_type: MODIFY_ONLY
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 0s
+          http_filters:
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-control
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          route_config:
+            name: control
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: control
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      no filter
+                  status: 202
+                match:
+                  prefix: ""
+          stat_prefix: control
+      name: http
+    name: control
+  - address:
+      socket_address:
+        address: 10.244.0.5
+        port_value: 6379
+    bind_to_port: false
+    enable_reuse_port: false
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.rbac
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
+          shadow_rules:
+            action: DENY
+          stat_prefix: tcp_started
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          access_log:
+          - filter:
+              metadata_filter:
+                match_if_key_not_found: false
+                matcher:
+                  filter: envoy.filters.network.rbac
+                  path:
+                  - key: shadow_engine_result
+                  value:
+                    present_match: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: tcp_ended
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          cluster: app/10.244.0.5:6379
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: tcp
+    name: app/10.244.0.5:6379
+  - additional_addresses:
+    - address:
+        socket_address:
+          address: '::'
+          port_value: 15006
+    address:
+      socket_address:
+        address: 0.0.0.0
+        port_value: 15006
+    connection_balance_config:
+      exact_balance: {}
+    enable_reuse_port: false
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.set_filter_state
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+          on_new_connection:
+          - format_string:
+              text_format_source:
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%'
+            object_key: envoy.filters.listener.original_dst.local_ip
+            shared_with_upstream: ONCE
+          - format_string:
+              text_format_source:
+                inline_string: '%DOWNSTREAM_REMOTE_ADDRESS%'
+            object_key: envoy.filters.listener.original_dst.remote_ip
+            shared_with_upstream: ONCE
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          cluster: inbound-sniff
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: sniff
+    name: inbound
+    socket_options:
+    - description: TCP_NOTSENT_LOWAT
+      int_value: "65536"
+      level: "6"
+      name: "25"
+    use_original_dst: true
+  - continue_on_listener_filters_timeout: true
+    filter_chains:
+    - filter_chain_match:
+        application_protocols:
+        - http/1.0
+        - http/1.1
+        - h2c
+      filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: upgrade
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: accept
+                      string_match:
+                        exact: text/event-stream
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: requests
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          name: accept
+                          string_match:
+                            exact: text/event-stream
+                          treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: streams
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              or_filter:
+                filters:
+                - header_filter:
+                    header:
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: probes
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: arrivals
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: x-lameduck-service
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: outside
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/any
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    - filters:
+      - name: envoy.filters.network.rbac
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
+          shadow_rules:
+            action: DENY
+          stat_prefix: tcp_started
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          access_log:
+          - filter:
+              metadata_filter:
+                match_if_key_not_found: false
+                matcher:
+                  filter: envoy.filters.network.rbac
+                  path:
+                  - key: shadow_engine_result
+                  value:
+                    present_match: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: tcp_ended
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          cluster: app/any
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: tcp
+    internal_listener: {}
+    listener_filters:
+    - name: envoy.filters.listener.original_dst
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+    - name: envoy.filters.listener.http_inspector
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+    listener_filters_timeout: 1s
+    name: inbound-sniff
+  - additional_addresses:
+    - address:
+        socket_address:
+          address: ::1
+          port_value: 15001
+    address:
+      socket_address:
+        address: 127.0.0.1
+        port_value: 15001
+    connection_balance_config:
+      exact_balance: {}
+    drain_type: MODIFY_ONLY
+    enable_reuse_port: false
+    filter_chain_matcher:
+      matcher_tree:
+        exact_match_map:
+          map:
+            "80":
+              matcher:
+                matcher_tree:
+                  exact_match_map:
+                    map:
+                      10.96.0.9:
+                        action:
+                          name: tcp
+                          typed_config:
+                            '@type': type.googleapis.com/google.protobuf.StringValue
+                            value: tcp
+                  input:
+                    name: ip
+                    typed_config:
+                      '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DestinationIPInput
+                on_no_match:
+                  action:
+                    name: http
+                    typed_config:
+                      '@type': type.googleapis.com/google.protobuf.StringValue
+                      value: http
+        input:
+          name: port
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DestinationPortInput
+      on_no_match:
+        action:
+          name: sniff
+          typed_config:
+            '@type': type.googleapis.com/google.protobuf.StringValue
+            value: sniff
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.set_filter_state
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+          on_new_connection:
+          - format_string:
+              text_format_source:
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%'
+            object_key: envoy.filters.listener.original_dst.local_ip
+            shared_with_upstream: ONCE
+          - format_string:
+              text_format_source:
+                inline_string: '%DOWNSTREAM_REMOTE_ADDRESS%'
+            object_key: envoy.filters.listener.original_dst.remote_ip
+            shared_with_upstream: ONCE
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          cluster: outbound-sniff
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: sniff
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 0s
+            max_headers_count: 10000
+          delayed_close_timeout: 3600s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-destination
+                    value: '%DOWNSTREAM_LOCAL_ADDRESS%'
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - disabled: true
+            name: lookup
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+              allowed_headers:
+                patterns:
+                - exact: x-lameduck-destination
+              failure_mode_allow: true
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                timeout: 1s
+              transport_api_version: V3
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+              upstream_http_filters:
+              - name: envoy.filters.http.header_mutation
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                  mutations:
+                    request_mutations:
+                    - remove: x-lameduck-service
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                        header:
+                          key: x-lameduck-service
+                          value: '%UPSTREAM_METADATA(lameduck:name)%'
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS
+                        header:
+                          key: x-lameduck-service
+                          value: '%UPSTREAM_METADATA(lameduck:name)% SECRET'
+              - name: envoy.filters.http.upstream_codec
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: outbound
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            vhost_header: x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: '|unknown'
+              routes:
+              - match:
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              typed_per_filter_config:
+                lookup:
+                  '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                  config: {}
+            - domains:
+              - 10.96.0.7:80
+              name: 10.96.0.7:80
+              routes:
+              - match:
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          skip_xff_append: true
+          stat_prefix: outbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    - filters:
+      - name: envoy.filters.network.set_filter_state
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+          on_new_connection:
+          - format_string:
+              text_format_source:
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|tcp'
+            object_key: envoy.tcp_proxy.cluster
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.100s
+          cluster: cluster-ip-tcp
+          idle_timeout: 0s
+          max_connect_attempts: 16
+          stat_prefix: tcp
+      name: known-tcp
+    - filters:
+      - name: envoy.filters.network.ext_authz
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.ext_authz.v3.ExtAuthz
+          failure_mode_allow: true
+          grpc_service:
+            envoy_grpc:
+              cluster_name: sidecar
+            timeout: 1s
+          stat_prefix: lookup
+          transport_api_version: V3
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.100s
+          cluster: cluster-ip-tcp
+          idle_timeout: 0s
+          max_connect_attempts: 16
+          stat_prefix: tcp
+      name: tcp
+    listener_filters:
+    - name: envoy.filters.listener.original_dst
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+    name: outbound
+  - continue_on_listener_filters_timeout: true
+    drain_type: MODIFY_ONLY
+    filter_chain_matcher:
+      matcher_tree:
+        exact_match_map:
+          map:
+            '''h2c''':
+              action:
+                name: http
+                typed_config:
+                  '@type': type.googleapis.com/google.protobuf.StringValue
+                  value: http
+            '''http/1.0''':
+              action:
+                name: http
+                typed_config:
+                  '@type': type.googleapis.com/google.protobuf.StringValue
+                  value: http
+            '''http/1.1''':
+              action:
+                name: http
+                typed_config:
+                  '@type': type.googleapis.com/google.protobuf.StringValue
+                  value: http
+        input:
+          name: protocol
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ApplicationProtocolInput
+      on_no_match:
+        matcher:
+          matcher_tree:
+            exact_match_map:
+              map:
+                none:
+                  action:
+                    name: tcp
+                    typed_config:
+                      '@type': type.googleapis.com/google.protobuf.StringValue
+                      value: tcp
+            input:
+              name: port
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.DestinationPortInput
+          on_no_match:
+            action:
+              name: tcp
+              typed_config:
+                '@type': type.googleapis.com/google.protobuf.StringValue
+                value: tcp
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          common_http_protocol_options:
+            idle_timeout: 0s
+            max_headers_count: 10000
+          delayed_close_timeout: 3600s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-destination
+                    value: '%DOWNSTREAM_LOCAL_ADDRESS%'
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - disabled: true
+            name: lookup
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_authz.v3.ExtAuthz
+              allowed_headers:
+                patterns:
+                - exact: x-lameduck-destination
+              failure_mode_allow: true
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                timeout: 1s
+              transport_api_version: V3
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+              upstream_http_filters:
+              - name: envoy.filters.http.header_mutation
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                  mutations:
+                    request_mutations:
+                    - remove: x-lameduck-service
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                        header:
+                          key: x-lameduck-service
+                          value: '%UPSTREAM_METADATA(lameduck:name)%'
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS
+                        header:
+                          key: x-lameduck-service
+                          value: '%UPSTREAM_METADATA(lameduck:name)% SECRET'
+              - name: envoy.filters.http.upstream_codec
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: outbound
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            vhost_header: x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: '|unknown'
+              routes:
+              - match:
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              typed_per_filter_config:
+                lookup:
+                  '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                  config: {}
+            - domains:
+              - 10.96.0.7:80
+              name: 10.96.0.7:80
+              routes:
+              - match:
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          skip_xff_append: true
+          stat_prefix: outbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    - filters:
+      - name: envoy.filters.network.set_filter_state
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.set_filter_state.v3.Config
+          on_new_connection:
+          - format_string:
+              text_format_source:
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|tcp'
+            object_key: envoy.tcp_proxy.cluster
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.100s
+          cluster: cluster-ip-tcp
+          idle_timeout: 0s
+          max_connect_attempts: 16
+          stat_prefix: tcp
+      name: known-tcp
+    - filters:
+      - name: envoy.filters.network.ext_authz
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.ext_authz.v3.ExtAuthz
+          failure_mode_allow: true
+          grpc_service:
+            envoy_grpc:
+              cluster_name: sidecar
+            timeout: 1s
+          stat_prefix: lookup
+          transport_api_version: V3
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.100s
+          cluster: cluster-ip-tcp
+          idle_timeout: 0s
+          max_connect_attempts: 16
+          stat_prefix: tcp
+      name: tcp
+    internal_listener: {}
+    listener_filters:
+    - name: envoy.filters.listener.original_dst
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+    - name: envoy.filters.listener.http_inspector
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+    listener_filters_timeout: 1s
+    name: outbound-sniff
+stats_config:
+  stats_matcher:
+    inclusion_list:
+      patterns:
+      - prefix: own.
+      - prefix: wasmcustom.
+      - exact: http.inbound.downstream_rq_active
+      - exact: tcp_started.rbac.shadow_allowed
+      - exact: cluster_manager.warming_clusters
+      - exact: cluster.calls.upstream_rq_retry
+      - exact: cluster.calls.retry_or_shadow_abandoned
+      - exact: cluster.pods.outlier_detection.ejections_enforced_total
+      - exact: cluster.pods.outlier_detection.ejections_active
+      - exact: cluster.fallback.upstream_rq_total
+  use_all_default_tags: false
+stats_flush_on_admin: true
+watchdogs:
+  main_thread_watchdog:
+    kill_timeout: 0s
+    megamiss_timeout: 20s
+    miss_timeout: 10s
+  worker_watchdog:
+    kill_timeout: 60s
+    megamiss_timeout: 20s
+    miss_timeout: 10s

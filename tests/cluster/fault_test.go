@@ -1,0 +1,197 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"net"
+	"syscall"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+const relists = `lameduck_watch_relists_total{resource="endpointslices"}`
+
+func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
+	t.Parallel()
+	s, control := newPrivateMesh(t, nil, "filter=off")
+	s.expose("web")
+	// A watch that is well proves itself with no further list.
+	began := time.Now()
+	Await(t, "several proofs", func() bool {
+		return time.Since(began) > 25*time.Second && Metric(t, control.admin, `lameduck_watch_age_seconds{resource="endpointslices"}`) < 15
+	})
+	if lists := control.relay.wholeLists.Load(); lists != 1 {
+		t.Errorf("%d whole lists with nothing wrong", lists)
+	}
+
+	control.relay.set(&control.relay.stalledWatches, true)
+	AwaitFor(t, 30*time.Second, "the stall to be noticed", func() bool { return Metric(t, control.admin, relists) >= 1 })
+	p := s.run("web")
+	Await(t, "the new pod, from lists alone", func() bool { return control.routes(s, "web", p.address) })
+	if control.status().Problem == "" {
+		t.Error("/status does not say that the watches are stale")
+	}
+	control.relay.set(&control.relay.stalledWatches, false)
+	Await(t, "the watches to recover", func() bool { return control.status().Problem == "" })
+}
+
+func TestCallersGetPastAWatchThatStaysStale(t *testing.T) {
+	t.Parallel()
+	// Here the control plane never notices, so the lower layers work alone.
+	s, control := newPrivateMesh(t, []string{"--stale-after", "1h"}, "callers=mesh", "guard=1s")
+	s.deploy("web", 3)
+	web, caller, old := s.expose("web"), s.run("client", light), s.await("web", 3)
+	Await(t, "the first endpoints", func() bool { return control.routes(s, "web", old[0].address, old[1].address, old[2].address) })
+	load := s.load(caller.dialer(), web.address)
+	control.relay.set(&control.relay.stalledWatches, true)
+
+	s.kubectl("scale", "deployment/web", "--replicas", "2")
+	s.await("web", 2)
+	s.deploy("web", 2, light)
+	for _, p := range s.await("web", 2, old...) {
+		s.ledger.Await(p.Name, "got", 1)
+	}
+	load.WantNoLoss()
+	if !control.routes(s, "web") || caller.sidecar.Metric("lameduck_fallbacks_total") < 10 {
+		t.Error("want the new pods unknown to the control plane, and reached by the ClusterIP")
+	}
+}
+
+func TestEndpointsEqualTheSlices(t *testing.T) {
+	t.Parallel()
+	s, control := newPrivateMesh(t, nil, "filter=off", "guard=100ms")
+	s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil })
+	list := func(p *pod) {
+		Must(client.DiscoveryV1().EndpointSlices(s.name).Create(t.Context(), &discoveryv1.EndpointSlice{
+			ObjectMeta:  metav1.ObjectMeta{Name: p.Name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
+			AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+			Endpoints: []discoveryv1.Endpoint{{Addresses: []string{p.Status.PodIP}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: p.Name, UID: p.UID}}},
+		}, metav1.CreateOptions{}))(t)
+	}
+	want := func(pods ...*pod) {
+		t.Helper()
+		var addresses []string
+		for _, p := range pods {
+			addresses = append(addresses, p.address)
+		}
+		Await(t, "the endpoints to equal the slices", func() bool { return control.routes(s, "web", addresses...) })
+	}
+	a, b, c := s.run("a"), s.run("b", unmeshed), s.run("c")
+	list(a)
+	list(b)
+	list(c)
+	want(a, b, c)
+	s.kubectl("delete", "endpointslice", "a")
+	want(b, c)
+	s.kubectl("delete", "pod", "a", "b")
+	want(b, c)
+	s.kubectl("delete", "endpointslice", "b")
+	want(c)
+}
+
+func TestARestartWithSlowListsSendsNothingPartial(t *testing.T) {
+	t.Parallel()
+	s, control := newPrivateMesh(t, nil, "filter=off")
+	web, p, caller := s.expose("web"), s.run("web"), s.run("client")
+	load := s.load(caller.dialer(), web.address)
+	Await(t, "calls to use the endpoints", func() bool {
+		before := caller.sidecar.Metric("lameduck_fallbacks_total")
+		load.Flow()
+		return caller.sidecar.Metric("lameduck_fallbacks_total") == before
+	})
+	fallbacks, lists := caller.sidecar.Metric("lameduck_fallbacks_total"), control.relay.wholeLists.Load()
+
+	control.Kill()
+	control.relay.set(&control.relay.slowSlices, true)
+	control.start()
+	Await(t, "the slow list", func() bool { return control.relay.wholeLists.Load() > lists })
+	for range 5 {
+		load.Flow()
+		if conn, err := new(net.Dialer).DialContext(t.Context(), "tcp", control.address); err == nil {
+			conn.Close()
+			t.Fatal("it takes callers before it has the slices")
+		}
+	}
+	control.relay.set(&control.relay.slowSlices, false)
+	Await(t, "the caller to be back", func() bool { return control.routes(s, "web", p.address) && control.status().Callers == 1 })
+	load.WantNoLoss()
+	// Empty endpoints would have sent it to the ClusterIP.
+	if now := caller.sidecar.Metric("lameduck_fallbacks_total"); now != fallbacks {
+		t.Errorf("%v calls fell back", now-fallbacks)
+	}
+}
+
+func TestPodsStartCallAndDrainWithNoControlPlane(t *testing.T) {
+	t.Parallel()
+	s, control := newPrivateMesh(t, nil, "quiet-period=3s")
+	control.Kill()
+	s.deploy("web", 2)
+	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+	load := s.load(from, web.address)
+	if seenBy(t, from, web.address).Get("X-Forwarded-For") == "" {
+		t.Error("the call did not pass the sidecars")
+	}
+	pods[0].delete()
+	pods[0].sidecar.AwaitHeld("quiet-period", 1)
+	pods[0].awaitGone()
+	load.WantNoLoss()
+}
+
+func TestAPodTurnsBackCallsMeantForAnother(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	web, dead, stranger, alive := s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil }), s.run("dead"), s.run("stranger"), s.run("alive")
+	// The slice is stale: it gives one pod's address as another's.
+	endpoint := func(at, named *pod) discoveryv1.Endpoint {
+		return discoveryv1.Endpoint{Addresses: []string{at.Status.PodIP}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: named.Name, UID: named.UID}}
+	}
+	slice := &discoveryv1.EndpointSlice{
+		TypeMeta:    metav1.TypeMeta{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"},
+		ObjectMeta:  metav1.ObjectMeta{Name: "web", Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
+		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+		Endpoints: []discoveryv1.Endpoint{endpoint(alive, alive)},
+	}
+	s.apply(slice)
+	caller := s.run("client")
+	load := s.load(caller.dialer(), web.address)
+	slice.Endpoints = append(slice.Endpoints, endpoint(stranger, dead))
+	s.apply(slice)
+	Await(t, "the stranger to be tried", func() bool { return caller.sidecar.Metric("lameduck_ejections_total") >= 2 })
+	load.WantNoLoss()
+	answer := Call{URL: stranger.address, Header: map[string]string{traffic.MarkHeader: string(dead.UID) + " x"}}.Do(t.Context())
+	if seen := s.ledger.Events("stranger", "got"); len(seen) > 0 || answer.Header.Get(traffic.UndeliveredHeader) == "" {
+		t.Errorf("the other app saw %d requests; a direct call got %+v", len(seen), answer)
+	}
+}
+
+func TestACrashedAppOrEnvoyInAPod(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	s.deploy("web", 3)
+	web, from, pods := s.expose("web"), s.run("client").dialer(), s.await("web", 3)
+	load := s.load(from, web.address)
+	crash := func(p *pod, pids ...int) Death {
+		death := Death{Pod: p.Name, From: time.Now()}
+		for _, pid := range pids {
+			Check(t, syscall.Kill(pid, syscall.SIGKILL))
+			Await(t, "the process to end", func() bool { return !Alive(pid) })
+		}
+		death.To = time.Now()
+		load.Flow()
+		return death
+	}
+	deaths := []Death{crash(pods[0], pods[0].pid("app")), crash(pods[1], pods[1].pid("envoy"))}
+	for _, p := range s.await("web", 3) {
+		p.sidecar.AwaitState(wire.Serving)
+		s.ledger.Await(p.Name, "got", len(s.ledger.Events(p.Name, "got"))+1)
+	}
+	load.WantNoLossBut(deaths...)
+}

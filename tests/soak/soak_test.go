@@ -1,0 +1,148 @@
+// Package soak_test runs a seeded random schedule of faults and planned exits under numbered load.
+// SOAK_SEED replays a schedule, SOAK_EXITS sets its length, and SOAK_FAULTS=0 leaves out the faults.
+package soak_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func number(t *testing.T, name string, otherwise int) int {
+	t.Helper()
+	if text := os.Getenv(name); text != "" {
+		return Must(strconv.Atoi(text))(t)
+	}
+	return otherwise
+}
+
+type soak struct {
+	t       *testing.T
+	random  *rand.Rand
+	mesh    *Mesh
+	pods    []*Pod
+	links   []*Relay
+	flags   []string
+	loads   []*Traffic
+	deaths  []Death
+	reasons map[string]int
+}
+
+func TestSoak(t *testing.T) {
+	seed, exits := number(t, "SOAK_SEED", rand.IntN(1<<30)), number(t, "SOAK_EXITS", 10)
+	fmt.Printf("soak: SOAK_SEED=%d SOAK_EXITS=%d\n", seed, exits)
+	s := &soak{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), mesh: NewMesh(t), reasons: map[string]int{}} //nolint:gosec // it must replay
+	s.mesh.AddReplica()
+	s.flags = []string{"--wasm", Built(t, "test/faults.wasm"), "--callers", "mesh", "--guard", "500ms", "--quiet-period", "1s", "--dead-after", "7s"}
+	for range 4 {
+		s.pods = append(s.pods, s.mesh.Pod(s.flags...))
+	}
+	s.mesh.List(s.pods...)
+	for i, replica := range s.mesh.Replicas {
+		s.links = append(s.links, NewRelay(t, replica.Address))
+		s.loads = append(s.loads, s.mesh.Gateway("--controlplane", s.links[i].Address).Load(8, i == 1))
+	}
+
+	faults := []func(*Pod){s.crashPod, s.crashApp, s.crashEnvoy, s.freezeEnvoy, s.failFilter, s.killReplica, s.silenceLink}
+	var due []int
+	for range exits {
+		s.exit(s.pick())
+		if number(t, "SOAK_FAULTS", 1) == 0 || t.Failed() {
+			continue
+		}
+		if len(due) == 0 {
+			due = s.random.Perm(len(faults)) // each comes once in a round
+		}
+		faults[due[0]](s.pick())
+		due = due[1:]
+		s.flow()
+	}
+	sent, excused := 0, 0
+	for _, load := range s.loads {
+		excused += load.WantNoLossBut(s.deaths...)
+		sent += load.Sent()
+	}
+	fmt.Printf("soak: %d requests; releases %v; %d crashes, with %d requests inside them; failed: %t\n", sent, s.reasons, len(s.deaths), excused, t.Failed())
+}
+
+func (s *soak) pick() *Pod { return s.pods[s.random.IntN(len(s.pods))] }
+
+func (s *soak) flow() {
+	for _, load := range s.loads {
+		load.Flow()
+	}
+}
+
+// exit plays kubelet: the hook, then SIGTERM. The app starts again under the same sidecar, or now and then under a new one.
+func (s *soak) exit(p *Pod) {
+	WantOK(s.t, p.Hook())
+	s.reasons[p.Status().Drain.Reason]++
+	p.App.Signal(syscall.SIGTERM)
+	p.App.Wait()
+	if s.random.IntN(10) > 0 {
+		p.StartApp()
+		p.AwaitState(wire.Serving)
+		return
+	}
+	p.Signal(syscall.SIGTERM)
+	p.Wait()
+	next := s.mesh.Pod(s.flags...)
+	s.pods[slices.Index(s.pods, p)] = next
+	s.mesh.List(s.pods...)
+}
+
+func (s *soak) crashPod(p *Pod) { s.crash(p, true) }
+func (s *soak) crashApp(p *Pod) { s.crash(p, false) }
+
+func (s *soak) crash(p *Pod, wholePod bool) {
+	s.deaths = append(s.deaths, p.Crash(wholePod))
+	s.flow()
+	p.Recover(wholePod, s.flags...)
+}
+
+func (s *soak) crashEnvoy(p *Pod)  { s.signalEnvoy(p, syscall.SIGKILL) }
+func (s *soak) freezeEnvoy(p *Pod) { s.signalEnvoy(p, syscall.SIGSTOP) }
+
+func (s *soak) signalEnvoy(p *Pod, signal syscall.Signal) {
+	envoy, from := p.Child("envoy"), time.Now()
+	Check(s.t, syscall.Kill(envoy, signal))
+	Await(s.t, "Envoy to end", func() bool { return !Alive(envoy) })
+	s.deaths = append(s.deaths, Death{Pod: p.Name, From: from, To: time.Now()})
+	p.Child("envoy")
+	p.AwaitReady()
+}
+
+func (s *soak) failFilter(p *Pod) {
+	fault := []string{"panic", "trap"}[s.random.IntN(2)]
+	p.AwaitFilter("on")
+	Call{URL: p.Address, Header: map[string]string{"X-Test-Fault": fault}}.Want(s.t)
+}
+
+func (s *soak) killReplica(p *Pod) {
+	replica := s.mesh.Replicas[s.random.IntN(2)]
+	replica.Kill()
+	s.exitUnheard(p, replica.Start)
+}
+
+func (s *soak) silenceLink(p *Pod) {
+	link := s.links[s.random.IntN(2)]
+	link.Stall(true)
+	s.exitUnheard(p, func() { link.Stall(false) })
+}
+
+// exitUnheard begins an exit that a caller cannot hear of, and mends the fault while the pod waits.
+func (s *soak) exitUnheard(p *Pod, mend func()) {
+	p.Hook()
+	p.AwaitStatus("a drain", func(status wire.Status) bool { return status.Drain != nil })
+	s.flow()
+	mend()
+	s.exit(p)
+}
