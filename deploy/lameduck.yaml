@@ -45,7 +45,7 @@ rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   # For their annotations, and to count the pods that lack a sidecar.
-  - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   # To learn whether a leaving pod will be replaced.
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
@@ -192,6 +192,7 @@ spec:
             - "--image=lameduck:0.1.0"
             - --image-pull-policy=IfNotPresent
             - "--ca-secret=lameduck-ca"
+            - --tls=off
             - --certificate-life=24h
           env:
             - {name: LAMEDUCK_POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}

@@ -30,6 +30,10 @@ injector:
   # With Ignore, a pod starts without a sidecar while the injector is down. With Fail, it is not created.
   failurePolicy: Ignore
 
+tls:
+  # Mutual TLS between pods: "off", permissive or strict. A namespace's lameduck.dev/tls annotation overrides it.
+  mode: "off"
+
 ca:
   # A kubernetes.io/tls Secret of your own, in this namespace. By default a CA is generated.
   secret: ""

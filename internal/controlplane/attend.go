@@ -31,6 +31,7 @@ type session struct {
 	drain     int
 	began     time.Time
 	unrouted  bool
+	settled   int
 	recorded  *wire.Exit
 	named     []string
 	namedAt   time.Time
@@ -67,10 +68,13 @@ func (r *replica) attend(stream wire.AttendServer) error {
 			}
 		}
 		var recheck <-chan time.Time
-		if notice.Verdict == nil || s.report.Leaving.Exit != nil {
+		if notice.Verdict != nil && notice.Verdict.Held {
+			recheck = time.After(recheckHold)
+		}
+		// Only a pod that waits for acknowledgements is woken by each.
+		draining := notice.Verdict != nil && s.report.Leaving.Exit == nil
+		if changing := s.report.Ports != nil && s.report.Ports.Changing != notice.Settled; !draining && !changing {
 			acknowledged = nil
-		} else if notice.Verdict.Held {
-			acknowledged, recheck = nil, time.After(recheckHold)
 		}
 		select {
 		case <-woken:
@@ -128,6 +132,7 @@ func receive(ctx context.Context, stream wire.AttendServer) <-chan *wire.Report 
 
 // take acts on the pod's latest report.
 func (s *session) take(ctx context.Context) {
+	s.presence.Accept(s.report.Ports)
 	leaving := s.report.Leaving
 	if leaving == nil {
 		s.presence.Intend(mesh.Staying)
@@ -160,8 +165,12 @@ func (s *session) take(ctx context.Context) {
 func (s *session) notice() *wire.Notice {
 	standing, facts := s.presence.Standing(), s.caller.Facts()
 	notice := &wire.Notice{
-		Replicas: facts.Replicas, Restarts: facts.Restarts, Deleting: facts.Deleting, Names: standing.Services, Ports: standing.Ports,
+		Replicas: facts.Replicas, Restarts: facts.Restarts, Deleting: facts.Deleting, Names: standing.Services, Ports: standing.Ports, TLS: facts.TLS,
 	}
+	if ports := s.report.Ports; ports != nil && ports.Changing != s.settled && len(s.cache.Behind(standing.Latest, 1)) == 0 {
+		s.settled = ports.Changing
+	}
+	notice.Settled = s.settled
 	if s.trust != nil {
 		notice.Roots = s.trust.Mesh().Roots
 	}

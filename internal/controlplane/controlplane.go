@@ -20,6 +20,7 @@ import (
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/file"
@@ -106,20 +107,27 @@ func (r *replica) start(ctx context.Context) error {
 			return err
 		}
 		r.platform = hosts{source}
+		if r.files.Given() {
+			config, err := r.files.Server(r.log)
+			if err != nil {
+				return err
+			}
+			options = append(options, grpc.Creds(credentials.NewTLS(config)))
+		}
 		r.tasks.Go(func() error { source.Run(ctx); return nil })
 	} else {
-		credentials, err := r.startKubernetes(ctx)
+		withTLS, err := r.startKubernetes(ctx)
 		if err != nil {
 			return err
 		}
-		options = append(options, grpc.Creds(credentials))
+		options = append(options, grpc.Creds(withTLS))
 	}
 	socket, err := listen(ctx, "--listen", r.listen)
 	if err != nil {
 		return err
 	}
 	server := grpc.NewServer(options...)
-	wire.RegisterAttend(server, r.attend)
+	wire.Register(server, r.attend, r.sign)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, xds.Server{Cache: r.cache, Identify: r.callerName})
 	context.AfterFunc(ctx, server.Stop)
 	r.synced.Store(true)

@@ -38,6 +38,7 @@ func (h host) Own(addresses []string) []mesh.PodID {
 	return own
 }
 
+func (host) Identity() string                         { return "" }
 func (host) Name() string                             { return "" }
 func (host) Follow(context.Context, func())           {}
 func (host) Facts() mesh.Facts                        { return mesh.Facts{} }

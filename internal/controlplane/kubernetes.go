@@ -23,7 +23,7 @@ import (
 // startKubernetes returns when the mesh is whole and there is a CA. The credentials are for --listen.
 func (r *replica) startKubernetes(ctx context.Context) (credentials.TransportCredentials, error) {
 	cluster, err := kube.Connect(kube.Options{
-		Kubeconfig: r.kubeconfig, Namespace: r.namespace, Self: r.self(), StaleAfter: r.staleAfter, Log: r.log,
+		Kubeconfig: r.kubeconfig, Namespace: r.namespace, Self: r.self(), StaleAfter: r.staleAfter, TLS: r.tls, Log: r.log,
 	}, r.mesh)
 	if err != nil {
 		return nil, err
@@ -68,7 +68,7 @@ func (r *replica) self() string {
 func (r *replica) injector(cluster *kube.Cluster, trust *kube.Trust) http.Handler {
 	return inject.Webhook{
 		Config: func() inject.Config {
-			return inject.Config{Image: r.image, PullPolicy: corev1.PullPolicy(r.pullPolicy), System: r.namespace, Mesh: new(trust.Mesh())}
+			return inject.Config{Image: r.image, PullPolicy: corev1.PullPolicy(r.pullPolicy), System: r.namespace, Mesh: new(trust.Mesh()), TLS: r.tls}
 		},
 		Namespace: func(ctx context.Context, name string) (*corev1.Namespace, error) {
 			return cluster.Client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})

@@ -62,7 +62,7 @@ func watchdog(kill time.Duration) *bootstrapv3.Watchdog {
 }
 
 func toSidecar(dir Dir) *clusterv3.Cluster {
-	cluster := staticCluster(sidecarCluster, endpoint(pipeAddress(dir.XDS()), ""))
+	cluster := staticCluster(sidecarCluster, endpoint(pipeAddress(dir.XDS())))
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(&httpv3.HttpProtocolOptions{
 		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
 			ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{}},

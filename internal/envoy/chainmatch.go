@@ -16,6 +16,7 @@ import (
 const (
 	knownTCPChain   = "known-tcp"
 	unknownTCPChain = "tcp"
+	strictTCPChain  = "tcp-tls"
 )
 
 type choices = map[string]*xdsmatcherv3.Matcher_OnMatch
@@ -51,23 +52,36 @@ func (d *destinations) matcher(otherwise string) *xdsmatcherv3.Matcher {
 	return choose("port", &networkv3.DestinationPortInput{}, ports, useChain(otherwise))
 }
 
-// byDeclaredProtocol picks a chain without reading a byte. The chains are named after the protocols.
-func byDeclaredProtocol(table wire.PortTable, services []service) *xdsmatcherv3.Matcher {
-	chain := func(protocol wire.Protocol) string {
-		if protocol == wire.HTTP || protocol == wire.Sniff {
-			return string(protocol)
-		}
-		return unknownTCPChain
+func tcpChain(protocol wire.Protocol) string {
+	if _, strict := protocol.Split(); strict {
+		return strictTCPChain
 	}
+	return unknownTCPChain
+}
+
+func fromTable(table wire.PortTable, chain func(wire.Protocol) string) destinations {
 	d := destinations{byPort: map[uint16]string{}}
 	for port, rule := range table {
 		d.byPort[port] = chain(rule.Usual)
 		for protocol, ips := range rule.Except {
 			for _, ip := range ips {
-				d.set(netip.AddrPortFrom(ip, port), chain(protocol))
+				if chain(protocol) != d.byPort[port] {
+					d.set(netip.AddrPortFrom(ip, port), chain(protocol))
+				}
 			}
 		}
 	}
+	return d
+}
+
+// byDeclaredProtocol picks a chain without reading a byte.
+func byDeclaredProtocol(table wire.PortTable, services []service) *xdsmatcherv3.Matcher {
+	d := fromTable(table, func(protocol wire.Protocol) string {
+		if plain, _ := protocol.Split(); plain == wire.HTTP || plain == wire.Sniff {
+			return string(plain) // those chains have these names
+		}
+		return tcpChain(protocol)
+	})
 	for _, s := range services {
 		if address, ok := s.clusterIP(); ok && s.Protocol == wire.TCP {
 			d.set(address, knownTCPChain)
@@ -76,8 +90,8 @@ func byDeclaredProtocol(table wire.PortTable, services []service) *xdsmatcherv3.
 	return d.matcher(string(wire.Sniff))
 }
 
-func bySniffedProtocol(services []service) *xdsmatcherv3.Matcher {
-	var d destinations
+func bySniffedProtocol(table wire.PortTable, services []service) *xdsmatcherv3.Matcher {
+	d := fromTable(table, tcpChain)
 	for _, s := range services {
 		if address, ok := s.clusterIP(); ok && s.Protocol != wire.HTTP {
 			d.set(address, knownTCPChain)

@@ -97,11 +97,7 @@ func countedTCP(proxy *tcpproxyv3.TcpProxy) []*listenerv3.Filter {
 	proxy.AccessLog = []*accesslogv3.AccessLog{counter(StatTCPEnded, &accesslogv3.AccessLogFilter{
 		FilterSpecifier: &accesslogv3.AccessLogFilter_MetadataFilter{MetadataFilter: &accesslogv3.MetadataFilter{
 			MatchIfKeyNotFound: wrapperspb.Bool(false),
-			Matcher: &matcherv3.MetadataMatcher{
-				Filter: rbac,
-				Path:   []*matcherv3.MetadataMatcher_PathSegment{{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: "shadow_engine_result"}}},
-				Value:  &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}},
-			},
+			Matcher:            hasMetadata(rbac, "shadow_engine_result"),
 		}},
 	})}
 	return []*listenerv3.Filter{

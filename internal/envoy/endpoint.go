@@ -15,7 +15,7 @@ const nameKey = "name"
 func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoadAssignment {
 	all := make([]*endpointv3.LbEndpoint, len(endpoints))
 	for i, e := range endpoints {
-		all[i] = endpoint(socketAddress(e.Address), e.Name)
+		all[i] = podEndpoint(e)
 	}
 	resource := assignment(service, all)
 	// By default TCP would spill to the fallback as soon as 29% of the pods were ejected.
@@ -23,12 +23,19 @@ func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoa
 	return resource
 }
 
-func endpoint(address *corev3.Address, name string) *endpointv3.LbEndpoint {
-	e := &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}}}
-	if name != "" {
-		e.Metadata = metadata(nameKey, name)
+func podEndpoint(pod wire.Endpoint) *endpointv3.LbEndpoint {
+	e := endpoint(socketAddress(pod.Address))
+	if pod.Name != "" || pod.TLS != "" {
+		e.Metadata = metadata(nameKey, pod.Name)
+	}
+	if pod.TLS != "" {
+		e.Metadata.FilterMetadata[socketMatchKey] = socketMatch(pod.TLS)
 	}
 	return e
+}
+
+func endpoint(address *corev3.Address) *endpointv3.LbEndpoint {
+	return &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}}}
 }
 
 func assignment(name string, endpoints []*endpointv3.LbEndpoint) *endpointv3.ClusterLoadAssignment {

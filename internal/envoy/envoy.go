@@ -12,6 +12,7 @@ import (
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
+	"github.com/lameduck-mesh/lameduck/internal/keyfile"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
@@ -39,13 +40,18 @@ type Proxy struct {
 	Services map[string]*clusterv3.Cluster
 
 	// Certificate, if set, is served to outside callers.
-	Certificate *KeyPair
+	Certificate *keyfile.Pair
+	// Mesh is nil outside Kubernetes, where there is no mutual TLS.
+	Mesh *MeshTLS
 }
 
 // Port is a listener in front of one of the app's ports. Under capture both addresses are the same.
 type Port struct {
 	Listen, App netip.AddrPort
 	Protocol    wire.Protocol
+	// Exempt ports take anyone under strict. On the others, only kubelet's ProbePaths do.
+	Exempt     bool
+	ProbePaths []string
 }
 
 // Dir is the private folder of Envoy's sockets.

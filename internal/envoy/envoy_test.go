@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/lameduck-mesh/lameduck/internal/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/keyfile"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/tests/golden"
@@ -27,18 +28,19 @@ func proxies() map[string]envoy.Proxy {
 	off.Filter = false
 	odd.Rules.ProbeAgents, odd.Rules.StreamPaths = []string{`a"b (%REQ(x)%) [`, "c"}, []string{"/watch.*"}
 	service := func(name string, protocol wire.Protocol, clusterIPs ...netip.AddrPort) *clusterv3.Cluster {
-		return envoy.ServiceCluster(wire.Service{Name: name, Protocol: protocol, Hosts: []string{"web"}, ClusterIPs: clusterIPs, Meshed: true})
+		return envoy.ServiceCluster(wire.Service{Name: name, Protocol: protocol, Hosts: []string{"web"}, ClusterIPs: clusterIPs, Meshed: true,
+			TLS: wire.TLSRequired, Identities: []string{wire.Identity("shop", "web")}})
 	}
 	return map[string]envoy.Proxy{
 		"sidecar": {
 			Settings: odd, Names: []string{"web", "web.v2"},
 			Ports: []envoy.Port{{Listen: at("[::]:8012"), App: at("127.0.0.1:8080"), Protocol: wire.HTTP}},
 		},
-		"gateway": {Settings: off, Gateway: at("127.0.0.1:8080"), Services: map[string]*clusterv3.Cluster{"web": service("web", wire.HTTP)}},
+		"gateway": {Settings: off, Gateway: at("127.0.0.1:8080"), Certificate: &keyfile.Pair{}, Mesh: &envoy.MeshTLS{}, Services: map[string]*clusterv3.Cluster{"web": service("web", wire.HTTP)}},
 		"transparent": {
-			Settings: settings.Default(), Names: []string{"pod-uid"}, Outbound: true,
+			Settings: settings.Default(), Names: []string{"pod-uid"}, Outbound: true, Mesh: &envoy.MeshTLS{Stage: envoy.Strict, Identity: &keyfile.Pair{}},
 			Capture: []netip.Addr{netip.MustParseAddr("10.244.0.5"), netip.MustParseAddr("fd00::5")},
-			Ports:   []envoy.Port{{Listen: at("10.244.0.5:6379"), App: at("10.244.0.5:6379"), Protocol: wire.TCP}},
+			Ports:   []envoy.Port{{Listen: at("10.244.0.5:8080"), App: at("10.244.0.5:8080"), Protocol: wire.HTTP, ProbePaths: []string{"/health"}}},
 			PortTable: wire.PortTable{
 				80: {Usual: wire.HTTP, Except: map[wire.Protocol][]netip.Addr{wire.TCP: {netip.MustParseAddr("10.96.0.9")}}},
 			},
@@ -55,7 +57,10 @@ func static(t *testing.T, p envoy.Proxy, dir envoy.Dir) *bootstrapv3.Bootstrap {
 	resources := bootstrap.GetStaticResources()
 	resources.Clusters, resources.Listeners = append(resources.Clusters, r.Clusters...), r.Listeners
 	for _, l := range r.Listeners {
-		for _, chain := range l.GetFilterChains() {
+		for _, chain := range append(l.GetFilterChains(), l.GetDefaultFilterChain()) {
+			if len(chain.GetFilters()) == 0 {
+				continue
+			}
 			packed, manager := chain.GetFilters()[len(chain.GetFilters())-1].GetTypedConfig(), &hcmv3.HttpConnectionManager{}
 			if packed.UnmarshalTo(manager) != nil {
 				continue

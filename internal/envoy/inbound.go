@@ -33,7 +33,7 @@ func (p Proxy) addPort(r *Resources, port Port) {
 	if port.Protocol == wire.Sniff {
 		sniff(l)
 	}
-	p.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App), "")), port.Protocol)
+	p.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
 }
 
 // addInboundCapture takes what nftables redirects. It hands a connection to the
@@ -47,7 +47,7 @@ func (p Proxy) addInboundCapture(r *Resources) {
 	paceSlowReaders(l)
 	inner, toInner := sniffer(name)
 	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, toInner)
-	p.addApp(r, inner, originalDestinationCluster("app/any"), wire.Sniff)
+	p.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: wire.Sniff})
 }
 
 // paceSlowReaders keeps little unsent data in the kernel. Envoy then sees a slow
@@ -56,20 +56,22 @@ func paceSlowReaders(l *listenerv3.Listener) {
 	l.SocketOptions = append(l.SocketOptions, socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 64<<10))
 }
 
-func (p Proxy) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, protocol wire.Protocol) {
+func (p Proxy) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
 	p.tuneForApp(app)
+	protocol := port.Protocol
 	if protocol != wire.TCP {
 		chain := httpChain(p.inboundManager(app.GetName()))
 		if protocol == wire.Sniff {
 			chain.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
 		}
 		l.FilterChains = append(l.FilterChains, chain)
-		r.Routes = append(r.Routes, p.inboundRoutes(app.GetName()))
+		r.Routes = append(r.Routes, p.inboundRoutes(app.GetName(), port))
 	}
 	if protocol != wire.HTTP {
 		l.FilterChains = append(l.FilterChains, &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))})
 	}
 	p.serveTLS(l)
+	p.acceptMutualTLS(l, port)
 	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, app)
 }
 
@@ -121,7 +123,7 @@ func (p Proxy) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 	return manager
 }
 
-func (p Proxy) inboundRoutes(app string) *routev3.RouteConfiguration {
+func (p Proxy) inboundRoutes(app string, port Port) *routev3.RouteConfiguration {
 	var routes []*routev3.Route
 	if len(p.Names) > 0 {
 		own := []string{traffic.AnyPod + " "}
@@ -129,12 +131,20 @@ func (p Proxy) inboundRoutes(app string) *routev3.RouteConfiguration {
 			own = append(own, name+" ")
 		}
 		match := everyPath(hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, startsWith(own...))))
-		wrongPod := answer(match, 503, "this is not the pod that you called\n")
-		wrongPod.ResponseHeadersToAdd = []*corev3.HeaderValueOption{setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")}
-		routes = append(routes, wrongPod)
+		routes = append(routes, turnBack(match, 503, "this is not the pod that you called\n"))
 	}
 	// No connect-failure here: its flag would outlive the retry, and mark a later reset as undelivered.
 	toApp := forward(app, &routev3.RetryPolicy{RetryOn: "refused-stream", NumRetries: u32(2)})
 	toApp.RequestHeadersToRemove = []string{traffic.MarkHeader}
+	if stage, _ := p.stage(port); stage == Strict {
+		routes = append(routes, refusePlain(port, toApp)...)
+	}
 	return routeTable(app, virtualHost("app", []string{"*"}, append(routes, toApp)...))
+}
+
+// turnBack answers a request itself, and tells a mesh caller that it was undelivered.
+func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
+	route := answer(match, status, body)
+	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")}
+	return route
 }

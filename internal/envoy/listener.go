@@ -22,6 +22,8 @@ import (
 // sniffTimeout is how long a client of an undeclared port has to speak before its connection is taken for TCP.
 const sniffTimeout = time.Second
 
+const httpInspector = "envoy.filters.listener.http_inspector"
+
 // listener listens on each of the addresses.
 func listener(name string, first netip.AddrPort, more ...netip.AddrPort) *listenerv3.Listener {
 	l := &listenerv3.Listener{
@@ -50,7 +52,7 @@ func originalDestination() *listenerv3.ListenerFilter {
 }
 
 func sniff(l *listenerv3.Listener) {
-	l.ListenerFilters = append(l.ListenerFilters, listenerFilter("envoy.filters.listener.http_inspector", &inspectorv3.HttpInspector{}))
+	l.ListenerFilters = append(l.ListenerFilters, listenerFilter(httpInspector, &inspectorv3.HttpInspector{}))
 	// A server that speaks first leaves the client silent.
 	l.ListenerFiltersTimeout, l.ContinueOnListenerFiltersTimeout = durationpb.New(sniffTimeout), true
 }
@@ -70,7 +72,7 @@ func sniffer(name string) (*listenerv3.Listener, *clusterv3.Cluster) {
 		EnvoyInternalAddress: &corev3.EnvoyInternalAddress{
 			AddressNameSpecifier: &corev3.EnvoyInternalAddress_ServerListenerName{ServerListenerName: name},
 		},
-	}}, ""))
+	}}))
 	cluster.TransportSocket = transportSocket("envoy.transport_sockets.internal_upstream",
 		&internalupstreamv3.InternalUpstreamTransport{TransportSocket: plainSocket()})
 	return l, cluster

@@ -2,15 +2,21 @@ package envoy
 
 import (
 	"net/netip"
+	"strings"
 	"time"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	httpauthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	httpstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	tcpauthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/ext_authz/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -24,6 +30,10 @@ const (
 	// byClusterIP carries calls to Services that this Envoy does not hold.
 	byClusterIP    = "cluster-ip"
 	byClusterIPTCP = "cluster-ip-tcp"
+	tlsSuffix      = "-tls"
+	// peersKey, in a look-up's answer, asks for TLS and lists the identities to accept.
+	peersKey       = "peers"
+	lookupMetadata = "envoy.filters.http.ext_authz"
 	lookupFilter   = "lookup"
 
 	// LookupTimeout bounds the sidecar's look-up of a Service at its first call.
@@ -38,7 +48,8 @@ const (
 // needs neither the control plane nor Envoy's main thread.
 func (p Proxy) addOutbound(r *Resources, services []service) {
 	const name, innerName = "outbound", "outbound-sniff"
-	chains := []*listenerv3.FilterChain{httpChain(p.outboundManager(name)), knownTCP(), unknownTCP()}
+	chains := []*listenerv3.FilterChain{httpChain(p.outboundManager(name)), knownTCP(),
+		unknownTCP(unknownTCPChain, byClusterIPTCP), unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix)}
 
 	addresses := onEachFamily(p.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), wire.OutboundPort)
 	outer := listener(name, addresses[0], addresses[1:]...)
@@ -47,7 +58,7 @@ func (p Proxy) addOutbound(r *Resources, services []service) {
 	outer.FilterChainMatcher = byDeclaredProtocol(p.PortTable, services)
 
 	inner, toInner := sniffer(innerName)
-	inner.FilterChains, inner.FilterChainMatcher = chains, bySniffedProtocol(services)
+	inner.FilterChains, inner.FilterChainMatcher = chains, bySniffedProtocol(p.PortTable, services)
 	// The pod's own drain must not tell the app's outbound connections to close.
 	outer.DrainType, inner.DrainType = listenerv3.Listener_MODIFY_ONLY, listenerv3.Listener_MODIFY_ONLY
 
@@ -60,7 +71,12 @@ func (p Proxy) addOutbound(r *Resources, services []service) {
 	tcp.ConnectTimeout = http.GetConnectTimeout()
 
 	r.Listeners = append(r.Listeners, outer, inner)
-	r.Clusters = append(r.Clusters, toInner, http, tcp)
+	r.Clusters = append(r.Clusters, toInner)
+	for _, plain := range []*clusterv3.Cluster{http, tcp} {
+		withTLS := proto.CloneOf(plain)
+		withTLS.Name, withTLS.TransportSocket = plain.GetName()+tlsSuffix, p.clientTLS(nil)
+		r.Clusters = append(r.Clusters, plain, withTLS)
+	}
 	r.Routes = append(r.Routes, p.outboundRoutes(name, services))
 }
 
@@ -74,25 +90,34 @@ func (p Proxy) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	lookup := httpFilter(lookupFilter, &httpauthv3.ExtAuthz{
 		Services:            &httpauthv3.ExtAuthz_GrpcService{GrpcService: lookupService()},
 		TransportApiVersion: corev3.ApiVersion_V3,
-		FailureModeAllow:    true,
+		// If the sidecar does not answer, the call goes as it would without the mesh.
+		FailureModeAllow: true,
+		ClearRouteCache:  true,
 		// The sidecar needs only the destination, and should not see the app's secrets.
 		AllowedHeaders: &matcherv3.ListStringMatcher{Patterns: []*matcherv3.StringMatcher{exactly(destinationHeader)}},
 	})
 	lookup.Disabled = true
-	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, p.markingRouter()}
+	identities := filterState("envoy.network.upstream_subject_alt_names", "%DYNAMIC_METADATA("+lookupMetadata+":"+peersKey+")%")
+	identities.SkipIfEmpty, identities.GetFormatString().OmitEmptyValues = true, true
+	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
+	peers.Disabled = true
+	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, p.markingRouter()}
 	return manager
 }
 
 func lookupService() *corev3.GrpcService {
 	return &corev3.GrpcService{
 		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: sidecarCluster}},
-		Timeout:         durationpb.New(2 * LookupTimeout),
+		Timeout:         durationpb.New(20 * LookupTimeout),
 	}
 }
 
 func (p Proxy) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
-	unknown := virtualHost("|unknown", []string{"*"}, p.call(byClusterIP))
-	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: Pack(&routev3.FilterConfig{Config: &anypb.Any{}})}
+	withTLS := p.call(byClusterIP + tlsSuffix)
+	withTLS.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
+	unknown := virtualHost("|unknown", []string{"*"}, withTLS, p.call(byClusterIP))
+	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
+	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
 	hosts := []*routev3.VirtualHost{unknown}
 	for _, s := range services {
 		hosts = append(hosts, virtualHost(s.called, []string{s.called}, p.call(s.called)))
@@ -105,27 +130,37 @@ func (p Proxy) outboundRoutes(name string, services []service) *routev3.RouteCon
 // knownTCP sends a connection to the cluster that is named after its destination.
 func knownTCP() *listenerv3.FilterChain {
 	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
-		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)), redialling(),
+		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)), redialling(byClusterIPTCP),
 	}}
 }
 
-func unknownTCP() *listenerv3.FilterChain {
-	return &listenerv3.FilterChain{Name: unknownTCPChain, Filters: []*listenerv3.Filter{
+func unknownTCP(name, cluster string) *listenerv3.FilterChain {
+	return &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{
 		networkFilter("envoy.filters.network.ext_authz", &tcpauthv3.ExtAuthz{
 			StatPrefix: lookupFilter, GrpcService: lookupService(), TransportApiVersion: corev3.ApiVersion_V3, FailureModeAllow: true,
 		}),
-		redialling(),
+		redialling(cluster),
 	}}
 }
 
-func redialling() *listenerv3.Filter {
-	proxy := tcpProxy(byClusterIPTCP)
+func redialling(cluster string) *listenerv3.Filter {
+	proxy := tcpProxy(cluster)
 	proxy.MaxConnectAttempts = u32(attempts)
 	proxy.BackoffOptions = &corev3.BackoffStrategy{BaseInterval: durationpb.New(firstBackOff), MaxInterval: durationpb.New(longestBackOff)}
 	return tcpFilter(proxy)
 }
 
-// ClusterIPMark is the mark for a call that goes by a ClusterIP.
-func ClusterIPMark(secret string) *corev3.HeaderValueOption {
-	return setHeader(traffic.MarkHeader, traffic.AnyPod+" "+secret)
+// LookupAnswer lets a call go by the ClusterIP of a Service, marked and with TLS as its pods take them.
+// It allows every call: authorization is only the way in which a worker can ask the sidecar something.
+func (p Proxy) LookupAnswer(service wire.Service) *authv3.CheckResponse {
+	allow := &authv3.OkHttpResponse{}
+	answer := &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}
+	withTLS := p.Mesh.Uses(service.TLS)
+	if service.Meshed || withTLS {
+		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, traffic.AnyPod+" "+p.Secret)}
+	}
+	if withTLS {
+		answer.DynamicMetadata = metadata(peersKey, strings.Join(service.Identities, ",")).GetFilterMetadata()[metadataKey]
+	}
+	return answer
 }

@@ -107,13 +107,15 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 		if s.Meshed {
 			name = traffic.AnyPod
 		}
-		fallback = staticCluster(s.called+"|fallback", endpoint(socketAddress(clusterIP), name))
+		fallback = staticCluster(s.called+"|fallback", podEndpoint(wire.Endpoint{Address: clusterIP, Name: name, TLS: s.TLS}))
 	} else {
 		// Without Kubernetes, the last resort is the same pods, ejected or not.
 		fallback = proto.CloneOf(pods)
 		fallback.Name, fallback.OutlierDetection = s.called+"|fallback", nil
 	}
 	fallback.AltStatName = fallbackStats
+	p.callWithTLS(pods, s.Identities)
+	p.callWithTLS(fallback, s.Identities)
 
 	// An unused connection to a port that is sniffed would turn into raw TCP.
 	idle := closeFirst

@@ -4,6 +4,8 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+
+	"github.com/lameduck-mesh/lameduck/internal/keyfile"
 )
 
 const (
@@ -11,17 +13,19 @@ const (
 	servingSecret = "serving"
 )
 
-// KeyPair is a certificate chain and its key, in PEM.
-type KeyPair struct{ Chain, Key []byte }
-
-func (p Proxy) secrets() []*tlsv3.Secret {
-	if p.Certificate == nil {
-		return nil
+func (p Proxy) secrets() (secrets []*tlsv3.Secret) {
+	if p.Certificate != nil {
+		secrets = append(secrets, keyPairSecret(servingSecret, p.Certificate))
 	}
-	return []*tlsv3.Secret{keyPairSecret(servingSecret, p.Certificate)}
+	if p.hasIdentity() {
+		secrets = append(secrets, keyPairSecret(identitySecret, p.Mesh.Identity), &tlsv3.Secret{
+			Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(p.Mesh.Roots)}},
+		})
+	}
+	return secrets
 }
 
-func keyPairSecret(name string, pair *KeyPair) *tlsv3.Secret {
+func keyPairSecret(name string, pair *keyfile.Pair) *tlsv3.Secret {
 	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: &tlsv3.TlsCertificate{
 		CertificateChain: inlineBytes(pair.Chain), PrivateKey: inlineBytes(pair.Key),
 	}}}

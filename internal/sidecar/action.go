@@ -78,15 +78,15 @@ func (d *drains) signalled() (last time.Time) {
 	return last
 }
 
-// serveProbe runs a probe that the pod declares, and that would mislead if it went through Envoy.
-// It gives only the outcome, as anyone may call it.
+// serveProbe runs a probe or a hook that the pod declares, and that would mislead if it went through Envoy.
+// It gives only the outcome, as anyone may run a probe.
 func (s *sidecar) serveProbe(w http.ResponseWriter, r *http.Request) {
 	index, err := strconv.Atoi(r.PathValue("index"))
-	if err != nil || s.pod == nil || index < 0 || index >= len(s.pod.Probes) {
+	if err != nil || s.pod == nil || index < 0 || index >= len(s.pod.Probes) || s.pod.Probes[index].IsHook && !s.hasToken(r) {
 		http.NotFound(w, r)
 		return
 	}
-	if err := s.perform(r.Context(), s.pod.Probes[index], "kube-probe/lameduck"); err != nil {
+	if err := s.perform(r.Context(), s.pod.Probes[index], r.UserAgent()); err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 	}
 }

@@ -16,7 +16,7 @@ import (
 // appListeners is empty for an app in another network namespace, and when the kernel will not say.
 func (s *sidecar) appListeners() []uint32 {
 	var at []netip.AddrPort
-	for _, port := range *s.ports.Load() {
+	for _, port := range s.proxy.Current().Ports {
 		at = append(at, port.App)
 	}
 	inodes, _ := sockets.Listeners(at)
@@ -60,7 +60,7 @@ func (s *sidecar) unsent() bool {
 	if s.captured() {
 		at = []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), wire.InboundPort)}
 	} else if s.injected() {
-		for _, port := range *s.ports.Load() {
+		for _, port := range s.proxy.Current().Ports {
 			at = append(at, port.Listen)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"sync"
 	"time"
@@ -17,10 +18,14 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
-// credentials are TLS and the pod's token in Kubernetes, and nothing elsewhere.
-func (s *sidecar) credentials(ctx context.Context) []grpc.DialOption {
+// credentials are TLS and the pod's token in Kubernetes. Elsewhere they come from files, if at all.
+func (s *sidecar) credentials(ctx context.Context) ([]grpc.DialOption, error) {
+	if s.linkFiles.Given() {
+		latest, err := s.linkFiles.Latest(s.log)
+		return []grpc.DialOption{grpc.WithTransportCredentials(fromFiles{credentials.NewTLS(nil), latest})}, err
+	}
 	if s.pod == nil {
-		return []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}
+		return []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())}, nil
 	}
 	s.roots.system = s.pod.System
 	if s.pod.Mesh != nil {
@@ -34,7 +39,17 @@ func (s *sidecar) credentials(ctx context.Context) []grpc.DialOption {
 			InsecureSkipVerify: true, //nolint:gosec // VerifyConnection does it
 			VerifyConnection:   func(state tls.ConnectionState) error { return s.roots.verify(ctx, state.PeerCertificates) },
 		})),
-	}
+	}, nil
+}
+
+// fromFiles makes each handshake with what the files hold then.
+type fromFiles struct {
+	credentials.TransportCredentials
+	latest func() *tls.Config
+}
+
+func (f fromFiles) ClientHandshake(ctx context.Context, authority string, conn net.Conn) (net.Conn, credentials.AuthInfo, error) {
+	return credentials.NewTLS(f.latest()).ClientHandshake(ctx, authority, conn)
 }
 
 // podToken is read for each stream, since kubelet renews it.

@@ -91,7 +91,7 @@ func (s *sidecar) decide(ctx context.Context, t *tracker) {
 	if state.Filter == proxy.FilterOn {
 		asking, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		answer, err := s.proxy.Ask(asking, query.Question{Op: query.Decide, Now: now, Policy: s.Policy, Observed: *o, Arrivals: t.byFilter})
+		answer, err := s.proxy.Ask(asking, query.Question{Op: query.Decide, Now: now, Policy: s.policy(), Observed: *o, Arrivals: t.byFilter})
 		if err == nil && s.proxy.State().Filter == proxy.FilterOn {
 			t.decision, t.observed, t.byFilter = answer.Decision, answer.Observed, answer.Arrivals
 			return
@@ -99,7 +99,7 @@ func (s *sidecar) decide(ctx context.Context, t *tracker) {
 		o.Counted = false // the reading above is old by now
 	}
 	o.LastArrival = max(o.LastArrival, t.byEnvoy.Last)
-	t.decision = drain.Decide(s.Policy, *o, now)
+	t.decision = drain.Decide(s.policy(), *o, now)
 }
 
 // noteRequests keeps, for the report, the last time that a request came or was in flight.

@@ -34,6 +34,9 @@ func (s *sidecar) becomeReady(ctx context.Context) {
 		s.catalog.Changed.Until(patient, func() bool { return s.catalog.Contents().Revision > 0 })
 		s.takeCatalog()
 	}
+	if s.pod != nil {
+		s.proxy.AwaitConfig(patient, func(config envoy.Proxy) bool { return config.Mesh.Identity != nil })
+	}
 	if s.proxy.Configured(ctx) {
 		s.started.Store(true)
 		s.log.Info("serving")
@@ -56,9 +59,13 @@ func (s *sidecar) takeCatalog() (revision int) {
 	return revision
 }
 
-func (s *sidecar) lookup(ctx context.Context, destination string) (meshed bool) {
-	service, err := envoy.Describe(s.catalog.Lookup(ctx, destination))
-	return err == nil && service.Meshed
+// lookup describes the Service at a ClusterIP. With no control plane to ask, the port table still keeps strict ones from the clear.
+func (s *sidecar) lookup(ctx context.Context, destination netip.AddrPort) wire.Service {
+	service, err := envoy.Describe(s.catalog.Lookup(ctx, destination.String()))
+	if err != nil && s.catalog.Contents().Ports.IsStrict(destination) {
+		service.TLS = wire.TLSRequired
+	}
+	return service
 }
 
 func (s *sidecar) followNotices(ctx context.Context) {
@@ -83,9 +90,11 @@ func (s *sidecar) takeNotices(notices []wire.Notice) {
 	for _, notice := range notices {
 		roots = append(roots, notice.Roots)
 	}
-	s.roots.set(strings.Join(slices.Compact(roots), ""))
+	trusted := strings.Join(slices.Compact(roots), "")
+	s.roots.set(trusted)
 	s.proxy.Configure(func(config *envoy.Proxy) {
 		config.Names = s.ownNames(notices)
+		editMesh(config, func(mesh *envoy.MeshTLS) { mesh.Roots = trusted })
 		if s.captured() {
 			ports := s.appPorts(notices[0].Ports)
 			// A port stays once it is known: its listener may hold connections.
@@ -95,7 +104,6 @@ func (s *sidecar) takeNotices(notices []wire.Notice) {
 				}
 			}
 			config.Ports = ports
-			s.ports.Store(&ports)
 		}
 	})
 }
@@ -129,14 +137,17 @@ func (s *sidecar) appPorts(byServices map[uint16]wire.Protocol) []envoy.Port {
 	if !s.captured() {
 		for _, port := range s.pod.Ports {
 			ports = append(ports, envoy.Port{
-				Listen: netip.AddrPortFrom(s.listen.Addr(), port.Listen), App: netip.AddrPortFrom(s.podIPs[0], port.App), Protocol: port.Protocol,
+				Listen: netip.AddrPortFrom(s.listen.Addr(), port.Listen), App: netip.AddrPortFrom(s.podIPs[0], port.App),
+				Protocol: port.Protocol, Exempt: port.Exempt,
 			})
 		}
 		return ports
 	}
 	protocols := map[uint16]wire.Protocol{}
 	maps.Copy(protocols, byServices)
+	own := map[uint16]wire.Port{}
 	for _, port := range s.pod.Ports {
+		own[port.App] = port
 		if declared, ok := protocols[port.App]; !ok || declared == wire.Sniff || port.Pinned {
 			protocols[port.App] = port.Protocol
 		}
@@ -147,7 +158,7 @@ func (s *sidecar) appPorts(byServices map[uint16]wire.Protocol) []envoy.Port {
 		}
 		for _, ip := range s.podIPs {
 			address := netip.AddrPortFrom(ip, number)
-			ports = append(ports, envoy.Port{Listen: address, App: address, Protocol: protocols[number]})
+			ports = append(ports, envoy.Port{Listen: address, App: address, Protocol: protocols[number], Exempt: own[number].Exempt, ProbePaths: own[number].ProbePaths})
 		}
 	}
 	return ports

@@ -33,7 +33,7 @@ func (s *sidecar) serveHook(ctx context.Context, socket net.Listener) {
 // waitForDrain answers at the release and never before, because kubelet takes any answer as one.
 func (s *sidecar) waitForDrain(life context.Context, w http.ResponseWriter, r *http.Request) {
 	container := r.URL.Query().Get(wire.ContainerParameter)
-	allowed := s.hookToken == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get(wire.TokenHeader)), []byte(s.hookToken)) == 1
+	allowed := s.hasToken(r)
 	if allowed {
 		// The app may have restarted a moment ago, and then needs a drain of its own.
 		if p := s.drains.snapshot(); p.released() && s.cameBack(p, s.drains.answered(container)) {
@@ -52,6 +52,10 @@ func (s *sidecar) waitForDrain(life context.Context, w http.ResponseWriter, r *h
 	fmt.Fprintf(w, "released after %.3f s: %s\n", p.exit.Release, p.exit.Reason)
 }
 
+func (s *sidecar) hasToken(r *http.Request) bool {
+	return s.hookToken == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get(wire.TokenHeader)), []byte(s.hookToken)) == 1
+}
+
 // serveReady fails for a drain only when nothing else would tell outside callers.
 // A pod that is being deleted stays ready, because kube-proxy falls back only to those that do.
 func (s *sidecar) serveReady(w http.ResponseWriter, _ *http.Request) {
@@ -60,6 +64,8 @@ func (s *sidecar) serveReady(w http.ResponseWriter, _ *http.Request) {
 		http.Error(w, "waiting for Envoy and the control plane", http.StatusServiceUnavailable)
 	case !s.started.Load() || !s.proxy.State().Serving:
 		http.Error(w, "waiting for Envoy", http.StatusServiceUnavailable)
+	case s.isStrict() && time.Now().Unix() >= s.expiry.Load():
+		http.Error(w, "waiting for a certificate", http.StatusServiceUnavailable)
 	case p != nil && (s.pod == nil || p.notDeleted):
 		http.Error(w, "leaving", http.StatusServiceUnavailable)
 	default:

@@ -70,6 +70,11 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	emit(counter, "envoy_restarts_total", "Times that Envoy was started again.", max(state.Life-1, 0), nil)
 	emit(gauge, "draining", "1 from the hook on.", oneIf[s.drains.snapshot() != nil], nil)
 	emit(gauge, "unreachable_replicas", "Control-plane replicas that do not answer.", int64(len(view.Unreachable)), nil)
+	if mesh := s.proxy.Current().Mesh; mesh != nil {
+		emit(gauge, "certificate_expiry_timestamp_seconds", "When the pod's certificate expires, or 0 with none.", s.expiry.Load(), nil)
+		emit(gauge, "certificate_overdue", "1 when the certificate has less than 40% of its life left and cannot be renewed.", oneIf[mesh.Overdue], nil)
+		emit(gauge, "strict", "1 while the pod takes only mutual TLS.", oneIf[s.isStrict()], nil)
+	}
 	for _, word := range []proxy.FilterState{proxy.FilterLoading, proxy.FilterOn, proxy.FilterOff, proxy.FilterFailed} {
 		emit(gauge, "filter_state", "1 for the filter's present state.", oneIf[word == state.Filter], prometheus.Labels{"state": string(word)})
 	}

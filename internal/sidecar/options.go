@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/keyfile"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
@@ -27,6 +28,7 @@ type options struct {
 	grace             time.Duration
 	hookToken         string
 	tlsCert, tlsKey   string
+	linkFiles         keyfile.Files
 	envoy, wasm       string
 	command           []string
 
@@ -43,6 +45,9 @@ func (o *options) table() settings.Table {
 		{Name: "listen", Default: ":8012", Help: "Where Envoy takes traffic.", Set: settings.Address(&o.listen, all)},
 		{Name: "hook", Default: ":8022", Help: "Where the hook, /ready, /status and /metrics are served, always as plain HTTP.", Set: settings.Address(&o.hook, all)},
 		{Name: "controlplane", Help: "A control-plane replica, or a name for several. Give it once for each.", Set: settings.HostPorts(&o.controlPlanes)},
+		{Name: "controlplane-ca", Help: "Outside Kubernetes, the CA of a control plane that serves TLS. The three files are read for each connection.", Set: settings.Text(&o.linkFiles.CA)},
+		{Name: "controlplane-cert", Help: "The PEM certificate to show it.", Set: settings.Text(&o.linkFiles.Cert)},
+		{Name: "controlplane-key", Help: "Its key.", Set: settings.Text(&o.linkFiles.Key)},
 		{Name: "grace-period", Default: "60s", Help: "The time from the hook to the kill.", Set: settings.Duration(&o.grace, 0)},
 		{Name: "hook-token", Help: "What X-Lameduck-Token must hold to start a drain. Without it any call starts one.", Set: settings.Text(&o.hookToken)},
 		{Name: "tls-cert", Help: "A PEM certificate chain, with which --listen serves TLS. It is read again when it changes.", Set: settings.Text(&o.tlsCert)},
@@ -136,6 +141,8 @@ func (o *options) check() error {
 		return errors.New("--hook needs an address of its own, such as --hook :8022")
 	case (o.tlsCert == "") != (o.tlsKey == ""):
 		return errors.New("--tls-cert and --tls-key go together, such as --tls-cert tls.crt --tls-key tls.key")
+	case o.linkFiles.Partial():
+		return errors.New("--controlplane-ca, --controlplane-cert and --controlplane-key go together")
 	case o.pod == nil && o.Policy.Cleanup > 0 && o.Policy.Cleanup >= o.grace:
 		return fmt.Errorf("--cleanup %v leaves no time to drain; make it shorter than --grace-period, which is %v", o.Policy.Cleanup, o.grace)
 	}

@@ -18,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/lameduck-mesh/lameduck/internal/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/keyfile"
 	"github.com/lameduck-mesh/lameduck/internal/locate"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/sidecar/child"
@@ -38,8 +39,8 @@ type sidecar struct {
 	drains  drains
 	metrics *metrics
 	roots   roots
-	// ports are the app's, as far as they are known.
-	ports atomic.Pointer[[]envoy.Port]
+	// expiry is when the pod's certificate ends, in Unix seconds. It is zero with none.
+	expiry atomic.Int64
 	// started is set once Envoy has its first configuration.
 	started atomic.Bool
 	tasks   sync.WaitGroup
@@ -103,8 +104,12 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 	if err != nil {
 		return err
 	}
+	credentials, err := s.credentials(ctx)
+	if err != nil {
+		return err
+	}
 	s.link = link.New(link.Options{
-		Seeds: s.controlPlanes, Source: s.source(), Credentials: s.credentials(ctx), Log: s.log,
+		Seeds: s.controlPlanes, Source: s.source(), Credentials: credentials, Log: s.log,
 		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: version.Number, Addresses: s.addresses()},
 	})
 	s.catalog = link.NewCatalog(s.link, s.gateway)
@@ -136,6 +141,10 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 		s.tasks.Go(func() { s.catalog.Run(ctx) })
 		s.tasks.Go(func() { s.followCatalog(ctx) })
 	}
+	if s.pod != nil {
+		s.tasks.Go(func() { s.keepIdentity(ctx) })
+		s.tasks.Go(func() { s.followTLSMode(ctx) })
+	}
 	if s.tlsCert != "" {
 		s.tasks.Go(func() { s.followCertificate(ctx, config.Certificate) })
 	}
@@ -144,18 +153,19 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 }
 
 func (s *sidecar) firstConfig() (envoy.Proxy, error) {
-	ports := s.appPorts(nil)
-	s.ports.Store(&ports)
-	config := envoy.Proxy{Settings: s.Settings, Secret: rand.Text(), Ports: ports, Names: s.ownNames(nil)}
+	config := envoy.Proxy{Settings: s.Settings, Secret: rand.Text(), Ports: s.appPorts(nil), Names: s.ownNames(nil)}
 	if s.gateway {
 		config.Gateway = s.listen
+	}
+	if s.pod != nil {
+		config.Mesh = &envoy.MeshTLS{Stage: s.stageFor(s.pod.TLS)}
 	}
 	if s.captured() {
 		config.Capture, config.Outbound = s.podIPs, s.pod.Mode == wire.Transparent
 	}
 	var err error
 	if s.tlsCert != "" {
-		config.Certificate, err = readKeyPair(s.tlsCert, s.tlsKey)
+		config.Certificate, err = keyfile.ReadPair(s.tlsCert, s.tlsKey)
 	}
 	return config, err
 }

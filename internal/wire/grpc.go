@@ -16,14 +16,24 @@ type AttendServer = grpc.BidiStreamingServer[Report, Notice]
 // AttendClient is the pod's end.
 type AttendClient = grpc.BidiStreamingClient[Report, Notice]
 
-// RegisterAttend serves pods' streams with handle.
-func RegisterAttend(server *grpc.Server, handle func(AttendServer) error) {
+// Register serves pods.
+func Register(server *grpc.Server, attend func(AttendServer) error, sign func(context.Context, *SignRequest) (*SignResponse, error)) {
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: service,
+		Methods: []grpc.MethodDesc{{
+			MethodName: "Sign",
+			Handler: func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC's signature
+				var request SignRequest
+				if err := decode(&request); err != nil {
+					return nil, err
+				}
+				return sign(ctx, &request)
+			},
+		}},
 		Streams: []grpc.StreamDesc{{
 			StreamName: "Attend", ServerStreams: true, ClientStreams: true,
 			Handler: func(_ any, stream grpc.ServerStream) error {
-				return handle(&grpc.GenericServerStream[Report, Notice]{ServerStream: stream})
+				return attend(&grpc.GenericServerStream[Report, Notice]{ServerStream: stream})
 			},
 		}},
 	}, nil)
@@ -37,6 +47,12 @@ func Attend(ctx context.Context, conn grpc.ClientConnInterface) (AttendClient, e
 		return nil, err
 	}
 	return &grpc.GenericClientStream[Report, Notice]{ClientStream: stream}, nil
+}
+
+// Sign asks a replica for the pod's certificate.
+func Sign(ctx context.Context, conn grpc.ClientConnInterface, request *SignRequest) (*SignResponse, error) {
+	var response SignResponse
+	return &response, conn.Invoke(ctx, "/"+service+"/Sign", request, &response, grpc.CallContentSubtype(jsonCodec{}.Name()))
 }
 
 // gRPC finds a server's codecs only in its global registry.

@@ -1,6 +1,9 @@
 package wire
 
-import "net/netip"
+import (
+	"net/netip"
+	"slices"
+)
 
 // What the injector, the capture rules and the sidecar must agree on.
 const (
@@ -77,7 +80,11 @@ type Pod struct {
 	// System is the control plane's namespace.
 	System string `json:"system"`
 	// Mesh is nil in a manifest injected offline. The pod then reads MeshConfigMap.
-	Mesh         *Mesh       `json:"mesh,omitempty"`
+	Mesh *Mesh `json:"mesh,omitempty"`
+	// TLS is the mode when the pod was injected, which holds until the control plane says otherwise.
+	TLS TLSMode `json:"tls,omitempty"`
+	// ServesTLS is true when its ports serve the owner's certificate, and so take no mutual TLS.
+	ServesTLS    bool        `json:"servesTLS,omitempty"`
 	Ports        []Port      `json:"ports,omitempty"`
 	SkipInbound  []uint16    `json:"skipInbound,omitempty"`
 	SkipOutbound []uint16    `json:"skipOutbound,omitempty"`
@@ -93,6 +100,19 @@ type Port struct {
 	Protocol Protocol `json:"protocol"`
 	// Pinned is true when an annotation set the protocol, which no Service then overrides.
 	Pinned bool `json:"pinned,omitempty"`
+	// Exempt ports take anyone under strict. On the others, only kubelet's ProbePaths do.
+	Exempt     bool     `json:"exempt,omitempty"`
+	ProbePaths []string `json:"probePaths,omitempty"`
+}
+
+// At reports whether Envoy takes what arrives at one of the pod's port numbers, and whether that is exempt from strict.
+func (p *Pod) At(number uint16) (covered, exempt bool) {
+	for _, port := range p.Ports {
+		if p.Mode == Explicit && port.Listen == number || p.Mode != Explicit && port.App == number {
+			return !p.ServesTLS, port.Exempt
+		}
+	}
+	return p.Mode != Explicit && number != HookPort && !slices.Contains(p.SkipInbound, number), false
 }
 
 // Container is one of the app's containers.
@@ -112,4 +132,6 @@ type Action struct {
 	Port         uint16      `json:"port,omitempty"`
 	Path         string      `json:"path,omitempty"`
 	Headers      [][2]string `json:"headers,omitempty"`
+	// IsHook is true for one that takes the pod's token to run.
+	IsHook bool `json:"isHook,omitempty"`
 }

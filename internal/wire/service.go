@@ -44,6 +44,9 @@ type Service struct {
 	ClusterIPs []netip.AddrPort `json:"clusterIPs,omitempty"`
 	// Meshed is true when all the pods last known there have a sidecar.
 	Meshed bool `json:"meshed"`
+	// TLS is for calls by the ClusterIP, and Identities are those that its pods may have.
+	TLS        TLSUse   `json:"tls,omitempty"`
+	Identities []string `json:"identities,omitempty"`
 }
 
 // Endpoint is one place to send a Service's traffic.
@@ -51,6 +54,7 @@ type Endpoint struct {
 	Address netip.AddrPort
 	// Name is what the pod's sidecar answers to. It is empty for a pod without one.
 	Name string
+	TLS  TLSUse
 }
 
 // PortTable says how to carry a connection to a ClusterIP before its Service is

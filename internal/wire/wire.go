@@ -21,6 +21,15 @@ type Report struct {
 	// Addresses are where the pod takes traffic. In Kubernetes its token says who it is instead.
 	Addresses []string `json:"addresses,omitempty"`
 	Leaving   *Leaving `json:"leaving,omitempty"`
+	// Ports is nil until the pod knows whether it can have a certificate.
+	Ports *PortsReport `json:"ports,omitempty"`
+}
+
+// PortsReport says how the pod's ports take mutual TLS.
+type PortsReport struct {
+	Accepts map[uint16]Acceptance `json:"accepts,omitempty"`
+	// Changing, if not zero, asks for a notice with this number as Settled, once the callers know of Accepts.
+	Changing int `json:"changing,omitempty"`
 }
 
 // Leaving is present from the hook until the drain is undone.
@@ -52,7 +61,9 @@ type Notice struct {
 	// Replicas are the addresses of all replicas, if this one knows them.
 	Replicas []string `json:"replicas,omitempty"`
 	// Roots are the CA certificates that the mesh trusts, in PEM.
-	Roots string `json:"roots,omitempty"`
+	Roots   string  `json:"roots,omitempty"`
+	TLS     TLSMode `json:"tls,omitempty"`
+	Settled int     `json:"settled,omitempty"`
 	// Names are the Services that list the pod, outside Kubernetes.
 	Names []string `json:"names,omitempty"`
 	// Ports are the pod's ports that Services point at.

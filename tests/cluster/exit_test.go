@@ -68,18 +68,26 @@ func TestEveryKindOfExit(t *testing.T) {
 
 func TestMeshCallersLetAPodGoSooner(t *testing.T) {
 	t.Parallel()
-	for callers, reason := range map[string]string{"mesh": "settle", "any": "guard"} {
-		t.Run(callers, func(t *testing.T) {
+	for setting, reason := range map[string]string{"callers=mesh": "settle", "callers=any": "guard", "tls=permissive": "guard", "tls=strict": "settle"} {
+		t.Run(setting, func(t *testing.T) {
 			t.Parallel()
-			s := newSpace(t, "callers="+callers)
+			s := newSpace(t, setting)
 			s.deploy("web", 2)
 			web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
 			load := s.load(from, web.address)
 			for _, p := range pods {
 				s.ledger.Await(p.Name, "got", 1)
 			}
+			long := Call{URL: web.address + "/?sleep=6s", Number: "long", Dial: from}.Start(t)
+			Await(t, "the long request", func() bool { return len(s.ledger.Deliveries("long")) > 0 })
+			for _, p := range pods {
+				if p.Name == s.ledger.Deliveries("long")[0] {
+					p.delete()
+				}
+			}
 			s.deploy("web", 2, light)
 			s.await("web", 2, pods...)
+			WantOK(t, long)
 			load.WantNoLoss()
 			for _, p := range pods {
 				p.wantDrained(reason)

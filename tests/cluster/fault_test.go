@@ -9,8 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
@@ -69,13 +67,6 @@ func TestEndpointsEqualTheSlices(t *testing.T) {
 	t.Parallel()
 	s, control := newPrivateMesh(t, nil, "filter=off", "guard=100ms")
 	s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil })
-	list := func(p *pod) {
-		Must(client.DiscoveryV1().EndpointSlices(s.name).Create(t.Context(), &discoveryv1.EndpointSlice{
-			ObjectMeta:  metav1.ObjectMeta{Name: p.Name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
-			AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
-			Endpoints: []discoveryv1.Endpoint{{Addresses: []string{p.Status.PodIP}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: p.Name, UID: p.UID}}},
-		}, metav1.CreateOptions{}))(t)
-	}
 	want := func(pods ...*pod) {
 		t.Helper()
 		var addresses []string
@@ -85,9 +76,9 @@ func TestEndpointsEqualTheSlices(t *testing.T) {
 		Await(t, "the endpoints to equal the slices", func() bool { return control.routes(s, "web", addresses...) })
 	}
 	a, b, c := s.run("a"), s.run("b", unmeshed), s.run("c")
-	list(a)
-	list(b)
-	list(c)
+	for _, p := range []*pod{a, b, c} {
+		s.apply(handMadeSlice(listedAs(p, p)))
+	}
 	want(a, b, c)
 	s.kubectl("delete", "endpointslice", "a")
 	want(b, c)
@@ -149,21 +140,11 @@ func TestAPodTurnsBackCallsMeantForAnother(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
 	web, dead, stranger, alive := s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil }), s.run("dead"), s.run("stranger"), s.run("alive")
-	// The slice is stale: it gives one pod's address as another's.
-	endpoint := func(at, named *pod) discoveryv1.Endpoint {
-		return discoveryv1.Endpoint{Addresses: []string{at.Status.PodIP}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: named.Name, UID: named.UID}}
-	}
-	slice := &discoveryv1.EndpointSlice{
-		TypeMeta:    metav1.TypeMeta{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"},
-		ObjectMeta:  metav1.ObjectMeta{Name: "web", Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
-		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
-		Endpoints: []discoveryv1.Endpoint{endpoint(alive, alive)},
-	}
-	s.apply(slice)
+	s.apply(handMadeSlice(listedAs(alive, alive)))
 	caller := s.run("client")
 	load := s.load(caller.dialer(), web.address)
-	slice.Endpoints = append(slice.Endpoints, endpoint(stranger, dead))
-	s.apply(slice)
+	// The slice is stale: it gives one pod's address as another's.
+	s.apply(handMadeSlice(listedAs(alive, alive), listedAs(stranger, dead)))
 	Await(t, "the stranger to be tried", func() bool { return caller.sidecar.Metric("lameduck_ejections_total") >= 2 })
 	load.WantNoLoss()
 	answer := Call{URL: stranger.address, Header: map[string]string{traffic.MarkHeader: string(dead.UID) + " x"}}.Do(t.Context())

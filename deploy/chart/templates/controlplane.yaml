@@ -45,6 +45,7 @@ spec:
             - {{ printf "--image=%s" (include "lameduck.image" .) | quote }}
             - --image-pull-policy={{ .Values.image.pullPolicy }}
             - {{ printf "--ca-secret=%s" (include "lameduck.caSecret" .) | quote }}
+            - --tls={{ .Values.tls.mode }}
             - --certificate-life={{ .Values.ca.certificateLife }}
             {{- with .Values.serviceCIDRs }}
             - {{ printf "--service-cidr=%s" (join "," .) | quote }}

@@ -12,6 +12,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"time"
 )
@@ -80,6 +81,25 @@ func (a *Authority) Serving(life time.Duration, names ...string) (*tls.Certifica
 		certificate.Certificate = append(certificate.Certificate, link.Raw)
 	}
 	return certificate, nil
+}
+
+// Workload signs a pod's public key for an identity, and returns the chain in PEM.
+func (a *Authority) Workload(life time.Duration, identity string, publicKey []byte) (string, error) {
+	public, err := x509.ParsePKIXPublicKey(publicKey)
+	if key, ok := public.(*ecdsa.PublicKey); err != nil || !ok || key.Curve != elliptic.P256() {
+		return "", errors.New("want a P-256 public key")
+	}
+	name, err := url.Parse(identity)
+	if err != nil {
+		return "", err
+	}
+	chain, err := a.sign(&x509.Certificate{
+		URIs: []*url.URL{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}, public, life)
+	if err != nil {
+		return "", err
+	}
+	return Encode(chain...), nil
 }
 
 func (a *Authority) sign(leaf *x509.Certificate, public crypto.PublicKey, life time.Duration) ([]*x509.Certificate, error) {

@@ -27,13 +27,13 @@ type choices struct {
 	// variables pass the settings that were annotated on to the sidecar.
 	variables []corev1.EnvVar
 
-	mode                      wire.Mode
-	protocols                 map[uint16]wire.Protocol
-	skipInbound, skipOutbound []uint16
-	shareProcesses            bool
-	tlsSecret                 string
-	cpu, memory               resource.Quantity
-	cpuLimit, memoryLimit     resource.Quantity
+	mode                              wire.Mode
+	protocols                         map[uint16]wire.Protocol
+	skipInbound, skipOutbound, exempt []uint16
+	shareProcesses                    bool
+	tlsSecret                         string
+	cpu, memory                       resource.Quantity
+	cpuLimit, memoryLimit             resource.Quantity
 }
 
 func (c *choices) ownTable() settings.Table {
@@ -42,6 +42,7 @@ func (c *choices) ownTable() settings.Table {
 		{Name: "port-protocols", Help: "The protocols of the pod's ports, such as 8080=http,6379=tcp. It overrides their names and their Services.", Set: c.setProtocols},
 		{Name: "skip-inbound-ports", Help: "The pod's ports whose traffic goes straight to the app, with commas between.", Set: ports(&c.skipInbound)},
 		{Name: "skip-outbound-ports", Help: "Service ports that the pod calls without the sidecar, with commas between.", Set: ports(&c.skipOutbound)},
+		{Name: "tls-exempt-ports", Help: "The pod's ports that take anyone under strict, for headless Services, scrapes and other traffic that the mesh does not carry.", Set: ports(&c.exempt)},
 		{Name: "share-process-namespace", Default: "false", Help: "With true the app is not PID 1, so SIGTERM ends it even without a handler.", Set: settings.Bool(&c.shareProcesses)},
 		{Name: "tls-secret", Help: "In explicit mode, a kubernetes.io/tls Secret with which the sidecar's ports serve TLS.", Set: c.setSecret},
 		{Name: "cpu-request", Default: "50m", Help: "The sidecar's CPU request.", Set: quantity(&c.cpu, "100m")},
@@ -91,6 +92,9 @@ func readChoices(pod *corev1.Pod, namespace *corev1.Namespace) (*choices, error)
 func unknownAnnotation(key string, table settings.Table) error {
 	if key == wire.InjectLabel {
 		return fmt.Errorf("%s is a label, not an annotation; move it to metadata.labels", key)
+	}
+	if key == wire.TLSAnnotation {
+		return fmt.Errorf("the annotation %s belongs on the namespace", key)
 	}
 	names := make([]string, len(table))
 	for i, setting := range table {

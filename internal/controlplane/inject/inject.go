@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
@@ -24,6 +25,8 @@ type Config struct {
 	System string
 	// Mesh is nil when injecting offline.
 	Mesh *wire.Mesh
+	// TLS is the mode of namespaces that set none.
+	TLS wire.TLSMode
 }
 
 // Result is what to do with a pod.
@@ -76,7 +79,12 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 	}
 	in.spec = wire.Pod{
 		Mode: in.mode(namespace), System: config.System, Mesh: config.Mesh,
-		SkipInbound: in.choices.skipInbound, SkipOutbound: in.choices.skipOutbound,
+		SkipInbound: in.choices.skipInbound, SkipOutbound: in.choices.skipOutbound, TLS: config.TLS, ServesTLS: in.choices.tlsSecret != "",
+	}
+	if text := namespace.Annotations[wire.TLSAnnotation]; text != "" {
+		if err := settings.Choice(&in.spec.TLS, wire.TLSOff, wire.TLSPermissive, wire.TLSStrict)(text); err != nil {
+			return Result{}, fmt.Errorf("the annotation %s: %q on its namespace: %w", wire.TLSAnnotation, text, err)
+		}
 	}
 	if in.choices.tlsSecret != "" && in.spec.Mode != wire.Explicit {
 		return Result{}, fmt.Errorf("the annotation %stls-secret needs %[1]smode: explicit", annotationPrefix)

@@ -59,12 +59,13 @@ func (in *injection) planPorts() {
 			}
 		}
 	})
-	for _, app := range slices.Sorted(maps.Keys(in.choices.protocols)) {
+	for _, app := range slices.Concat(slices.Sorted(maps.Keys(in.choices.protocols)), in.choices.exempt) {
 		declare(app, wire.Sniff)
 	}
 	listen := uint16(wire.ExplicitPort)
 	for i := range in.spec.Ports {
 		port := &in.spec.Ports[i]
+		port.Exempt = slices.Contains(in.choices.exempt, port.App)
 		if protocol, ok := in.choices.protocols[port.App]; ok {
 			port.Protocol, port.Pinned = protocol, true
 		}
@@ -82,6 +83,17 @@ func (in *injection) planPorts() {
 	}
 	if explicit && len(in.spec.Ports) == 0 {
 		in.warn("in explicit mode lameduck listens only in front of declared containerPorts, and this pod has none")
+	}
+}
+
+// allowProbe lets kubelet reach a path without TLS.
+func (in *injection) allowProbe(app uint16, path string) {
+	index := slices.IndexFunc(in.spec.Ports, func(p wire.Port) bool { return p.App == app })
+	if index < 0 {
+		index, in.spec.Ports = len(in.spec.Ports), append(in.spec.Ports, wire.Port{App: app, Protocol: wire.Sniff})
+	}
+	if port := &in.spec.Ports[index]; !slices.Contains(port.ProbePaths, path) {
+		port.ProbePaths = append(port.ProbePaths, path)
 	}
 }
 

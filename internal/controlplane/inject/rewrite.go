@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -26,14 +27,10 @@ func (in *injection) rewrite(path string, c *corev1.Container, isApp bool) {
 	hooks := ptr.Deref(c.Lifecycle, corev1.Lifecycle{})
 	if in.spec.Mode == wire.Explicit {
 		in.movePorts(path, c)
-		if hooks.PostStart != nil {
-			in.numberPort(path+"/lifecycle/postStart", c, hooks.PostStart.HTTPGet)
-		}
-		if hooks.PreStop != nil && !isApp {
-			in.numberPort(path+"/lifecycle/preStop", c, hooks.PreStop.HTTPGet)
-		}
 	}
+	in.rewriteHook(path+"/lifecycle/postStart", c, hooks.PostStart)
 	if !isApp {
+		in.rewriteHook(path+"/lifecycle/preStop", c, hooks.PreStop)
 		return
 	}
 	if c.Lifecycle == nil {
@@ -59,13 +56,52 @@ func (in *injection) rewriteProbe(path string, c *corev1.Container, probe corev1
 	case get != nil && get.Host == "":
 		action = getAction(c, get)
 	}
-	if action.Port == 0 || slices.Contains(in.spec.SkipInbound, action.Port) || action.Scheme == "http" && !in.hidesProbe(action) {
-		return
+	if probe.GRPC != nil {
+		action.Port = resolve(c, intstr.FromInt32(probe.GRPC.Port))
 	}
-	if dial != nil {
-		in.remove(path + "/tcpSocket")
+	switch {
+	case action.Port == 0 || slices.Contains(in.spec.SkipInbound, action.Port):
+	case probe.GRPC != nil:
+		in.allowProbe(action.Port, traffic.HealthPath+"Check")
+	case action.Scheme == "http" && !in.hidesProbe(action):
+		in.allowProbe(action.Port, requestPath(action.Path))
+	default:
+		if dial != nil {
+			in.remove(path + "/tcpSocket")
+		}
+		in.delegate(path, action)
 	}
-	in.set(path+"/httpGet", corev1.HTTPGetAction{Path: wire.ProbePath + strconv.Itoa(len(in.spec.Probes)), Port: intstr.FromInt(wire.HookPort)})
+}
+
+// requestPath is the path as kubelet sends it, less any query.
+func requestPath(declared string) string {
+	parsed, err := url.Parse(declared)
+	if err != nil {
+		parsed = &url.URL{Path: declared}
+	}
+	return "/" + strings.TrimPrefix(parsed.EscapedPath(), "/")
+}
+
+// rewriteHook has the sidecar run an httpGet hook that is not chained to the drain.
+// Through Envoy it would pass for an outside caller, and strict would refuse it.
+func (in *injection) rewriteHook(path string, c *corev1.Container, hook *corev1.LifecycleHandler) {
+	switch {
+	case hook == nil || hook.HTTPGet == nil:
+	case in.spec.Mode == wire.Explicit:
+		in.numberPort(path, c, hook.HTTPGet)
+	case hook.HTTPGet.Host == "" && resolve(c, hook.HTTPGet.Port) != 0:
+		action := getAction(c, hook.HTTPGet)
+		action.IsHook = true
+		in.delegate(path, action)
+	}
+}
+
+func (in *injection) delegate(path string, action wire.Action) {
+	get := corev1.HTTPGetAction{Path: wire.ProbePath + strconv.Itoa(len(in.spec.Probes)), Port: intstr.FromInt(wire.HookPort)}
+	if action.IsHook {
+		get.HTTPHeaders = []corev1.HTTPHeader{{Name: wire.TokenHeader, Value: in.token}}
+	}
+	in.set(path+"/httpGet", get)
 	in.spec.Probes = append(in.spec.Probes, action)
 }
 

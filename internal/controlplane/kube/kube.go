@@ -31,7 +31,9 @@ type Options struct {
 	// Self is this replica's address for pods, or empty outside the cluster.
 	Self       string
 	StaleAfter time.Duration
-	Log        *slog.Logger
+	// TLS is the mode of namespaces that set none.
+	TLS wire.TLSMode
+	Log *slog.Logger
 }
 
 // Cluster keeps a mesh equal to a Kubernetes cluster.
@@ -60,15 +62,17 @@ func Connect(o Options, into *mesh.Mesh) (*Cluster, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up the Kubernetes client: %w", err)
 	}
-	c := &Cluster{Options: o, Client: client, store: newStore(into, o.Namespace, o.Self), events: make(chan func(context.Context), 1024)}
+	c := &Cluster{Options: o, Client: client, store: newStore(into, o), events: make(chan func(context.Context), 1024)}
 	core, discovery := client.CoreV1(), client.DiscoveryV1()
 	services := follow("services", "", core.Services(""), core.Services(o.Namespace))
 	slices := follow("endpointslices", "", discovery.EndpointSlices(""), discovery.EndpointSlices(o.Namespace))
 	pods := follow("pods", wire.SidecarLabel, core.Pods(""), core.Pods(o.Namespace))
+	namespaces := follow("namespaces", "", core.Namespaces(), core.Namespaces())
+	feed(namespaces, c.store, c.store.setNamespace)
 	feed(services, c.store, c.store.setService)
 	feed(slices, c.store, c.store.setSlice)
 	feed(pods, c.store, c.store.setPod)
-	c.followers = []*follower{services, slices, pods}
+	c.followers = []*follower{services, slices, pods, namespaces}
 	for _, f := range c.followers {
 		f.staleAfter, f.hangUp, f.log = o.StaleAfter, dialer.CloseAll, o.Log
 	}

@@ -12,6 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // forcedGrace is what kubelet gives a pod that was deleted with --force.
@@ -26,6 +27,8 @@ type pod struct {
 
 func (p *pod) Name() string { return p.namespace + "/" + p.name }
 
+func (p *pod) Identity() string { return wire.Identity(p.namespace, p.account) }
+
 func (p *pod) Own([]string) []mesh.PodID { return []mesh.PodID{mesh.PodID(p.uid)} }
 
 func (p *pod) Follow(ctx context.Context, wake func()) {
@@ -33,7 +36,7 @@ func (p *pod) Follow(ctx context.Context, wake func()) {
 }
 
 func (p *pod) Facts() mesh.Facts {
-	facts := p.cluster.store.facts(p.uid)
+	facts := p.cluster.store.facts(p.namespace, p.uid)
 	facts.Unsure = facts.Unsure || p.cluster.Problem() != ""
 	return facts
 }

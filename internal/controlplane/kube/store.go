@@ -1,6 +1,8 @@
 package kube
 
 import (
+	"cmp"
+	"log/slog"
 	"maps"
 	"net/netip"
 	"slices"
@@ -13,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -23,6 +26,8 @@ type store struct {
 	mesh         *mesh.Mesh
 	controlPlane objectKey
 	self         string
+	defaultMode  wire.TLSMode
+	log          *slog.Logger
 
 	mu sync.Mutex
 	// opened is false until every kind has been listed.
@@ -38,20 +43,25 @@ type store struct {
 	listedIn  map[types.UID]map[objectKey]int
 	published map[objectKey][]string
 	replicas  []string
-	watchers  map[types.UID]map[*func()]bool
+	// modes holds the namespaces that set their own.
+	modes    map[string]wire.TLSMode
+	watchers map[types.UID]map[*func()]bool
 }
 
 // podFacts exist only for pods that have a sidecar.
 type podFacts struct {
+	spec     wire.Pod
+	identity string
 	restarts int32
 	deleting bool
 	// gone pods are kept while a slice lists them, so that the order of the two deletions does not matter.
 	gone bool
 }
 
-func newStore(into *mesh.Mesh, namespace, self string) *store {
+func newStore(into *mesh.Mesh, o Options) *store {
 	return &store{
-		mesh: into, controlPlane: objectKey{Namespace: namespace, Name: wire.ControlPlaneService}, self: self,
+		mesh: into, controlPlane: objectKey{Namespace: o.Namespace, Name: wire.ControlPlaneService}, self: o.Self,
+		defaultMode: o.TLS, modes: map[string]wire.TLSMode{}, log: o.Log,
 		dirty: map[objectKey]bool{}, services: map[objectKey]*corev1.Service{},
 		slices: map[objectKey]map[string]*discoveryv1.EndpointSlice{}, sliceOf: map[objectKey]objectKey{},
 		pods: map[types.UID]*podFacts{}, podNamed: map[objectKey]types.UID{}, listedIn: map[types.UID]map[objectKey]int{},
@@ -110,7 +120,7 @@ func (s *store) change(edit func()) {
 	var changed []mesh.Service
 	var removed []string
 	for key := range s.dirty {
-		ports := translate(s.services[key], slices.Collect(maps.Values(s.slices[key])), func(uid types.UID) bool { return s.pods[uid] != nil })
+		ports := translate(s.services[key], slices.Collect(maps.Values(s.slices[key])), s.mode(key.Namespace), s.pods)
 		var names []string
 		for _, port := range ports {
 			names = append(names, port.Name)
@@ -216,13 +226,9 @@ func (s *store) setPod(key objectKey, pod *corev1.Pod) {
 		s.wake(old)
 		s.forgetIfUnused(old)
 	}
-	isSidecar := func(c corev1.Container) bool { return c.Name == wire.SidecarContainer }
-	if pod == nil || !slices.ContainsFunc(pod.Spec.InitContainers, isSidecar) && !slices.ContainsFunc(pod.Spec.Containers, isSidecar) {
+	facts := factsOf(pod)
+	if facts == nil {
 		return
-	}
-	facts := &podFacts{deleting: pod.DeletionTimestamp != nil}
-	for _, status := range pod.Status.ContainerStatuses {
-		facts.restarts += status.RestartCount
 	}
 	if s.pods[pod.UID] == nil {
 		for service := range s.listedIn[pod.UID] {
@@ -232,6 +238,35 @@ func (s *store) setPod(key objectKey, pod *corev1.Pod) {
 	s.pods[pod.UID], s.podNamed[key] = facts, pod.UID
 	s.wake(pod.UID)
 }
+
+// setNamespace keeps the last good mode if the annotation is bad, so that a slip never turns TLS off.
+func (s *store) setNamespace(key objectKey, namespace *corev1.Namespace) {
+	before := s.mode(key.Name)
+	if namespace == nil || namespace.Annotations[wire.TLSAnnotation] == "" {
+		delete(s.modes, key.Name)
+	} else {
+		mode := before
+		if err := settings.Choice(&mode, wire.TLSOff, wire.TLSPermissive, wire.TLSStrict)(namespace.Annotations[wire.TLSAnnotation]); err != nil {
+			s.log.Error("a namespace keeps its last TLS mode", "namespace", key.Name, "annotation", wire.TLSAnnotation, "cause", err)
+		}
+		s.modes[key.Name] = mode
+	}
+	if s.mode(key.Name) == before {
+		return
+	}
+	for service := range s.services {
+		if service.Namespace == key.Name {
+			s.dirty[service] = true
+		}
+	}
+	for pod, uid := range s.podNamed {
+		if pod.Namespace == key.Name {
+			s.wake(uid)
+		}
+	}
+}
+
+func (s *store) mode(namespace string) wire.TLSMode { return cmp.Or(s.modes[namespace], s.defaultMode) }
 
 func (s *store) wake(uid types.UID) {
 	for wake := range s.watchers[uid] {
@@ -256,10 +291,10 @@ func (s *store) watch(uid types.UID, wake func()) (stop func()) {
 	}
 }
 
-func (s *store) facts(uid types.UID) mesh.Facts {
+func (s *store) facts(namespace string, uid types.UID) mesh.Facts {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	facts := mesh.Facts{Replicas: s.replicas, Unsure: true}
+	facts := mesh.Facts{Replicas: s.replicas, Unsure: true, TLS: s.mode(namespace)}
 	if pod := s.pods[uid]; pod != nil {
 		facts.Unsure, facts.Restarts, facts.Deleting = false, pod.restarts, pod.deleting
 	}

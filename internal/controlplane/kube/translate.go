@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -21,7 +22,7 @@ import (
 const HostsAnnotation = settings.AnnotationPrefix + "hosts"
 
 // translate makes one mesh Service of each TCP port, in each address family.
-func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSlice, meshed func(types.UID) bool) []mesh.Service {
+func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSlice, mode wire.TLSMode, pods map[types.UID]*podFacts) []mesh.Service {
 	if service == nil {
 		return nil
 	}
@@ -38,7 +39,7 @@ func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSl
 					Protocol: wire.ProtocolOf(ptr.Deref(port.AppProtocol, ""), port.Name),
 				},
 				Exposed:   spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer || len(spec.ExternalIPs) > 0,
-				Untouched: true,
+				Untouched: true, Mode: mode,
 			}
 			if i > 0 {
 				s.Name += "/" + string(family)
@@ -53,10 +54,9 @@ func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSl
 			}
 			for _, slice := range endpointSlices {
 				if string(slice.AddressType) == string(family) {
-					s.Endpoints = append(s.Endpoints, endpointsOf(slice, port.Name, meshed)...)
+					s.Endpoints = append(s.Endpoints, endpointsOf(slice, port.Name, pods)...)
 				}
 			}
-			s.Meshed = len(s.Endpoints) > 0 && !slices.ContainsFunc(s.Endpoints, func(e mesh.Endpoint) bool { return e.Serving && e.Name == "" })
 			all = append(all, s)
 		}
 	}
@@ -79,7 +79,7 @@ func hostsOf(service *corev1.Service) []string {
 }
 
 // endpointsOf takes the port's number from the slice, where a named target port has been resolved for its pods.
-func endpointsOf(slice *discoveryv1.EndpointSlice, portName string, meshed func(types.UID) bool) []mesh.Endpoint {
+func endpointsOf(slice *discoveryv1.EndpointSlice, portName string, pods map[types.UID]*podFacts) []mesh.Endpoint {
 	index := slices.IndexFunc(slice.Ports, func(p discoveryv1.EndpointPort) bool { return ptr.Deref(p.Name, "") == portName && p.Port != nil })
 	if index < 0 {
 		return nil
@@ -100,11 +100,46 @@ func endpointsOf(slice *discoveryv1.EndpointSlice, portName string, meshed func(
 			Serving: ptr.Deref(e.Conditions.Ready, true) || terminating && ptr.Deref(e.Conditions.Serving, false),
 		}
 		if ref := e.TargetRef; ref != nil && ref.UID != "" {
-			if endpoint.Pod, endpoint.PodName = mesh.PodID(ref.UID), ref.Name; meshed(ref.UID) {
-				endpoint.Name = string(ref.UID)
+			endpoint.Pod, endpoint.PodName = mesh.PodID(ref.UID), ref.Name
+			if pod := pods[ref.UID]; pod != nil {
+				// A port that bypasses Envoy must get neither our header nor our TLS.
+				if covered, exempt := pod.spec.At(address.Port()); covered {
+					endpoint.Name, endpoint.Identity, endpoint.Exempt = string(ref.UID), pod.identity, exempt
+				}
 			}
 		}
 		endpoints = append(endpoints, endpoint)
 	}
 	return endpoints
+}
+
+// factsOf is nil for a pod without a sidecar.
+func factsOf(pod *corev1.Pod) *podFacts {
+	if pod == nil {
+		return nil
+	}
+	spec, ok := SpecOf(pod)
+	if !ok {
+		return nil
+	}
+	facts := &podFacts{
+		spec:     wire.Pod{Mode: spec.Mode, Ports: spec.Ports, SkipInbound: spec.SkipInbound, ServesTLS: spec.ServesTLS},
+		identity: wire.Identity(pod.Namespace, pod.Spec.ServiceAccountName), deleting: pod.DeletionTimestamp != nil,
+	}
+	for _, status := range pod.Status.ContainerStatuses {
+		facts.restarts += status.RestartCount
+	}
+	return facts
+}
+
+// SpecOf reads what a pod's sidecar was told. It is false for a pod without one.
+func SpecOf(pod *corev1.Pod) (spec wire.Pod, ok bool) {
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, variable := range c.Env {
+			if c.Name == wire.SidecarContainer && variable.Name == wire.PodVariable {
+				ok = json.Unmarshal([]byte(variable.Value), &spec) == nil
+			}
+		}
+	}
+	return spec, ok
 }

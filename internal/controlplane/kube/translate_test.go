@@ -8,6 +8,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -37,14 +39,14 @@ spec:
 		parse[discoveryv1.EndpointSlice](t, `{addressType: IPv6, ports: [{name: http-web, port: 9090}], endpoints: [{addresses: ["fd00::2"], conditions: {ready: false}}]}`),
 	}
 	got := ""
-	for _, s := range translate(service, slices, func(uid types.UID) bool { return uid == "old" }) {
+	for _, s := range translate(service, slices, wire.TLSOff, map[types.UID]*podFacts{"old": {spec: wire.Pod{SkipInbound: []uint16{6379}}}}) {
 		got += fmt.Sprintln(s.Name, s.Protocol, s.ClusterIPs, s.Hosts, "exposed:", s.Exposed)
 		for _, e := range s.Endpoints {
 			got += fmt.Sprintf("  %v %q serving:%t terminating:%t\n", e.Address, e.Name, e.Serving, e.Terminating)
 		}
 	}
 	const want = `shop/web:6379 tcp [10.96.0.7:6379] [] exposed: true
-  10.0.0.1:6379 "old" serving:true terminating:true
+  10.0.0.1:6379 "" serving:true terminating:true
 shop/web:6379/IPv6 tcp [[fd00::7]:6379] [] exposed: true
 shop/web:80 http [10.96.0.7:80] [web.example.com] exposed: true
   10.0.0.1:8080 "old" serving:true terminating:true
@@ -66,7 +68,7 @@ func TestWhatOnlyKubeProxyCanHonourIsLeftToIt(t *testing.T) {
 		"clusterIPs: [10.96.0.7], trafficDistribution: PreferClose": true,
 	} {
 		service := parse[corev1.Service](t, "spec: {ipFamilies: [IPv4], ports: [{port: 80, protocol: TCP}], "+spec+"}")
-		if got := translate(service, nil, nil); got[0].Untouched != untouched {
+		if got := translate(service, nil, wire.TLSOff, nil); got[0].Untouched != untouched {
 			t.Errorf("%s: untouched is %t", spec, !untouched)
 		}
 	}

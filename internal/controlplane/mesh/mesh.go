@@ -19,15 +19,18 @@ type Publisher interface {
 type Mesh struct {
 	out Publisher
 
-	mu       sync.Mutex
-	services map[string]Service
-	routed   map[string][]Endpoint
-	pods     map[PodID]*pod
+	mu           sync.Mutex
+	services     map[string]Service
+	routed       map[string][]Endpoint
+	pods         map[PodID]*pod
+	revisions    map[string]uint64
+	portsChanged bool
 }
 
 // pod is kept while it is listed or attends.
 type pod struct {
 	intent   Intent
+	accepts  *wire.PortsReport
 	listedIn map[string]bool
 	// routedIn is where callers are sent to it now.
 	routedIn map[string]bool
@@ -39,28 +42,32 @@ type pod struct {
 
 // New returns an empty mesh.
 func New(out Publisher) *Mesh {
-	return &Mesh{out: out, services: map[string]Service{}, routed: map[string][]Endpoint{}, pods: map[PodID]*pod{}}
+	return &Mesh{out: out, services: map[string]Service{}, routed: map[string][]Endpoint{}, pods: map[PodID]*pod{}, revisions: map[string]uint64{}}
 }
 
 // Update replaces some Services and removes others.
 func (m *Mesh) Update(changed []Service, removed []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	portsChanged := len(m.services) == 0
+	defer m.publishPorts()
+	m.portsChanged = m.portsChanged || len(removed) > 0 || len(m.services) == 0
 	for _, name := range removed {
-		portsChanged = true
 		m.replace(name, nil)
 	}
 	for _, service := range changed {
 		old, known := m.services[service.Name]
-		if !slices.ContainsFunc(service.Endpoints, func(e Endpoint) bool { return e.Serving }) && known {
-			service.Meshed = old.Meshed // as the pods that were last known there
+		if known {
+			service.Meshed, service.TLS, service.Identities = old.Meshed, old.TLS, old.Identities
 		}
-		portsChanged = portsChanged || old.Protocol != service.Protocol || old.Untouched != service.Untouched ||
+		m.portsChanged = m.portsChanged || old.Protocol != service.Protocol || old.Untouched != service.Untouched ||
 			!slices.Equal(old.ClusterIPs, service.ClusterIPs)
 		m.replace(service.Name, &service)
 	}
-	if portsChanged {
+}
+
+func (m *Mesh) publishPorts() {
+	if m.portsChanged {
+		m.portsChanged = false
 		m.out.PublishPorts(PortTable(m.services))
 	}
 }
@@ -77,9 +84,6 @@ func (m *Mesh) replace(name string, service *Service) {
 			p := m.pod(e.Pod)
 			// It stays exposed once delisted: a load balancer is slower to forget.
 			p.listedIn[name], p.exposed = true, p.exposed || service.Exposed
-			if _, known := p.droppedAt[name]; !known && !p.routedIn[name] {
-				p.droppedAt[name] = 0
-			}
 		}
 	}
 	m.route(name)
@@ -101,6 +105,13 @@ func (m *Mesh) route(name string) {
 	var now []Endpoint
 	var revision uint64
 	if exists && !service.Untouched {
+		service.Endpoints = slices.Clone(service.Endpoints)
+		for i, e := range service.Endpoints {
+			service.Endpoints[i].TLS = UseTLS(service, e, m.pod(e.Pod).accepts)
+		}
+		describe(&service)
+		m.portsChanged = m.portsChanged || service.TLS != m.services[name].TLS
+		m.services[name] = service
 		now = Route(service, func(id PodID) Intent { return m.pod(id).intent })
 		endpoints := make([]wire.Endpoint, len(now))
 		for i, e := range now {
@@ -120,8 +131,9 @@ func (m *Mesh) route(name string) {
 		p.routedIn[name] = true
 		delete(p.droppedAt, name)
 	}
-	if m.routed[name] = now; !exists {
+	if m.routed[name], m.revisions[name] = now, revision; !exists {
 		delete(m.routed, name)
+		delete(m.revisions, name)
 	}
 	for _, e := range service.Endpoints {
 		// A pod that we never routed may still be held by a caller that came from another replica.

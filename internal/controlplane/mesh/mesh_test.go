@@ -62,7 +62,7 @@ func TestLeavingLastsWhileThePodIsListed(t *testing.T) {
 	out := &recorder{}
 	m := mesh.New(out)
 	list := func(endpoints ...mesh.Endpoint) {
-		m.Update([]mesh.Service{{Service: wire.Service{Name: "web", Meshed: len(endpoints) > 0}, Endpoints: endpoints}}, nil)
+		m.Update([]mesh.Service{{Service: wire.Service{Name: "web"}, Endpoints: endpoints}}, nil)
 	}
 	pod := endpoint(1, true, false, true)
 	list(pod)
@@ -92,5 +92,30 @@ func TestThePortTableNamesOnlyExceptions(t *testing.T) {
 	}
 	if got := fmt.Sprint(mesh.PortTable(services)); got != "map[80:{http map[tcp:[10.0.0.7]]}]" {
 		t.Error(got)
+	}
+}
+
+func TestTLSFollowsThePodsWordBeforeTheMode(t *testing.T) {
+	const none = wire.Acceptance("")
+	for _, c := range []struct {
+		mode     wire.TLSMode
+		protocol wire.Protocol
+		accepts  wire.Acceptance
+		want     wire.TLSUse
+	}{
+		{wire.TLSOff, wire.HTTP, wire.AcceptsEither, ""},
+		{wire.TLSOff, wire.HTTP, wire.AcceptsOnlyTLS, wire.TLSRequired},
+		{wire.TLSPermissive, wire.HTTP, wire.AcceptsEither, wire.TLSOptional},
+		{wire.TLSPermissive, wire.HTTP, none, ""},
+		{wire.TLSPermissive, wire.TCP, wire.AcceptsForNow, ""},
+		{wire.TLSStrict, wire.TCP, none, ""},
+		{wire.TLSStrict, wire.TCP, wire.AcceptsForNow, wire.TLSRequired},
+	} {
+		e := endpoint(1, true, false, true)
+		e.Identity = "a"
+		service := mesh.Service{Service: wire.Service{Protocol: c.protocol}, Mode: c.mode}
+		if got := mesh.UseTLS(service, e, &wire.PortsReport{Accepts: map[uint16]wire.Acceptance{80: c.accepts}}); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
 	}
 }

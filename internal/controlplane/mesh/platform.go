@@ -18,6 +18,8 @@ type Platform interface {
 type Caller interface {
 	// Name is for people. It is empty if only the caller can say.
 	Name() string
+	// Identity is what its certificate may say, or empty if it may have none.
+	Identity() string
 	// Own returns the pods that the caller may speak for, given the addresses that it claims.
 	Own(addresses []string) []PodID
 	// Follow calls wake, which must not block, when Facts may have changed, until ctx ends.
@@ -36,6 +38,7 @@ type Facts struct {
 	Replicas []string
 	Restarts int32
 	Deleting bool
+	TLS      wire.TLSMode
 }
 
 // Departure is why a pod is leaving. Its zero value is a delete of which nothing more is known.

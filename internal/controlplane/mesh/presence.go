@@ -44,10 +44,25 @@ func (p *Presence) Intend(intent Intent) {
 func (m *Mesh) intend(p *pod, intent Intent) {
 	if p.intent != intent {
 		p.intent = intent
-		for name := range p.listedIn {
-			m.route(name)
-		}
+		m.reroute(p)
 	}
+}
+
+// Accept records how the pod's ports take mutual TLS.
+func (p *Presence) Accept(ports *wire.PortsReport) {
+	p.each(func(_ PodID, own *pod) {
+		if ports != nil && (own.accepts == nil || !maps.Equal(own.accepts.Accepts, ports.Accepts)) {
+			own.accepts = ports
+			p.mesh.reroute(own)
+		}
+	})
+}
+
+func (m *Mesh) reroute(p *pod) {
+	for name := range p.listedIn {
+		m.route(name)
+	}
+	m.publishPorts()
 }
 
 // End leaves a leaving pod unrouted for as long as it is listed: it has most likely exited.
@@ -68,19 +83,21 @@ type Standing struct {
 	Routed   bool
 	// DroppedAt is the revision of each Service that its callers must hold, to hold it without the pod.
 	DroppedAt map[string]uint64
-	Exposed   bool
+	// Latest is the present revision of each Service that lists it.
+	Latest  map[string]uint64
+	Exposed bool
 }
 
 // Standing is a snapshot.
 func (p *Presence) Standing() Standing {
-	s := Standing{Ports: map[uint16]wire.Protocol{}, DroppedAt: map[string]uint64{}}
+	s := Standing{Ports: map[uint16]wire.Protocol{}, DroppedAt: map[string]uint64{}, Latest: map[string]uint64{}}
 	p.each(func(id PodID, own *pod) {
 		s.Routed, s.Exposed = s.Routed || len(own.routedIn) > 0, s.Exposed || own.exposed
 		for name, revision := range own.droppedAt {
 			s.DroppedAt[name] = max(s.DroppedAt[name], revision)
 		}
 		for _, name := range slices.Sorted(maps.Keys(own.listedIn)) {
-			s.Services = append(s.Services, name)
+			s.Services, s.Latest[name] = append(s.Services, name), p.mesh.revisions[name]
 			service := p.mesh.services[name]
 			for _, e := range service.Endpoints {
 				if e.Pod != id {

@@ -23,6 +23,7 @@ type Service struct {
 	Exposed bool
 	// Untouched is true when we cannot honour the Service's meaning, so that kube-proxy keeps its traffic.
 	Untouched bool
+	Mode      wire.TLSMode
 }
 
 // Endpoint is one that is listed, whatever its state.
@@ -32,6 +33,9 @@ type Endpoint struct {
 	// PodName is for people, and may be empty.
 	PodName              string
 	Serving, Terminating bool
+	// Identity is empty without a sidecar. Exempt is true when strict does not apply to the port.
+	Identity string
+	Exempt   bool
 }
 
 // Intent is what a pod has said of itself.
@@ -73,6 +77,8 @@ func PortTable(services map[string]Service) wire.PortTable {
 		protocol := s.Protocol
 		if s.Untouched {
 			protocol = wire.TCP
+		} else if s.TLS == wire.TLSRequired {
+			protocol = protocol.Strictly()
 		}
 		for _, address := range s.ClusterIPs {
 			if byPort[address.Port()] == nil {

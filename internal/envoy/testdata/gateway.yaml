@@ -123,6 +123,20 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 4s
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            validation_context:
+              verify_certificate_hash:
+              - "0000000000000000000000000000000000000000000000000000000000000000"
+          max_session_keys: 0
+          sni: mesh.lameduck
     type: EDS
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -175,6 +189,20 @@ static_resources:
       service_name: web
     lb_policy: LEAST_REQUEST
     name: web|fallback
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            validation_context:
+              verify_certificate_hash:
+              - "0000000000000000000000000000000000000000000000000000000000000000"
+          max_session_keys: 0
+          sni: mesh.lameduck
     type: EDS
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -613,6 +641,29 @@ static_resources:
           - upgrade_type: lameduck
           use_remote_address: true
       name: http
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            alpn_protocols:
+            - http/1.1
+            - h2
+            tls_certificate_sds_secret_configs:
+            - name: serving
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
     name: gateway
     socket_options:
     - description: TCP_NOTSENT_LOWAT

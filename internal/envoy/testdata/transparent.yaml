@@ -106,15 +106,15 @@ static_resources:
         max_retries: 4294967295
     connect_timeout: 30s
     load_assignment:
-      cluster_name: app/10.244.0.5:6379
+      cluster_name: app/10.244.0.5:8080
       endpoints:
       - lb_endpoints:
         - endpoint:
             address:
               socket_address:
                 address: 10.244.0.5
-                port_value: 6379
-    name: app/10.244.0.5:6379
+                port_value: 8080
+    name: app/10.244.0.5:8080
     per_connection_buffer_limit_bytes: 17825792
     type: STATIC
     typed_extension_protocol_options:
@@ -228,6 +228,99 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 4s
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
+    - match:
+        tls: optional
+      name: optional
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
     type: EDS
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -280,9 +373,104 @@ static_resources:
                 port_value: 80
           metadata:
             filter_metadata:
+              envoy.transport_socket_match:
+                tls: required
               lameduck:
                 name: '*'
     name: 10.96.0.7:80|fallback
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
+    - match:
+        tls: optional
+      name: optional
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -438,6 +626,94 @@ static_resources:
         keepalive_interval: 1
         keepalive_probes: 4
         keepalive_time: 4
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 1s
+    lb_policy: CLUSTER_PROVIDED
+    name: cluster-ip-tls
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+        common_tls_context:
+          combined_validation_context:
+            default_validation_context:
+              match_typed_subject_alt_names:
+              - matcher:
+                  prefix: spiffe://cluster.local/
+                san_type: URI
+            validation_context_sds_secret_config:
+              name: roots
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          tls_certificate_sds_secret_configs:
+          - name: identity
+            sds_config:
+              api_config_source:
+                api_type: GRPC
+                grpc_services:
+                - envoy_grpc:
+                    cluster_name: sidecar
+                    retry_policy:
+                      retry_back_off:
+                        base_interval: 0.020s
+                        max_interval: 0.500s
+                set_node_on_first_message_only: true
+                transport_api_version: V3
+              resource_api_version: V3
+        max_session_keys: 0
+        sni: mesh.lameduck
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_USER_TIMEOUT
+        int_value: "8000"
+        level: "6"
+        name: "18"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
   - alt_stat_name: passthrough
     circuit_breakers:
       thresholds:
@@ -449,6 +725,61 @@ static_resources:
     connect_timeout: 1s
     lb_policy: CLUSTER_PROVIDED
     name: cluster-ip-tcp
+    type: ORIGINAL_DST
+  - alt_stat_name: passthrough
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 1s
+    lb_policy: CLUSTER_PROVIDED
+    name: cluster-ip-tcp-tls
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+        common_tls_context:
+          combined_validation_context:
+            default_validation_context:
+              match_typed_subject_alt_names:
+              - matcher:
+                  prefix: spiffe://cluster.local/
+                san_type: URI
+            validation_context_sds_secret_config:
+              name: roots
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          tls_certificate_sds_secret_configs:
+          - name: identity
+            sds_config:
+              api_config_source:
+                api_type: GRPC
+                grpc_services:
+                - envoy_grpc:
+                    cluster_name: sidecar
+                    retry_policy:
+                      retry_back_off:
+                        base_interval: 0.020s
+                        max_interval: 0.500s
+                set_node_on_first_message_only: true
+                transport_api_version: V3
+              resource_api_version: V3
+        max_session_keys: 0
+        sni: mesh.lameduck
     type: ORIGINAL_DST
   listeners:
   - address:
@@ -513,44 +844,795 @@ static_resources:
   - address:
       socket_address:
         address: 10.244.0.5
-        port_value: 6379
+        port_value: 8080
     bind_to_port: false
-    enable_reuse_port: false
-    filter_chains:
-    - filters:
-      - name: envoy.filters.network.rbac
+    continue_on_listener_filters_timeout: true
+    default_filter_chain:
+      filters:
+      - name: envoy.filters.network.http_connection_manager
         typed_config:
-          '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
-          shadow_rules:
-            action: DENY
-          stat_prefix: tcp_started
-      - name: envoy.filters.network.tcp_proxy
-        typed_config:
-          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
           access_log:
           - filter:
-              metadata_filter:
-                match_if_key_not_found: false
-                matcher:
-                  filter: envoy.filters.network.rbac
-                  path:
-                  - key: shadow_engine_result
-                  value:
-                    present_match: true
+              and_filter:
+                filters:
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: upgrade
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: accept
+                      string_match:
+                        exact: text/event-stream
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: requests
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          name: accept
+                          string_match:
+                            exact: text/event-stream
+                          treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: streams
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              or_filter:
+                filters:
+                - header_filter:
+                    header:
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: probes
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
               counters:
               - stat:
-                  name: tcp_ended
+                  name: arrivals
                 value_fixed: "1"
               stats_scope:
                 prefix: own
-          cluster: app/10.244.0.5:6379
-          idle_timeout: 0s
-          stat_prefix: tcp
-      name: tcp
-    name: app/10.244.0.5:6379
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: x-lameduck-service
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: outside
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/10.244.0.5:8080
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      prefix: kube-probe/
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  path: /health
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    enable_reuse_port: false
+    filter_chains:
+    - filter_chain_match:
+        server_names:
+        - mesh.lameduck
+      filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: upgrade
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: accept
+                      string_match:
+                        exact: text/event-stream
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: requests
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          name: accept
+                          string_match:
+                            exact: text/event-stream
+                          treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: streams
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              or_filter:
+                filters:
+                - header_filter:
+                    header:
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: probes
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: arrivals
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: x-lameduck-service
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: outside
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/10.244.0.5:8080
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      prefix: kube-probe/
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  path: /health
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http-tls
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    prefix: spiffe://cluster.local/
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          disable_stateful_session_resumption: true
+          disable_stateless_session_resumption: true
+          require_client_certificate: true
+    listener_filters:
+    - name: envoy.filters.listener.tls_inspector
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
+    listener_filters_timeout: 1s
+    name: app/10.244.0.5:8080
   - additional_addresses:
     - address:
         socket_address:
@@ -594,12 +1676,15 @@ static_resources:
       name: "25"
     use_original_dst: true
   - continue_on_listener_filters_timeout: true
+    default_filter_chain:
+      name: refuse
     filter_chains:
     - filter_chain_match:
         application_protocols:
-        - http/1.0
         - http/1.1
-        - h2c
+        - h2
+        server_names:
+        - mesh.lameduck
       filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
@@ -897,6 +1982,406 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http-tls
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    prefix: spiffe://cluster.local/
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          disable_stateful_session_resumption: true
+          disable_stateless_session_resumption: true
+          require_client_certificate: true
+    - filter_chain_match:
+        application_protocols:
+        - http/1.0
+        - http/1.1
+        - h2c
+        transport_protocol: raw_buffer
+      filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: upgrade
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: accept
+                      string_match:
+                        exact: text/event-stream
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: requests
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          name: accept
+                          string_match:
+                            exact: text/event-stream
+                          treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: streams
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              or_filter:
+                filters:
+                - header_filter:
+                    header:
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              gauges:
+              - add_subtract:
+                  add_log_type: DownstreamStart
+                  sub_log_type: DownstreamEnd
+                stat:
+                  name: probes
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: arrivals
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: x-lameduck-service
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: outside
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/any
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
               - match:
                   prefix: ""
                 request_headers_to_add:
@@ -922,7 +2407,10 @@ static_resources:
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http
-    - filters:
+    - filter_chain_match:
+        server_names:
+        - mesh.lameduck
+      filters:
       - name: envoy.filters.network.rbac
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
@@ -954,12 +2442,59 @@ static_resources:
           cluster: app/any
           idle_timeout: 0s
           stat_prefix: tcp
-      name: tcp
+      name: tcp-tls
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    prefix: spiffe://cluster.local/
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          disable_stateful_session_resumption: true
+          disable_stateless_session_resumption: true
+          require_client_certificate: true
     internal_listener: {}
     listener_filters:
     - name: envoy.filters.listener.original_dst
       typed_config:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
+    - name: envoy.filters.listener.tls_inspector
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
     - name: envoy.filters.listener.http_inspector
       typed_config:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
@@ -1075,12 +2610,24 @@ static_resources:
               allowed_headers:
                 patterns:
                 - exact: x-lameduck-destination
+              clear_route_cache: true
               failure_mode_allow: true
               grpc_service:
                 envoy_grpc:
                   cluster_name: sidecar
-                timeout: 1s
+                timeout: 10s
               transport_api_version: V3
+          - disabled: true
+            name: peers
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+              on_request_headers:
+              - format_string:
+                  omit_empty_values: true
+                  text_format_source:
+                    inline_string: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:peers)%'
+                object_key: envoy.network.upstream_subject_alt_names
+                skip_if_empty: true
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -1136,6 +2683,41 @@ static_resources:
               name: '|unknown'
               routes:
               - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -1166,6 +2748,9 @@ static_resources:
                   timeout: 0s
               typed_per_filter_config:
                 lookup:
+                  '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                  config: {}
+                peers:
                   '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
                   config: {}
             - domains:
@@ -1238,7 +2823,7 @@ static_resources:
           grpc_service:
             envoy_grpc:
               cluster_name: sidecar
-            timeout: 1s
+            timeout: 10s
           stat_prefix: lookup
           transport_api_version: V3
       - name: envoy.filters.network.tcp_proxy
@@ -1252,6 +2837,28 @@ static_resources:
           max_connect_attempts: 16
           stat_prefix: tcp
       name: tcp
+    - filters:
+      - name: envoy.filters.network.ext_authz
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.ext_authz.v3.ExtAuthz
+          failure_mode_allow: true
+          grpc_service:
+            envoy_grpc:
+              cluster_name: sidecar
+            timeout: 10s
+          stat_prefix: lookup
+          transport_api_version: V3
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.100s
+          cluster: cluster-ip-tcp-tls
+          idle_timeout: 0s
+          max_connect_attempts: 16
+          stat_prefix: tcp
+      name: tcp-tls
     listener_filters:
     - name: envoy.filters.listener.original_dst
       typed_config:
@@ -1290,7 +2897,7 @@ static_resources:
           matcher_tree:
             exact_match_map:
               map:
-                none:
+                "80":
                   action:
                     name: tcp
                     typed_config:
@@ -1346,12 +2953,24 @@ static_resources:
               allowed_headers:
                 patterns:
                 - exact: x-lameduck-destination
+              clear_route_cache: true
               failure_mode_allow: true
               grpc_service:
                 envoy_grpc:
                   cluster_name: sidecar
-                timeout: 1s
+                timeout: 10s
               transport_api_version: V3
+          - disabled: true
+            name: peers
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.set_filter_state.v3.Config
+              on_request_headers:
+              - format_string:
+                  omit_empty_values: true
+                  text_format_source:
+                    inline_string: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:peers)%'
+                object_key: envoy.network.upstream_subject_alt_names
+                skip_if_empty: true
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -1407,6 +3026,41 @@ static_resources:
               name: '|unknown'
               routes:
               - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -1437,6 +3091,9 @@ static_resources:
                   timeout: 0s
               typed_per_filter_config:
                 lookup:
+                  '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                  config: {}
+                peers:
                   '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
                   config: {}
             - domains:
@@ -1509,7 +3166,7 @@ static_resources:
           grpc_service:
             envoy_grpc:
               cluster_name: sidecar
-            timeout: 1s
+            timeout: 10s
           stat_prefix: lookup
           transport_api_version: V3
       - name: envoy.filters.network.tcp_proxy
@@ -1523,6 +3180,28 @@ static_resources:
           max_connect_attempts: 16
           stat_prefix: tcp
       name: tcp
+    - filters:
+      - name: envoy.filters.network.ext_authz
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.ext_authz.v3.ExtAuthz
+          failure_mode_allow: true
+          grpc_service:
+            envoy_grpc:
+              cluster_name: sidecar
+            timeout: 10s
+          stat_prefix: lookup
+          transport_api_version: V3
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          backoff_options:
+            base_interval: 0.005s
+            max_interval: 0.100s
+          cluster: cluster-ip-tcp-tls
+          idle_timeout: 0s
+          max_connect_attempts: 16
+          stat_prefix: tcp
+      name: tcp-tls
     internal_listener: {}
     listener_filters:
     - name: envoy.filters.listener.original_dst

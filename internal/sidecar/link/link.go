@@ -38,6 +38,7 @@ type Link struct {
 
 	mu       sync.Mutex
 	leaving  *wire.Leaving
+	ports    *wire.PortsReport
 	replicas map[string]*replica
 	// unresolved are the seeds whose replicas are unknown.
 	unresolved []string
@@ -50,6 +51,21 @@ func New(o Options) *Link {
 
 // Announce tells every replica that the pod is leaving, or with nil that it serves.
 func (l *Link) Announce(leaving *wire.Leaving) { l.edit(func() { l.leaving = leaving }) }
+
+// Offer tells every replica how the pod's ports take mutual TLS.
+func (l *Link) Offer(ports *wire.PortsReport) { l.edit(func() { l.ports = ports }) }
+
+// Sign waits for a replica, and has it sign the pod's public key.
+func (l *Link) Sign(ctx context.Context, publicKey []byte) (chain string, err error) {
+	conn := l.anyReplica(ctx)
+	if conn == nil {
+		return "", ctx.Err()
+	}
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
+	defer cancel()
+	response, err := wire.Sign(ctx, conn, &wire.SignRequest{PublicKey: publicKey})
+	return response.Chain, err
+}
 
 func (l *Link) edit(edit func()) {
 	l.mu.Lock()

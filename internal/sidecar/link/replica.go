@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/netip"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -29,10 +30,16 @@ func (l *Link) dial(address string) (*grpc.ClientConn, error) {
 		to.Addr().Is4() == l.Source.Is4() && !to.Addr().IsLoopback() && !l.Source.IsLoopback() {
 		dialer.LocalAddr = &net.TCPAddr{IP: l.Source.AsSlice()}
 	}
+	// A replica's certificate is for the name that was configured, not for the address that it resolved to.
+	authority := address
+	if named := slices.IndexFunc(l.Seeds, func(seed string) bool { _, err := netip.ParseAddrPort(seed); return err != nil }); named >= 0 && !slices.Contains(l.Seeds, address) {
+		authority = l.Seeds[named]
+	}
 	return grpc.NewClient("passthrough:///"+address, append([]grpc.DialOption{
 		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
 			return dialer.DialContext(ctx, "tcp", address)
 		}),
+		grpc.WithAuthority(authority),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.3, MaxDelay: time.Second},
 			MinConnectTimeout: 5 * time.Second,
@@ -78,8 +85,8 @@ func (l *Link) converse(ctx context.Context, r *replica, conn *grpc.ClientConn) 
 		for l.Changed.Until(ctx, func() bool {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			isNew := first || report.Leaving != l.leaving
-			report.Leaving, first = l.leaving, false
+			isNew := first || report.Leaving != l.leaving || report.Ports != l.ports
+			report.Leaving, report.Ports, first = l.leaving, l.ports, false
 			return isNew
 		}) {
 			if stream.Send(&report) != nil {

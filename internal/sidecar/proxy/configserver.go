@@ -60,7 +60,11 @@ func (s *configServer) set(kind string, resources map[string]*anypb.Any) bool {
 	defer s.mu.Unlock()
 	old, had := s.resources[kind]
 	s.resources[kind] = resources
-	return !had || !maps.EqualFunc(old, resources, func(a, b *anypb.Any) bool { return bytes.Equal(a.GetValue(), b.GetValue()) })
+	return !had || !sameResources(old, resources)
+}
+
+func sameResources(old, next map[string]*anypb.Any) bool {
+	return maps.EqualFunc(old, next, func(a, b *anypb.Any) bool { return bytes.Equal(a.GetValue(), b.GetValue()) })
 }
 
 // applied reports whether Envoy has answered the latest resources of a kind, and any rejection.

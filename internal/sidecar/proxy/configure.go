@@ -20,6 +20,21 @@ func (p *Proxy) Configure(edit func(*envoy.Proxy)) {
 	})
 }
 
+// Current is the latest configuration, which Envoy may not have yet.
+func (p *Proxy) Current() envoy.Proxy {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.config
+}
+
+// NextChange is closed when the configuration or the state may have changed.
+func (p *Proxy) NextChange() <-chan struct{} { return p.changed.Next() }
+
+// AwaitConfig waits until the latest configuration satisfies done. It is false if ctx ends first.
+func (p *Proxy) AwaitConfig(ctx context.Context, done func(envoy.Proxy) bool) bool {
+	return p.changed.Until(ctx, func() bool { return done(p.Current()) })
+}
+
 // Configured waits until Envoy has answered every change made so far. It is false if ctx ends first.
 func (p *Proxy) Configured(ctx context.Context) bool {
 	p.mu.Lock()
@@ -62,7 +77,7 @@ func (p *Proxy) push(ctx context.Context, r envoy.Resources, old map[string]*any
 	maps.Copy(both, old)
 	maps.Copy(both, clusters)
 	step(secretType, byName(r.Secrets))
-	if step(clusterType, both); len(both) > len(old) {
+	if step(clusterType, both); !sameResources(old, both) {
 		p.awaitWarm(ctx)
 	}
 	step(routeType, byName(r.Routes))

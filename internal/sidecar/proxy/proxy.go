@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"sync"
 
@@ -20,6 +21,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/sidecar/child"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // Options say what to run.
@@ -34,8 +36,8 @@ type Options struct {
 	Reaper  *child.Reaper
 	// Relay carries Envoy's ADS stream to a control plane.
 	Relay func(discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error
-	// Lookup hears of a call to a ClusterIP that Envoy does not hold, and says whether its pods have sidecars.
-	Lookup func(ctx context.Context, destination string) (meshed bool)
+	// Lookup hears of a call to a ClusterIP that Envoy does not hold, and describes its Service.
+	Lookup func(ctx context.Context, destination netip.AddrPort) wire.Service
 	Log    *slog.Logger
 }
 

@@ -2,10 +2,8 @@ package proxy
 
 import (
 	"context"
-	"net"
-	"strconv"
+	"net/netip"
 
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
@@ -42,16 +40,16 @@ func (r relay) DeltaAggregatedResources(stream discoveryv3.AggregatedDiscoverySe
 	return r.proxy.Relay(stream)
 }
 
-// lookup allows every call. Authorization is only the way in which a worker can ask us something.
 type lookup struct{ proxy *Proxy }
 
 func (l lookup) Check(ctx context.Context, request *authv3.CheckRequest) (*authv3.CheckResponse, error) {
 	ctx, cancel := context.WithTimeout(ctx, envoy.LookupTimeout)
 	defer cancel()
 	to := request.GetAttributes().GetDestination().GetAddress().GetSocketAddress()
-	allow := &authv3.OkHttpResponse{}
-	if l.proxy.Lookup(ctx, net.JoinHostPort(to.GetAddress(), strconv.Itoa(int(to.GetPortValue())))) {
-		allow.Headers = []*corev3.HeaderValueOption{envoy.ClusterIPMark(l.proxy.Config.Secret)}
+	ip, err := netip.ParseAddr(to.GetAddress())
+	if err != nil {
+		return nil, err
 	}
-	return &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}, nil
+	service := l.proxy.Lookup(ctx, netip.AddrPortFrom(ip, uint16(to.GetPortValue()))) //nolint:gosec // a port
+	return l.proxy.Current().LookupAnswer(service), nil
 }
