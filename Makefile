@@ -7,6 +7,7 @@ FILES := $(PROGRAMS) lameduck.wasm envoy
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 GO_TEST := go test -trimpath -count=1
 TEST_TAGS := cluster,network,long
+CLUSTER_TAGS := cluster
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell command -v $$(go env CC)),-race)
 # The SDK is written for TinyGo: the tag selects its host calls, and -complete=false allows their missing bodies.
@@ -78,8 +79,11 @@ test-network: test-programs
 	$(GO_TEST) $(RACE) -tags network -exec 'unshare --net' -parallel 4 ./tests/network
 
 test-cluster: test-programs image
-	go test -trimpath $(RACE) -tags cluster -c -o bin/test/cluster.test ./tests/cluster
+	go test -trimpath $(RACE) -tags $(CLUSTER_TAGS) -c -o bin/test/cluster.test ./tests/cluster
 	tests/cluster/run.sh bin/test/cluster.test -test.v -test.timeout 25m -test.parallel 5 -test.run '$(RUN)'
+
+test-long:
+	$(MAKE) test-cluster CLUSTER_TAGS=cluster,long RUN='^TestLong'
 
 clean:
 	rm -rf bin dist

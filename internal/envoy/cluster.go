@@ -18,7 +18,7 @@ func staticCluster(name string, endpoints ...*endpointv3.LbEndpoint) *clusterv3.
 	return &clusterv3.Cluster{
 		Name:                 name,
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_STATIC},
-		LoadAssignment:       assignment(name, endpoints),
+		LoadAssignment:       &endpointv3.ClusterLoadAssignment{ClusterName: name, Endpoints: []*endpointv3.LocalityLbEndpoints{{LbEndpoints: endpoints}}},
 		CircuitBreakers:      noBreakers(),
 	}
 }

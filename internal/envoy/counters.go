@@ -72,7 +72,7 @@ func (p Proxy) httpCounters() []*accesslogv3.AccessLog {
 	if len(rules.ProbeAgents) > 0 {
 		probe = append(probe, headerMatches("user-agent", startsWith(rules.ProbeAgents...)))
 	}
-	stream := []*routev3.HeaderMatcher{hasHeader("upgrade"), headerMatches("accept", exactly(traffic.EventStream))}
+	stream := []*routev3.HeaderMatcher{hasHeader("upgrade"), headerMatches(":path", exactly("")), headerMatches("accept", exactly(traffic.EventStream))}
 	if len(rules.StreamPaths) > 0 {
 		stream = append(stream, headerMatches(":path", startsWith(rules.StreamPaths...)))
 	}

@@ -13,11 +13,19 @@ const nameKey = "name"
 // Endpoints is a Service's EDS resource. A leaving pod is left out, not marked
 // as draining: only removal closes its idle connections.
 func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoadAssignment {
-	all := make([]*endpointv3.LbEndpoint, len(endpoints))
-	for i, e := range endpoints {
-		all[i] = podEndpoint(e)
+	resource := &endpointv3.ClusterLoadAssignment{ClusterName: service}
+	// An endpoint that changes locality is a new one to Envoy. Otherwise its plain connections would outlive a change to TLS.
+	for _, use := range []wire.TLSUse{"", wire.TLSOptional, wire.TLSRequired} {
+		group := &endpointv3.LocalityLbEndpoints{Locality: &corev3.Locality{SubZone: string(use)}}
+		for _, e := range endpoints {
+			if e.TLS == use {
+				group.LbEndpoints = append(group.LbEndpoints, podEndpoint(e))
+			}
+		}
+		if use == "" || len(group.GetLbEndpoints()) > 0 {
+			resource.Endpoints = append(resource.Endpoints, group)
+		}
 	}
-	resource := assignment(service, all)
 	// By default TCP would spill to the fallback as soon as 29% of the pods were ejected.
 	resource.Policy = &endpointv3.ClusterLoadAssignment_Policy{OverprovisioningFactor: u32(100_000)}
 	return resource
@@ -36,11 +44,4 @@ func podEndpoint(pod wire.Endpoint) *endpointv3.LbEndpoint {
 
 func endpoint(address *corev3.Address) *endpointv3.LbEndpoint {
 	return &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}}}
-}
-
-func assignment(name string, endpoints []*endpointv3.LbEndpoint) *endpointv3.ClusterLoadAssignment {
-	return &endpointv3.ClusterLoadAssignment{
-		ClusterName: name,
-		Endpoints:   []*endpointv3.LocalityLbEndpoints{{LbEndpoints: endpoints}},
-	}
 }

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"slices"
 	"time"
 
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
@@ -57,7 +58,7 @@ func connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation
 		StreamIdleTimeout: never(),
 		// The app decides whether it wants the body.
 		Proxy_100Continue: true,
-		UpgradeConfigs:    []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: anyUpgrade}},
+		UpgradeConfigs:    []*hcmv3.HttpConnectionManager_UpgradeConfig{{UpgradeType: anyUpgrade}, {UpgradeType: "CONNECT"}},
 		EarlyHeaderMutationExtensions: []*corev3.TypedExtensionConfig{
 			extension("envoy.http.early_header_mutation.header_mutation", &earlymutationv3.HeaderMutation{Mutations: early}),
 		},
@@ -65,6 +66,8 @@ func connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation
 		UseRemoteAddress: wrapperspb.Bool(true),
 		// An ingress controller's X-Forwarded-Proto is kept.
 		XffNumTrustedHops: 1,
+		// Envoy would drop an ingress controller's X-Forwarded-Client-Cert.
+		ForwardClientCertDetails: hcmv3.HttpConnectionManager_ALWAYS_FORWARD_ONLY,
 		// We add no header of Envoy's own.
 		GenerateRequestId:          wrapperspb.Bool(false),
 		ServerHeaderTransformation: hcmv3.HttpConnectionManager_PASS_THROUGH,
@@ -134,8 +137,17 @@ func routeTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfig
 	}
 }
 
+// virtualHost repeats the routes that are for every path for CONNECT, which has none.
 func virtualHost(name string, domains []string, routes ...*routev3.Route) *routev3.VirtualHost {
-	return &routev3.VirtualHost{Name: name, Domains: domains, Routes: routes}
+	host := &routev3.VirtualHost{Name: name, Domains: domains, Routes: slices.Clone(routes)}
+	for _, route := range routes {
+		if route.GetMatch().GetPath() == "" {
+			tunnel := proto.CloneOf(route)
+			tunnel.Match.PathSpecifier = &routev3.RouteMatch_ConnectMatcher_{ConnectMatcher: &routev3.RouteMatch_ConnectMatcher{}}
+			host.Routes = append(host.Routes, tunnel)
+		}
+	}
+	return host
 }
 
 func everyPath(headers ...*routev3.HeaderMatcher) *routev3.RouteMatch {

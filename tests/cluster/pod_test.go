@@ -52,11 +52,13 @@ func (p *pod) pid(program string) (pid int) {
 	return pid
 }
 
-// dialer makes connections as the pod's app would.
-func (p *pod) dialer() Dialer {
+func (p *pod) network() *Network {
 	p.space.t.Helper()
-	return DialFrom(p.space.t, p.pid("app"))
+	return NetworkOf(p.space.t, p.pid("app"))
 }
+
+// dialer makes connections as the pod's app would.
+func (p *pod) dialer() Dialer { return p.network().Dial }
 
 // tell reaches the app on loopback, past the sidecar.
 func (p *pod) tell(path string) {

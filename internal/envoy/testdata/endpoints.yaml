@@ -15,5 +15,6 @@ endpoints:
         socket_address:
           address: fd00::6
           port_value: 8080
+  locality: {}
 policy:
   overprovisioning_factor: 100000

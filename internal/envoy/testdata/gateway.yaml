@@ -325,6 +325,13 @@ static_resources:
                   status: 202
                 match:
                   prefix: ""
+              - direct_response:
+                  body:
+                    inline_string: |
+                      no filter
+                  status: 202
+                match:
+                  connect_matcher: {}
           stat_prefix: control
       name: http
     name: control
@@ -349,6 +356,13 @@ static_resources:
                       invert_match: true
                       name: upgrade
                       present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
                 - header_filter:
                     header:
                       invert_match: true
@@ -393,6 +407,12 @@ static_resources:
                         header:
                           name: upgrade
                           present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           name: accept
@@ -538,6 +558,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - name: envoy.filters.http.router
@@ -623,6 +644,35 @@ static_resources:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
             - domains:
               - '*'
               name: '|unknown'
@@ -634,11 +684,19 @@ static_resources:
                   status: 404
                 match:
                   prefix: ""
+              - direct_response:
+                  body:
+                    inline_string: |
+                      no Service has this Host
+                  status: 404
+                match:
+                  connect_matcher: {}
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
       name: http
       transport_socket:

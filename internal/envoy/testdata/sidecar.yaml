@@ -192,6 +192,13 @@ static_resources:
                   status: 202
                 match:
                   prefix: ""
+              - direct_response:
+                  body:
+                    inline_string: |
+                      no filter
+                  status: 202
+                match:
+                  connect_matcher: {}
           stat_prefix: control
       name: http
     name: control
@@ -217,6 +224,13 @@ static_resources:
                       invert_match: true
                       name: upgrade
                       present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
                 - header_filter:
                     header:
                       invert_match: true
@@ -267,6 +281,12 @@ static_resources:
                         header:
                           name: upgrade
                           present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           name: accept
@@ -414,6 +434,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - name: envoy.filters.http.header_to_metadata
@@ -527,11 +548,50 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |web |web\.v2 )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http

@@ -838,6 +838,13 @@ static_resources:
                   status: 202
                 match:
                   prefix: ""
+              - direct_response:
+                  body:
+                    inline_string: |
+                      no filter
+                  status: 202
+                match:
+                  connect_matcher: {}
           stat_prefix: control
       name: http
     name: control
@@ -864,6 +871,13 @@ static_resources:
                 - header_filter:
                     header:
                       invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
                       name: accept
                       string_match:
                         exact: text/event-stream
@@ -905,6 +919,12 @@ static_resources:
                         header:
                           name: upgrade
                           present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           name: accept
@@ -1049,6 +1069,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - name: envoy.filters.http.header_to_metadata
@@ -1205,11 +1226,64 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http
@@ -1234,6 +1308,13 @@ static_resources:
                 - header_filter:
                     header:
                       invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
                       name: accept
                       string_match:
                         exact: text/event-stream
@@ -1275,6 +1356,12 @@ static_resources:
                         header:
                           name: upgrade
                           present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           name: accept
@@ -1419,6 +1506,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - name: envoy.filters.http.header_to_metadata
@@ -1575,11 +1663,64 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http-tls
@@ -1701,6 +1842,13 @@ static_resources:
                 - header_filter:
                     header:
                       invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
                       name: accept
                       string_match:
                         exact: text/event-stream
@@ -1742,6 +1890,12 @@ static_resources:
                         header:
                           name: upgrade
                           present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           name: accept
@@ -1886,6 +2040,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - name: envoy.filters.http.header_to_metadata
@@ -2013,11 +2168,64 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http-tls
@@ -2087,6 +2295,13 @@ static_resources:
                 - header_filter:
                     header:
                       invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
                       name: accept
                       string_match:
                         exact: text/event-stream
@@ -2128,6 +2343,12 @@ static_resources:
                         header:
                           name: upgrade
                           present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           name: accept
@@ -2272,6 +2493,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - name: envoy.filters.http.header_to_metadata
@@ -2399,11 +2621,64 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http
@@ -2601,6 +2876,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - disabled: true
@@ -2746,6 +3022,70 @@ static_resources:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
               typed_per_filter_config:
                 lookup:
                   '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -2786,12 +3126,42 @@ static_resources:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           skip_xff_append: true
           stat_prefix: outbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http
@@ -2944,6 +3314,7 @@ static_resources:
                   header:
                     key: upgrade
                     value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
           - disabled: true
@@ -3089,6 +3460,70 @@ static_resources:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
               typed_per_filter_config:
                 lookup:
                   '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -3129,12 +3564,42 @@ static_resources:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
           server_header_transformation: PASS_THROUGH
           skip_xff_append: true
           stat_prefix: outbound
           stream_idle_timeout: 0s
           upgrade_configs:
           - upgrade_type: lameduck
+          - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http

@@ -46,7 +46,8 @@ func (r Rules) Classify(header func(name string) string) Kind {
 	switch {
 	case strings.HasPrefix(path, HealthPath):
 		return Probe
-	case hasAnyPrefix(path, r.StreamPaths), header("upgrade") != "", header("accept") == EventStream:
+	// Only CONNECT has no path.
+	case path == "", hasAnyPrefix(path, r.StreamPaths), header("upgrade") != "", header("accept") == EventStream:
 		return Stream
 	}
 	return Request

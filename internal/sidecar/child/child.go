@@ -1,6 +1,6 @@
 // Package child starts processes and reaps them, along with the orphans that
 // come to PID 1. A program that uses it must not wait for children in any other
-// way. It imports only the standard library.
+// way. It imports no other package of lameduck's.
 package child
 
 import (
@@ -12,6 +12,8 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+
+	"golang.org/x/sys/unix"
 )
 
 // Reaper owns all of this program's children.
@@ -96,6 +98,15 @@ func (r *Reaper) Start(path string, args []string, whenOrphaned syscall.Signal, 
 		return nil, fmt.Errorf("starting %s: %w", path, err)
 	}
 	return p, nil
+}
+
+// RaiseFileLimit lets the process open as many files as the hard limit allows. The usual soft one is 1,024.
+func (p *Process) RaiseFileLimit() error {
+	var limit unix.Rlimit
+	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
+		return err
+	}
+	return unix.Prlimit(p.pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit.Max, Max: limit.Max}, nil)
 }
 
 // Done is closed when the process has ended.

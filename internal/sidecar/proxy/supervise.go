@@ -54,6 +54,9 @@ func (p *Proxy) live(ctx context.Context) (served bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if err := process.RaiseFileLimit(); err != nil {
+		p.Log.Warn("raising Envoy's limit on open files", "cause", err)
+	}
 	p.update(func() { p.state.Life++; p.state.Running = true })
 
 	life, end := context.WithCancelCause(ctx)

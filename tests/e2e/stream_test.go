@@ -1,0 +1,99 @@
+package e2e_test
+
+import (
+	"io"
+	"net"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/coder/websocket"
+	"google.golang.org/grpc/connectivity"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func TestAStreamThatNeverEndsHoldsForStreamWaitAndGetsItsGoodbye(t *testing.T) {
+	t.Parallel()
+	withAndWithoutFilter(t, func(t *testing.T, filter string) {
+		m := NewMesh(t)
+		pod := m.CommandPod(filter, "--stream-wait", "3s", "--guard", "200ms", "--callers", "mesh")
+		m.List(pod)
+		gateway := m.Gateway()
+		socket, _, err := websocket.Dial(t.Context(), "ws://"+gateway.Address+"/socket", &websocket.DialOptions{Host: "web"}) //nolint:bodyclose // the library does
+		Check(t, err)
+		call := gateway.Call("/events")
+		call.Header = map[string]string{"Accept": "text/event-stream"}
+		events := call.Start(t)
+		pod.AwaitCounts(0, 2)
+		pod.Signal(syscall.SIGTERM)
+		pod.AwaitHeld("streams", 1)
+
+		if _, _, err := socket.Read(t.Context()); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
+			t.Errorf("the WebSocket ended with %v", err)
+		}
+		if text := WantOK(t, events).Body; !strings.Contains(text, "goodbye") || pod.Wait() != 0 {
+			t.Errorf("the event stream got %q", text)
+		}
+		if log := pod.Log(); !strings.Contains(log, "streams=2") || strings.Contains(log, "reason=deadline") || strings.Contains(log, "seconds=2.") {
+			t.Error("want a release at stream-wait, with both streams reported")
+		}
+	})
+}
+
+func grpcPod(t *testing.T, m *Mesh, flags ...string) (*Pod, *GRPCApp) {
+	t.Helper()
+	pod := m.NewPod()
+	app := ServeGRPC(t, pod.Name, Must(new(net.ListenConfig).Listen(t.Context(), "tcp", pod.AppAddress))(t))
+	pod.StartSidecar(flags...)
+	pod.AwaitSettled()
+	return pod, app
+}
+
+func TestAGRPCStreamIsARequestAndAHealthWatchIsAProbe(t *testing.T) {
+	t.Parallel()
+	withAndWithoutFilter(t, func(t *testing.T, filter string) {
+		pod, _ := grpcPod(t, NewMesh(t), filter, "--stream-wait", "0s", "--guard", "300ms", "--quiet-period", "300ms")
+		watching, working, idle := DialGRPC(t, nil, pod.Address, "web"), DialGRPC(t, nil, pod.Address, "web"), DialGRPC(t, nil, pod.Address, "web")
+		Must(Must(healthpb.NewHealthClient(watching).Watch(t.Context(), &healthpb.HealthCheckRequest{}))(t).Recv())(t)
+		Must(testpb.NewTestServiceClient(idle).UnaryCall(t.Context(), &testpb.SimpleRequest{}))(t)
+		stream := Must(testpb.NewTestServiceClient(working).FullDuplexCall(t.Context()))(t)
+		pod.AwaitCounts(1, 0)
+		hook := pod.Hook()
+		pod.AwaitHeld("requests", 2)
+		Check(t, stream.Send(&testpb.StreamingOutputCallRequest{}))
+		Must(stream.Recv())(t)
+		Check(t, stream.CloseSend())
+		if _, err := stream.Recv(); err != io.EOF { //nolint:errorlint // gRPC returns it bare
+			t.Errorf("the stream ended with %v", err)
+		}
+		WantOK(t, hook)
+		// Its next call then finds another pod.
+		Await(t, "the idle client to get GOAWAY", func() bool { return idle.GetState() == connectivity.Idle })
+	})
+}
+
+func TestGRPCIsBalancedByCallAndRetriedWhenUndelivered(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	gated, _ := grpcPod(t, m, "--callers", "mesh", "--controlplane", NewMesh(t).Replicas[0].Address)
+	refusing, app := grpcPod(t, m, "--filter", "off")
+	staying, _ := grpcPod(t, m, "--filter", "off")
+	m.List(gated, refusing, staying)
+	gateway := m.Gateway()
+	client := testpb.NewTestServiceClient(DialGRPC(t, nil, gateway.Address, "web"))
+	call := func() string { return Must(client.UnaryCall(t.Context(), &testpb.SimpleRequest{}))(t).GetHostname() }
+	seen := map[string]bool{}
+	Await(t, "one connection to reach all three", func() bool { seen[call()] = true; return len(seen) == 3 })
+
+	WantOK(t, gated.Hook())
+	app.Server.GracefulStop()
+	Await(t, "both to be ejected", func() bool {
+		if name := call(); name != staying.Name {
+			t.Fatalf("%s answered", name)
+		}
+		return gateway.Metric("lameduck_ejected_endpoints") == 2
+	})
+}

@@ -1,0 +1,76 @@
+//go:build network
+
+package network_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// inject does to a network namespace what the injector and kubelet do to a pod.
+func inject(t *testing.T, network *Network, ips string, pod wire.Pod) {
+	t.Helper()
+	run := func(args ...string) *exec.Cmd {
+		command := network.Command(args...)
+		command.Env = append(os.Environ(), wire.PodVariable+"="+string(Must(json.Marshal(pod))(t)), wire.PodIPsVariable+"="+ips, "LAMEDUCK_FILTER=off")
+		return command
+	}
+	if output, err := run(Built(t, "lameduck-sidecar"), "capture").CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	Start(t, "a sidecar", run("setpriv", "--regid", fmt.Sprint(wire.ProxyID), "--clear-groups", "--pdeathsig", "KILL", Built(t, "lameduck-sidecar"))).AwaitLog("serving")
+}
+
+func TestCaptureInBothFamilies(t *testing.T) {
+	t.Parallel()
+	for name, families := range map[string][]int{"IPv6": {1}, "dual stack": {0, 1}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			ledger := NewLedger(t)
+			newNetwork := func(args ...string) (*Network, int) {
+				command := exec.CommandContext(t.Context(), Built(t, "test/app"), args...)
+				command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
+				pid := Start(t, "an app", command).Command.Process.Pid
+				return NetworkOf(t, pid), pid
+			}
+			client, _ := newNetwork()
+			server, pid := newNetwork("--listen", ":8080,:8081", "--name", "server", "--ledger", ledger.Path)
+			clientIPs, serverIPs, clusterIPs := []string{"10.1.0.1", "fd01::1"}, []string{"10.1.0.2", "fd01::2"}, []string{"10.96.0.7", "fd96::7"}
+			// With no kube-proxy, the server also holds the ClusterIPs.
+			client.Output("ip", "link", "add", "eth0", "type", "veth", "peer", "name", "eth0", "netns", fmt.Sprint(pid))
+			const up = "ip link set lo up; ip link set eth0 up; ip addr add $0/24 dev eth0; ip addr add $1/64 dev eth0 nodad;"
+			server.Output("sh", "-ec", up+"ip addr add 10.96.0.7 dev lo; ip addr add fd96::7 dev lo", serverIPs[0], serverIPs[1])
+			client.Output("sh", "-ec", up+"ip route add default via 10.1.0.2; ip -6 route add default via fd01::2", clientIPs[0], clientIPs[1])
+
+			var mesh wire.Mesh
+			Check(t, json.Unmarshal([]byte(`{"serviceCIDRs": ["10.96.0.0/16", "fd96::/112"]}`), &mesh))
+			pod := wire.Pod{Mode: wire.Transparent, Mesh: &mesh, Ports: []wire.Port{{App: 8080, Protocol: wire.HTTP}}}
+			inject(t, client, strings.Join(clientIPs[families[0]:], ","), pod)
+			inject(t, server, strings.Join(serverIPs[families[0]:], ","), pod)
+
+			for _, family := range families {
+				for _, ip := range []string{serverIPs[family], clusterIPs[family]} {
+					for _, port := range []string{"8080", "8081"} {
+						seen := Call{URL: net.JoinHostPort(ip, port) + "/seen", Dial: client.Dial}.Want(t).Body
+						if !strings.Contains(seen, `"X-Forwarded-For":["`+clientIPs[family]+`"]`) {
+							t.Errorf("%s port %s: the app saw %s", ip, port, seen)
+						}
+					}
+				}
+			}
+			metrics := Call{URL: "127.0.0.1:8022/metrics", Dial: client.Dial}.Want(t).Body
+			if want := fmt.Sprintf("lameduck_fallbacks_total %d\n", 2*len(families)); !strings.Contains(metrics, want) {
+				t.Errorf("want only the calls to ClusterIPs captured: %s", metrics)
+			}
+		})
+	}
+}
