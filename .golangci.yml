@@ -6,8 +6,8 @@ linters:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]
     gosec:
-      # Conversions of ports and counts; and running, reading or calling what the user names, which is our job.
-      excludes: [G115, G204, G304, G702, G703, G704, G705, G706]
+      # What errcheck covers; conversions of ports and counts; and running, reading or calling what the user names, which is our job.
+      excludes: [G104, G107, G115, G204, G304, G702, G703, G704, G705, G706]
     staticcheck:
       dot-import-whitelist: [github.com/lameduck-mesh/lameduck/tests/harness]
     depguard:

@@ -2,6 +2,8 @@
 VERSION := $(shell sed -n 's/^const Number = "\(.*\)"/\1/p' internal/version/version.go)
 PREFIX ?= $(HOME)/.local
 PROGRAMS := $(notdir $(wildcard cmd/*))
+# The names by which kubectl finds a plugin and its completion.
+PLUGIN := kubectl-lameduck kubectl_complete-lameduck
 FILES := $(PROGRAMS) lameduck.wasm envoy
 
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
@@ -26,6 +28,7 @@ build: programs
 
 programs:
 	$(GO_BUILD) -o bin/ ./cmd/...
+	for p in $(PLUGIN); do ln -sf lameduck bin/$$p; done
 	$(WASM_BUILD) -tags tinygo -o bin/lameduck.wasm ./internal/filter
 
 demo: build
@@ -36,11 +39,12 @@ install: build
 	install -d '$(DESTDIR)$(PREFIX)/lib/lameduck' '$(DESTDIR)$(PREFIX)/bin'
 	install $(addprefix bin/,$(FILES)) '$(DESTDIR)$(PREFIX)/lib/lameduck'
 	for p in lameduck lameduck-sidecar lameduck-controlplane; do ln -sf ../lib/lameduck/$$p '$(DESTDIR)$(PREFIX)/bin/'; done
+	for p in $(PLUGIN); do ln -sf lameduck '$(DESTDIR)$(PREFIX)/bin/'$$p; done
 
 dist: build
 	mkdir -p dist
 	tar -czf dist/lameduck-$(VERSION)-linux-$$(go env GOARCH).tar.gz --owner=0 --group=0 \
-		--transform 's,^\(bin/\)\?,lameduck-$(VERSION)/,' $(addprefix bin/,$(FILES)) LICENSE README.md
+		--transform 's,^\(bin/\)\?,lameduck-$(VERSION)/,S' $(addprefix bin/,$(FILES) $(PLUGIN)) LICENSE README.md docs deploy
 
 image: build
 	scripts/image.sh bin/lameduck-image.tar lameduck:$(VERSION) \
@@ -56,7 +60,7 @@ lint:
 	golangci-lint run --build-tags $(TEST_TAGS) ./...
 	$(WASM_ENV) golangci-lint run ./internal/filter
 	shellcheck .ci/run scripts/*.sh tests/cluster/*.sh
-	helm lint --quiet --strict deploy/chart --set gateway.enabled=true
+	helm lint --quiet --strict deploy/chart --set gateway.enabled=true,podMonitor.enabled=true
 	$(RENDER) | diff -u deploy/lameduck.yaml - || { echo 'run make manifests'; exit 1; }
 
 # The tests run the programs with the race detector, and a filter that can be told to fail.

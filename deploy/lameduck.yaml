@@ -49,7 +49,7 @@ rules:
   # To learn whether a leaving pod will be replaced.
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   # To set its caBundle.
   - {apiGroups: [admissionregistration.k8s.io], resources: [mutatingwebhookconfigurations], resourceNames: [lameduck], verbs: [get, update]}

@@ -45,6 +45,13 @@ networkPolicy:
   # Default-deny namespaces, whose pods are given a way out to the control plane.
   namespaces: []
 
+podMonitor:
+  # For the Prometheus Operator. The rules and the dashboard are in deploy/monitoring.
+  enabled: false
+  interval: 30s
+  # Those by which your Prometheus selects its PodMonitors.
+  labels: {}
+
 gateway:
   enabled: false
   replicas: 2

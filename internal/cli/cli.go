@@ -6,23 +6,29 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/lameduck-mesh/lameduck/internal/demo"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 )
 
-// Main is lameduck. It returns the exit status.
-func Main(args []string) int {
+// Main is lameduck, also under the names by which kubectl finds a plugin and its completion. It returns the exit status.
+func Main(program string, args []string) int {
 	root := &cobra.Command{
 		Use: "lameduck", Short: "A small Envoy mesh in which a pod can go away and no request is lost",
 		SilenceUsage: true, SilenceErrors: true, Version: version.Number,
 	}
+	switch filepath.Base(program) {
+	case "kubectl-lameduck":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl lameduck"}
+	case "kubectl_complete-lameduck":
+		args = append([]string{cobra.ShellCompRequestCmd}, args...)
+	}
 	root.SetArgs(args)
-	root.AddCommand(demoCommand(), demoAppCommand(), injectCommand(), versionCommand())
+	root.AddCommand(whyCommand(), statusCommand(), checkCommand(), demoCommand(), demoAppCommand(), injectCommand(), versionCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, "lameduck:", err)
 		return 1
@@ -32,10 +38,6 @@ func Main(args []string) int {
 
 func interruptible(command *cobra.Command) (context.Context, context.CancelFunc) {
 	return signal.NotifyContext(command.Context(), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP)
-}
-
-func onTerminal() bool {
-	return term.IsTerminal(syscall.Stdout) && os.Getenv("TERM") != "dumb"
 }
 
 func versionCommand() *cobra.Command {

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
-	"sync"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
@@ -38,7 +36,9 @@ func (r *replica) adminRoutes() http.Handler {
 }
 
 func (r *replica) status() wire.ReplicaStatus {
-	status := wire.ReplicaStatus{Version: version.Number, Problem: r.platform.Problem(), Sidecars: r.sidecars.versions()}
+	status := wire.ReplicaStatus{Version: version.Number, Problem: r.platform.Problem(), WatchAge: r.platform.WatchAge()}
+	roll := r.sidecars.call()
+	status.Sidecars = roll.versions
 	status.Callers, status.Behind = r.cache.Callers()
 	for _, listing := range r.mesh.Listings() {
 		service := wire.ServiceStatus{Name: listing.Name, Untouched: listing.Untouched}
@@ -49,35 +49,14 @@ func (r *replica) status() wire.ReplicaStatus {
 			} else if !e.Serving {
 				state = wire.NotReady
 			}
-			service.Endpoints = append(service.Endpoints, wire.EndpointStatus{Address: e.Address, State: state, Routed: listing.Routed[e.Pod]})
+			service.Endpoints = append(service.Endpoints, wire.EndpointStatus{
+				Address: e.Address, State: state, Routed: listing.Routed[e.Pod],
+				Pod: e.PodName, Sidecar: roll.versionOf[e.Pod], EjectedBy: roll.ejectedBy[e.Address.String()],
+			})
 		}
 		slices.SortFunc(service.Endpoints, func(a, b wire.EndpointStatus) int { return a.Address.Compare(b.Address) })
 		status.Services = append(status.Services, service)
 	}
 	slices.SortFunc(status.Services, func(a, b wire.ServiceStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return status
-}
-
-// roster counts the attending sidecars by version.
-type roster struct {
-	mu    sync.Mutex
-	count map[string]int
-}
-
-func (r *roster) add(version string) (remove func()) {
-	change := func(by int) {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.count[version] += by; r.count[version] == 0 {
-			delete(r.count, version)
-		}
-	}
-	change(1)
-	return func() { change(-1) }
-}
-
-func (r *roster) versions() map[string]int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return maps.Clone(r.count)
 }

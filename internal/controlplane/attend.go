@@ -1,6 +1,7 @@
 package controlplane
 
 import (
+	"cmp"
 	"context"
 	"reflect"
 	"slices"
@@ -54,7 +55,7 @@ func (r *replica) attend(stream wire.AttendServer) error {
 	}
 	s.presence = r.mesh.Attend(s.caller.Own(s.report.Addresses), wake)
 	defer s.presence.End()
-	defer r.sidecars.add(s.report.Version)()
+	defer r.sidecars.remove(s)
 	s.caller.Follow(ctx, wake)
 	reports := receive(ctx, stream)
 
@@ -132,6 +133,7 @@ func receive(ctx context.Context, stream wire.AttendServer) <-chan *wire.Report 
 
 // take acts on the pod's latest report.
 func (s *session) take(ctx context.Context) {
+	s.sidecars.set(s, member{cmp.Or(s.caller.Name(), s.report.Name), s.report.Version, s.caller.Own(s.report.Addresses), s.report.Ejected})
 	s.presence.Accept(s.report.Ports)
 	leaving := s.report.Leaving
 	if leaving == nil {
@@ -193,7 +195,7 @@ func (s *session) notice() *wire.Notice {
 		s.unrouted = true
 		s.metrics.unrouted.Observe(time.Since(s.began).Seconds())
 	}
-	notice.Verdict = verdict
+	notice.Verdict, notice.Recorded = verdict, s.report.Leaving.Exit != nil && s.report.Leaving.Exit.AppExit != nil
 	return notice
 }
 

@@ -67,7 +67,7 @@ func Main(args []string) int {
 }
 
 func run(stopping context.Context, o *options, log *slog.Logger) error {
-	r := &replica{options: o, log: log, cache: xds.NewCache(o.patience, log), sidecars: roster{count: map[string]int{}}}
+	r := &replica{options: o, log: log, cache: xds.NewCache(o.patience, log), sidecars: roster{members: map[*session]member{}}}
 	r.mesh, r.metrics = mesh.New(r.cache), newMetrics(r)
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stopping))
 	defer cancel()

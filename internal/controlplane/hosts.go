@@ -16,6 +16,8 @@ import (
 // hosts is the platform outside Kubernetes, where a pod is known by its address.
 type hosts struct{ *file.Source }
 
+func (hosts) WatchAge() *float64 { return nil }
+
 func (hosts) Identify(ctx context.Context) (mesh.Caller, error) {
 	if from, ok := peer.FromContext(ctx); ok {
 		if address, err := netip.ParseAddrPort(from.Addr.String()); err == nil {

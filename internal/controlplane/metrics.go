@@ -40,7 +40,7 @@ func newMetrics(r *replica) *metrics {
 		}
 		return 0
 	})
-	return &metrics{
+	m := &metrics{
 		registry: registry,
 		drains: with.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "lameduck_drain_seconds", Help: "Time from the hook to the release. Each replica hears of every drain.", Buckets: wire.DrainBuckets(),
@@ -53,12 +53,21 @@ func newMetrics(r *replica) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.001, 3, 11),
 		}),
 	}
+	// A series that first appears at 1 shows no increase, and the first drain would be missed.
+	for _, reason := range reasons() {
+		m.drains.WithLabelValues(string(reason))
+	}
+	return m
+}
+
+func reasons() []drain.Cause {
+	return []drain.Cause{drain.Settle, drain.Guard, drain.QuietPeriod, drain.Deadline}
 }
 
 func (m *metrics) observeExit(exit wire.Exit) {
 	reason := drain.Cause(exit.Reason)
 	// A label must not be whatever a pod says.
-	if !slices.Contains([]drain.Cause{drain.Settle, drain.Guard, drain.QuietPeriod, drain.Deadline}, reason) {
+	if !slices.Contains(reasons(), reason) {
 		reason = "other"
 	}
 	m.drains.WithLabelValues(string(reason)).Observe(exit.Release)

@@ -31,7 +31,9 @@ func Bootstrap(dir Dir, name string) *bootstrapv3.Bootstrap {
 		BootstrapExtensions: []*corev3.TypedExtensionConfig{
 			extension("envoy.bootstrap.internal_listener", &internallistenerv3.InternalListener{}),
 		},
-		StatsConfig: statsConfig(),
+		// The sidecar passes ejections on to the control plane, for `lameduck status`.
+		ClusterManager: &bootstrapv3.ClusterManager{OutlierDetection: &bootstrapv3.ClusterManager_OutlierDetection{EventLogPath: "/dev/stdout"}},
+		StatsConfig:    statsConfig(),
 		// There is no sink to flush to.
 		StatsFlush:      &bootstrapv3.Bootstrap_StatsFlushOnAdmin{StatsFlushOnAdmin: true},
 		OverloadManager: idleCloser(dir),
@@ -45,9 +47,14 @@ func Bootstrap(dir Dir, name string) *bootstrapv3.Bootstrap {
 			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: map[string]*structpb.Value{
 				// Lists of probe agents make longer expressions than the default of 100 allows.
 				"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
+				// The end of a sniffed connection would reach the client as a reset, before the last of its answer.
+				"envoy.reloadable_features.enable_send_rst_on_user_space_socket": structpb.NewBoolValue(false),
 				// The app decides what a path may hold.
 				"envoy.reloadable_features.http_reject_path_with_fragment": structpb.NewBoolValue(false),
 			}}},
+		}, {
+			// For the switches of the traces.
+			Name: "admin", LayerSpecifier: &bootstrapv3.RuntimeLayer_AdminLayer_{AdminLayer: &bootstrapv3.RuntimeLayer_AdminLayer{}},
 		}}},
 	}
 }

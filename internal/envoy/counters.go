@@ -14,6 +14,7 @@ import (
 	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
@@ -78,28 +79,32 @@ func (p Proxy) httpCounters() []*accesslogv3.AccessLog {
 	}
 	// Kubelet and Prometheus follow Kubernetes. Any other probe shows that a load balancer knows the pod.
 	inside := []*routev3.HeaderMatcher{hasHeader(traffic.MarkHeader), headerMatches("user-agent", startsWith("kube-probe/", "Prometheus/"))}
-	atStart := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_LogTypeFilter{
-		LogTypeFilter: &accesslogv3.LogTypeFilter{Types: []logdatav3.AccessLogType{logdatav3.AccessLogType_DownstreamStart}},
-	}}
-	return []*accesslogv3.AccessLog{
-		gauge(StatRequests, allOf(noneOf(slices.Concat(stream, probe))...)),
-		gauge(StatStreams, allOf(append([]*accesslogv3.AccessLogFilter{anyOf(stream)}, noneOf(probe)...)...)),
+	atStart := []*accesslogv3.AccessLogFilter{at(logdatav3.AccessLogType_DownstreamStart)}
+	isRequest, isStream := noneOf(slices.Concat(stream, probe)), append([]*accesslogv3.AccessLogFilter{anyOf(stream)}, noneOf(probe)...)
+	return append([]*accesslogv3.AccessLog{
+		gauge(StatRequests, allOf(isRequest...)),
+		gauge(StatStreams, allOf(isStream...)),
 		gauge(StatProbes, anyOf(probe)),
-		counter(StatArrivals, allOf(append([]*accesslogv3.AccessLogFilter{atStart}, noneOf(probe)...)...)),
-		counter(StatOutside, allOf(append([]*accesslogv3.AccessLogFilter{atStart}, noneOf(inside)...)...)),
-	}
+		counter(StatArrivals, allOf(slices.Concat(atStart, noneOf(probe))...)),
+		counter(StatOutside, allOf(slices.Concat(atStart, noneOf(inside))...)),
+	}, httpTraces(isRequest, isStream, noneOf(inside))...)
+}
+
+func at(moment logdatav3.AccessLogType) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_LogTypeFilter{
+		LogTypeFilter: &accesslogv3.LogTypeFilter{Types: []logdatav3.AccessLogType{moment}},
+	}}
 }
 
 // countedTCP counts a connection from its first byte, since one that sends nothing
 // is a health check. A shadow rule is the only thing in Envoy that counts that moment.
 func countedTCP(proxy *tcpproxyv3.TcpProxy) []*listenerv3.Filter {
 	const rbac = "envoy.filters.network.rbac"
-	proxy.AccessLog = []*accesslogv3.AccessLog{counter(StatTCPEnded, &accesslogv3.AccessLogFilter{
-		FilterSpecifier: &accesslogv3.AccessLogFilter_MetadataFilter{MetadataFilter: &accesslogv3.MetadataFilter{
-			MatchIfKeyNotFound: wrapperspb.Bool(false),
-			Matcher:            hasMetadata(rbac, "shadow_engine_result"),
-		}},
-	})}
+	spoke := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_MetadataFilter{MetadataFilter: &accesslogv3.MetadataFilter{
+		MatchIfKeyNotFound: wrapperspb.Bool(false), Matcher: hasMetadata(rbac, "shadow_engine_result"),
+	}}}
+	proxy.AccessLog = append(tcpTraces(spoke), counter(StatTCPEnded, allOf(at(logdatav3.AccessLogType_TcpConnectionEnd), spoke)))
+	proxy.AccessLogOptions = &tcpproxyv3.TcpProxy_TcpAccessLogOptions{AccessLogFlushInterval: durationpb.New(TraceEvery)}
 	return []*listenerv3.Filter{
 		networkFilter(rbac, &rbacfilterv3.RBAC{StatPrefix: "tcp_started", ShadowRules: &rbacv3.RBAC{Action: rbacv3.RBAC_DENY}}),
 		tcpFilter(proxy),

@@ -96,7 +96,7 @@ func (p Proxy) drainable(manager *hcmv3.HttpConnectionManager) {
 	// The default puts 5 s between the two GOAWAYs, and before closing an idle HTTP/1 connection.
 	manager.DrainTimeout = durationpb.New(100 * time.Millisecond)
 	manager.AccessLog = p.httpCounters()
-	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{FlushAccessLogOnNewRequest: true}
+	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{FlushAccessLogOnNewRequest: true, AccessLogFlushInterval: durationpb.New(TraceEvery)}
 	if p.Settings.Filter {
 		manager.HttpFilters = append(manager.HttpFilters, filterSlot(countPlugin))
 	}

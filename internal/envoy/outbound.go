@@ -85,8 +85,8 @@ func (p Proxy) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 		removeHeader(traffic.MarkHeader), mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")))
 	// The pod that is called adds our address.
 	manager.SkipXffAppend = true
-	// The default of 1 s would cut the end of an answer that the app is slow to read.
-	manager.DelayedCloseTimeout = durationpb.New(time.Hour)
+	// Any timeout would cut the end of an answer that the app is slower to read, and delay the end of an upgrade by as much.
+	manager.DelayedCloseTimeout = never()
 	lookup := httpFilter(lookupFilter, &httpauthv3.ExtAuthz{
 		Services:            &httpauthv3.ExtAuthz_GrpcService{GrpcService: lookupService()},
 		TransportApiVersion: corev3.ApiVersion_V3,

@@ -18,7 +18,7 @@ import (
 )
 
 // As in package wire, which would bring gRPC with it.
-const sidecar, tokenHeader = "127.0.0.1:8022", "X-Lameduck-Token"
+const sidecar, tokenHeader = "127.0.0.1:8022", "X-Lameduck-Token" //nolint:gosec // a header's name
 
 // Main is lameduck-hook. It returns the exit status.
 func Main(args []string) int {

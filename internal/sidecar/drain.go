@@ -2,6 +2,7 @@ package sidecar
 
 import (
 	"context"
+	"sync/atomic"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
@@ -25,6 +26,8 @@ type tracker struct {
 	observed                            drain.Observed
 	graceKnown                          bool
 	byEnvoy, byFilter, tcp, lastRequest drain.Arrivals
+	sampled                             drain.Cause
+	lastSample                          atomic.Pointer[[]wire.Exchange]
 }
 
 // drain runs one drain to its release. It returns nil if ctx ends first.
@@ -45,6 +48,7 @@ func (s *sidecar) drain(ctx context.Context, first progress) *progress {
 		if t.decision.Release {
 			return s.release(t)
 		}
+		s.sampleBeforeCut(ctx, t)
 		snapshot := t.progress
 		s.drains.edit(func() { s.drains.current = &snapshot })
 		pause := min(max(t.decision.Until-time.Since(t.hook), time.Millisecond), readEvery)
@@ -127,32 +131,18 @@ func (s *sidecar) release(t *tracker) *progress {
 	if t.lastRequest.Last > 0 {
 		exit.LastRequest = new(seconds(t.lastRequest.Last))
 	}
+	if sample := t.lastSample.Load(); sample != nil && exit.CutOff() {
+		exit.Open = wire.WithoutPaths((*sample)[:min(len(*sample), 5)])
+	}
 	released := t.progress
 	released.exit = exit
 	// Before the hook is answered, or a quick restart would pass for the same app.
 	released.app = s.appListeners()
 	s.metrics.observeExit(exit)
 	s.link.Announce(&wire.Leaving{Drain: t.number, Exit: exit})
-	s.drains.edit(func() { s.drains.current = &released })
-	s.logExit(exit)
+	s.drains.edit(func() { s.drains.current, s.drains.report.exit = &released, *exit })
+	s.log.Info("released", "seconds", exit.Release, "reason", exit.Reason)
 	return &released
 }
 
 func seconds(d time.Duration) float64 { return float64(d.Milliseconds()) / 1000 }
-
-func (s *sidecar) logExit(exit *wire.Exit) {
-	orNone := func(at *float64) any {
-		if at == nil {
-			return "none"
-		}
-		return *at
-	}
-	write, unfinished := s.log.Warn, any("unknown")
-	if exit.Unfinished != nil {
-		if unfinished = *exit.Unfinished; *exit.Unfinished == 0 {
-			write = s.log.Info
-		}
-	}
-	write("released", "seconds", exit.Release, "reason", exit.Reason, "unrouted", orNone(exit.Unrouted),
-		"last_request", orNone(exit.LastRequest), "unfinished", unfinished, "streams", exit.Streams)
-}

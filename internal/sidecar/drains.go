@@ -24,6 +24,8 @@ type drains struct {
 	hooked bool
 	// ownHooks are by container.
 	ownHooks map[string]*ownHook
+	// report is the current drain's, from its release on.
+	report report
 }
 
 // progress is a snapshot of one drain, not to be changed once it is published.
@@ -78,7 +80,7 @@ func (s *sidecar) beginDrain(ctx context.Context, cause string) {
 		}
 		d.count++
 		first := progress{number: d.count, hook: time.Now(), grace: s.grace, restarts: restarts}
-		d.current, d.ownHooks = &first, map[string]*ownHook{}
+		d.current, d.ownHooks, d.report = &first, map[string]*ownHook{}, report{}
 		s.log.Info("draining", "cause", cause)
 		s.tasks.Go(func() {
 			if released := s.drain(ctx, first); released != nil {

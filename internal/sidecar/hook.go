@@ -18,6 +18,7 @@ func (s *sidecar) serveHook(ctx context.Context, socket net.Listener) {
 	routes.HandleFunc(wire.HookPath, func(w http.ResponseWriter, r *http.Request) { s.waitForDrain(ctx, w, r) })
 	routes.HandleFunc("GET /ready", s.serveReady)
 	routes.HandleFunc("GET /status", s.serveStatus)
+	routes.HandleFunc("GET "+wire.WhyPath, func(w http.ResponseWriter, r *http.Request) { s.serveWhy(ctx, w, r) })
 	routes.HandleFunc("GET "+wire.ProbePath+"{index}", s.serveProbe)
 	routes.Handle("GET /metrics", s.metrics.handler())
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}

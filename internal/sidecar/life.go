@@ -13,7 +13,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
-// lastWord is how long the control plane gets to hear of an exit that had no drain.
+// lastWord is how long the control plane gets to hear from a sidecar that is ending.
 const lastWord = 250 * time.Millisecond
 
 // live runs from Envoy's first serving to the sidecar's end, and returns its exit status.
@@ -44,7 +44,11 @@ func (s *sidecar) live(ctx context.Context, signals <-chan os.Signal) (int, erro
 			s.awaitApp(running, app, s.drains.awaitRelease(running))
 		}
 	}
+	if p := s.drains.snapshot(); p.released() && impatient.Err() == nil && !s.gateway && (s.injected() || app != nil || !s.appIsUp(ctx)) {
+		s.noteAppExit(p)
+	}
 	s.finish(impatient)
+	s.closeReport(impatient)
 	if app == nil {
 		return 0, nil
 	}
@@ -106,7 +110,10 @@ func (s *sidecar) awaitApp(ctx context.Context, app *child.Process, p *progress)
 	hooked := s.drains.hooked
 	s.drains.mu.Unlock()
 	// Only a caller of the hook is about to stop the app. Otherwise its life is not tied to ours.
-	for hooked && time.Now().Before(p.kill()) && (s.appIsUp(ctx) || s.hasStreams(ctx)) && change.Sleep(ctx, readEvery, nil) {
+	for hooked && time.Now().Before(p.kill()) && (s.appIsUp(ctx) || s.hasStreams(ctx)) {
+		if !change.Sleep(ctx, readEvery, nil) {
+			return
+		}
 	}
 }
 

@@ -39,6 +39,10 @@ func (s *sidecar) afterRelease(ctx context.Context, p *progress) {
 		if s.cameBack(p, wasDown && up) && s.undo(ctx, p) {
 			return
 		}
+		// In a delete, an app may stop listening long before it ends, and kubelet says when.
+		if !up && !wasDown && (p.notDeleted || s.pod == nil && len(s.command) == 0 && !s.gateway) {
+			s.noteAppExit(p)
+		}
 		wasDown = wasDown || !up
 		reported = reported || s.reportLingering(p)
 		if !change.Sleep(ctx, lookEvery, nil) {
@@ -87,6 +91,7 @@ func (s *sidecar) undo(ctx context.Context, p *progress) (done bool) {
 			}
 		}
 		s.link.Announce(nil)
+		s.logReport()
 		d.current, d.hooked, done = nil, false, true
 		s.log.Info("the app has restarted; serving again")
 	})
@@ -116,14 +121,14 @@ func (s *sidecar) reportLingering(p *progress) bool {
 			portless = append(portless, container.Name)
 		}
 	}
-	exit := *p.exit
-	if exit.Lingering = listening; len(listening) == 0 && waited >= min(10*time.Second, left/2) {
-		exit.Lingering = portless
+	lingering := listening
+	if len(listening) == 0 && waited >= min(10*time.Second, left/2) {
+		lingering = portless
 	}
-	if len(exit.Lingering) == 0 {
+	if len(lingering) == 0 {
 		return false
 	}
-	s.log.Warn("the app still runs after its SIGTERM", "containers", exit.Lingering, "seconds", int(waited.Seconds()))
-	s.link.Announce(&wire.Leaving{Drain: p.number, Exit: &exit})
+	s.log.Warn("the app still runs after its SIGTERM", "containers", lingering, "seconds", int(waited.Seconds()))
+	s.amendReport(p, func(exit *wire.Exit) { exit.Lingering = lingering })
 	return true
 }

@@ -110,7 +110,7 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 	}
 	s.link = link.New(link.Options{
 		Seeds: s.controlPlanes, Source: s.source(), Credentials: credentials, Log: s.log,
-		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: version.Number, Addresses: s.addresses()},
+		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: version.Number, Addresses: s.addresses(), Name: s.name()},
 	})
 	s.catalog = link.NewCatalog(s.link, s.gateway)
 	var hook net.Listener
@@ -140,6 +140,7 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 	if s.gateway || config.Outbound {
 		s.tasks.Go(func() { s.catalog.Run(ctx) })
 		s.tasks.Go(func() { s.followCatalog(ctx) })
+		s.tasks.Go(func() { s.proxy.FollowEjections(ctx, s.link.Ejected) })
 	}
 	if s.pod != nil {
 		s.tasks.Go(func() { s.keepIdentity(ctx) })

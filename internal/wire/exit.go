@@ -6,6 +6,9 @@ import (
 	"strings"
 )
 
+// ExitAnnotation on a drain's Event holds its Exit as JSON.
+const ExitAnnotation = "lameduck.dev/exit"
+
 // CutOff reports whether the release may have ended a request or a stream.
 func (e Exit) CutOff() bool { return e.Unfinished == nil || *e.Unfinished > 0 || e.Streams > 0 }
 
@@ -21,11 +24,17 @@ func (e Exit) Summary() string {
 		steps = append(steps, fmt.Sprintf("last request +%.3fs", *e.LastRequest))
 	}
 	steps = append(steps, fmt.Sprintf("released +%.3fs on %s", e.Release, Printable(e.Reason)))
+	if e.AppExit != nil {
+		steps = append(steps, fmt.Sprintf("app exit +%.3fs", *e.AppExit))
+	}
 	outcome := "Nothing was cut off."
 	if e.Unfinished == nil {
 		outcome = "The requests in flight could not be counted."
 	} else if e.CutOff() {
 		outcome = fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
+	}
+	for _, open := range WithoutPaths(e.Open[:min(len(e.Open), 3)]) {
+		outcome += " " + open.String() + "."
 	}
 	return "Drained: " + strings.Join(steps, ", ") + ". " + outcome
 }

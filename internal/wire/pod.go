@@ -44,11 +44,13 @@ const (
 	SidecarContainer = "lameduck-sidecar"
 
 	// The names that the chart gives.
-	SystemNamespace      = "lameduck-system"
-	ControlPlaneService  = "lameduck-controlplane"
-	ControlPlanePort     = 15010
-	WebhookConfiguration = "lameduck"
-	CASecret             = "lameduck-ca" //nolint:gosec // a name
+	SystemNamespace       = "lameduck-system"
+	ControlPlaneService   = "lameduck-controlplane"
+	ControlPlanePort      = 15010
+	ControlPlaneAdminPort = 15011
+	ControlPlaneSelector  = "app.kubernetes.io/name=lameduck,app.kubernetes.io/component=controlplane"
+	WebhookConfiguration  = "lameduck"
+	CASecret              = "lameduck-ca" //nolint:gosec // a name
 
 	// MeshConfigMap, in the control plane's namespace, holds a Mesh as JSON under MeshKey.
 	MeshConfigMap = "lameduck-mesh"

@@ -49,6 +49,8 @@ type ReplicaStatus struct {
 	// Problem is why the replica's Services may be out of date.
 	Problem  string          `json:"problem,omitempty"`
 	Services []ServiceStatus `json:"services"`
+	// WatchAge is the seconds for which its oldest watch may have missed something. A file has none.
+	WatchAge *float64 `json:"watchAge,omitempty"`
 	// Sidecars counts those that attend, by version.
 	Sidecars map[string]int `json:"sidecars"`
 	// Callers counts the Envoys that take endpoints from this replica, and Behind names those that lag.
@@ -69,4 +71,9 @@ type EndpointStatus struct {
 	Address netip.AddrPort `json:"address"`
 	State   State          `json:"state"`
 	Routed  bool           `json:"routed"`
+	Pod     string         `json:"pod,omitempty"`
+	// Sidecar is its version, if the pod attends.
+	Sidecar string `json:"sidecar,omitempty"`
+	// EjectedBy names callers that have ejected it in the last few seconds.
+	EjectedBy []string `json:"ejectedBy,omitempty"`
 }

@@ -23,6 +23,10 @@ type Report struct {
 	Leaving   *Leaving `json:"leaving,omitempty"`
 	// Ports is nil until the pod knows whether it can have a certificate.
 	Ports *PortsReport `json:"ports,omitempty"`
+	// Name is for people. In Kubernetes the token's is used instead.
+	Name string `json:"name,omitempty"`
+	// Ejected are the endpoints that this caller has ejected in the last few seconds.
+	Ejected []string `json:"ejected,omitempty"`
 }
 
 // PortsReport says how the pod's ports take mutual TLS.
@@ -52,6 +56,10 @@ type Exit struct {
 	// Unfinished is nil when the count could not be read.
 	Unfinished *int64 `json:"unfinished"`
 	Streams    int64  `json:"streams"`
+	// Open holds the oldest of those, never with their paths.
+	Open []Exchange `json:"open,omitempty"`
+	// AppExit is nil until the app is known to have ended.
+	AppExit *float64 `json:"appExit,omitempty"`
 	// Lingering names the containers that still run long after their SIGTERM.
 	Lingering []string `json:"lingering,omitempty"`
 }
@@ -72,6 +80,8 @@ type Notice struct {
 	Restarts int32    `json:"restarts,omitempty"`
 	Deleting bool     `json:"deleting,omitempty"`
 	Verdict  *Verdict `json:"verdict,omitempty"`
+	// Recorded is true once the replica has an Exit with its AppExit, so that the sidecar may end.
+	Recorded bool `json:"recorded,omitempty"`
 }
 
 // Verdict answers a Leaving, for the replica's own callers.

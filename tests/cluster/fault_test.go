@@ -33,7 +33,7 @@ func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
 	control.relay.set(&control.relay.stalledWatches, true)
 	AwaitFor(t, 30*time.Second, "the stall to be noticed", func() bool { return Metric(t, control.admin, relists) >= 1 })
 	p := s.run("web")
-	Await(t, "the new pod, from lists alone", func() bool { return control.routes(s, "web", p.address) })
+	Await(t, "the new pod, from lists alone", func() bool { return control.routes(s, p.address) })
 	if control.status().Problem == "" {
 		t.Error("/status does not say that the watches are stale")
 	}
@@ -47,7 +47,7 @@ func TestCallersGetPastAWatchThatStaysStale(t *testing.T) {
 	s, control := newPrivateMesh(t, []string{"--stale-after", "1h"}, "callers=mesh", "guard=1s")
 	s.deploy("web", 3)
 	web, caller, old := s.expose("web"), s.run("client", light), s.await("web", 3)
-	Await(t, "the first endpoints", func() bool { return control.routes(s, "web", old[0].address, old[1].address, old[2].address) })
+	Await(t, "the first endpoints", func() bool { return control.routes(s, old[0].address, old[1].address, old[2].address) })
 	load := s.load(caller.dialer(), web.address)
 	control.relay.set(&control.relay.stalledWatches, true)
 
@@ -58,7 +58,7 @@ func TestCallersGetPastAWatchThatStaysStale(t *testing.T) {
 		s.ledger.Await(p.Name, "got", 1)
 	}
 	load.WantNoLoss()
-	if !control.routes(s, "web") || caller.sidecar.Metric("lameduck_fallbacks_total") < 10 {
+	if !control.routes(s) || caller.sidecar.Metric("lameduck_fallbacks_total") < 10 {
 		t.Error("want the new pods unknown to the control plane, and reached by the ClusterIP")
 	}
 }
@@ -73,7 +73,7 @@ func TestEndpointsEqualTheSlices(t *testing.T) {
 		for _, p := range pods {
 			addresses = append(addresses, p.address)
 		}
-		Await(t, "the endpoints to equal the slices", func() bool { return control.routes(s, "web", addresses...) })
+		Await(t, "the endpoints to equal the slices", func() bool { return control.routes(s, addresses...) })
 	}
 	a, b, c := s.run("a"), s.run("b", unmeshed), s.run("c")
 	for _, p := range []*pod{a, b, c} {
@@ -112,7 +112,7 @@ func TestARestartWithSlowListsSendsNothingPartial(t *testing.T) {
 		}
 	}
 	control.relay.set(&control.relay.slowSlices, false)
-	Await(t, "the caller to be back", func() bool { return control.routes(s, "web", p.address) && control.status().Callers == 1 })
+	Await(t, "the caller to be back", func() bool { return control.routes(s, p.address) && control.status().Callers == 1 })
 	load.WantNoLoss()
 	// Empty endpoints would have sent it to the ClusterIP.
 	if now := caller.sidecar.Metric("lameduck_fallbacks_total"); now != fallbacks {

@@ -88,7 +88,12 @@ func (p *pod) awaitGone() {
 // wantDrained reads the Event that outlives the pod.
 func (p *pod) wantDrained(reason string) {
 	p.space.t.Helper()
-	if message := p.space.awaitEvent(p.Name, "Drained"); !strings.Contains(message, "on "+reason+".") {
+	var message string
+	Await(p.space.t, "the whole exit report", func() bool {
+		message = p.space.event(p.Name, "Drained") + p.space.event(p.Name, "DrainCutOff")
+		return strings.Contains(message, "app exit +")
+	})
+	if !strings.HasSuffix(message, "Nothing was cut off.") || !strings.Contains(message, " on "+reason) {
 		p.space.t.Errorf("want %s released on %s; got %q", p.Name, reason, message)
 	}
 }

@@ -125,12 +125,12 @@ func (c *private) status() wire.ReplicaStatus {
 	return GetJSON[wire.ReplicaStatus](c.t, c.admin+"/status")
 }
 
-// routes reports whether the addresses are exactly those that a Service's port 80 is routed to.
-func (c *private) routes(s *space, name string, addresses ...string) bool {
+// routes reports whether the addresses are exactly those that the port 80 of the Service web is routed to.
+func (c *private) routes(s *space, addresses ...string) bool {
 	var routed []string
 	for _, service := range c.status().Services {
 		for _, e := range service.Endpoints {
-			if service.Name == s.name+"/"+name+":80" && e.Routed {
+			if service.Name == s.name+"/web:80" && e.Routed {
 				routed = append(routed, e.Address.String())
 			}
 		}

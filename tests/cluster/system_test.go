@@ -45,6 +45,9 @@ func TestPodsOutliveAnUninstall(t *testing.T) {
 		t.Error("with the injector down, a pod should start as it is")
 	}
 	kubectl(t, "delete", "-f", manifest)
+	if wantFindings(t, s.name).Installed {
+		t.Error("`lameduck check` takes it for installed")
+	}
 	s.deploy("web", 2, brief)
 	for _, p := range s.await("web", 2, pods...) {
 		s.ledger.Await(p.Name, "got", 1)

@@ -245,10 +245,10 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 	if leaf := ca.Decode([]byte(Must(wire.Sign(own, conn, key))(t).Chain))[0]; fmt.Sprint(leaf.URIs) != "["+wire.Identity(s.name, "default")+"]" {
 		t.Errorf("got a certificate for %v", leaf.URIs)
 	}
-	Await(t, "the victim to be routed", func() bool { return control.routes(s, "web", victim.address) })
+	Await(t, "the victim to be routed", func() bool { return control.routes(s, victim.address) })
 	stream := Must(wire.Attend(own, conn))(t)
 	Check(t, stream.Send(&wire.Report{Protocol: wire.ProtocolVersion, Addresses: []string{victim.address}, Leaving: &wire.Leaving{Drain: 1}}))
-	if Must(stream.Recv())(t).Verdict == nil || !control.routes(s, "web", victim.address) {
+	if Must(stream.Recv())(t).Verdict == nil || !control.routes(s, victim.address) {
 		t.Error("one pod announced another's leaving")
 	}
 	stream = Must(wire.Attend(own, conn))(t)

@@ -35,6 +35,7 @@ func Dial(t testing.TB, address string) *grpc.ClientConn {
 func Subscribe(t testing.TB, conn *grpc.ClientConn, name string, holds map[string]string, services ...string) *Caller {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
+	t.Cleanup(cancel)
 	stream := Must(discoveryv3.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx))(t)
 	Check(t, stream.Send(&discoveryv3.DeltaDiscoveryRequest{
 		Node: &corev3.Node{Id: name}, TypeUrl: resource.EndpointType, ResourceNamesSubscribe: services, InitialResourceVersions: holds,

@@ -37,7 +37,7 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
-	seed, exits := number(t, "SOAK_SEED", rand.IntN(1<<30)), number(t, "SOAK_EXITS", 10)
+	seed, exits := number(t, "SOAK_SEED", rand.IntN(1<<30)), number(t, "SOAK_EXITS", 10) //nolint:gosec // nothing secret
 	fmt.Printf("soak: SOAK_SEED=%d SOAK_EXITS=%d\n", seed, exits)
 	s := &soak{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), mesh: NewMesh(t), reasons: map[string]int{}} //nolint:gosec // it must replay
 	s.mesh.AddReplica()

@@ -19,11 +19,12 @@ type Root struct {
 func Rotate(trusted []Root, current []*x509.Certificate, now time.Time, keep time.Duration) []Root {
 	var next []Root
 	for _, root := range trusted {
-		if slices.ContainsFunc(current, func(c *x509.Certificate) bool { return Encode(c) == root.PEM }) {
+		switch {
+		case slices.ContainsFunc(current, func(c *x509.Certificate) bool { return Encode(c) == root.PEM }):
 			root.Replaced = time.Time{}
-		} else if root.Replaced.IsZero() {
+		case root.Replaced.IsZero():
 			root.Replaced = now
-		} else if now.Sub(root.Replaced) > keep {
+		case now.Sub(root.Replaced) > keep:
 			continue
 		}
 		next = append(next, root)

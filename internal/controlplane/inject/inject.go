@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -36,6 +37,16 @@ type Result struct {
 	// Skipped is why the pod cannot take the sidecar, or empty.
 	Skipped  string
 	Warnings []string
+	// Plan is nil unless the pod gets a sidecar.
+	Plan *Plan
+}
+
+// Plan is what a pod's sidecar will run with, for `lameduck check`.
+type Plan struct {
+	settings.Settings
+	Pod       wire.Pod
+	Grace     time.Duration
+	Resources corev1.ResourceRequirements
 }
 
 // Operation is one step of a patch.
@@ -101,6 +112,7 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 	if in.choices.shareProcesses {
 		in.set("/spec/shareProcessNamespace", true)
 	}
+	in.Plan = &Plan{in.choices.Settings, in.spec, time.Duration(in.grace()) * time.Second, in.resources()}
 	return in.Result, nil
 }
 

@@ -125,11 +125,12 @@ func (f *follower) age() float64 {
 }
 
 // WatchAge is the seconds for which the oldest watch may have missed something.
-func (c *Cluster) WatchAge() (seconds float64) {
+func (c *Cluster) WatchAge() *float64 {
+	seconds := 0.0
 	for _, f := range c.followers {
 		seconds = max(seconds, f.age())
 	}
-	return seconds
+	return &seconds
 }
 
 // Register adds the watches' metrics.

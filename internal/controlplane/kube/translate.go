@@ -18,7 +18,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
-// HostsAnnotation, on a Service, lists the Hosts that the gateway routes to its first HTTP port.
+// HostsAnnotation on a Service lists the Hosts that the gateway routes to its first HTTP port.
 const HostsAnnotation = settings.AnnotationPrefix + "hosts"
 
 // translate makes one mesh Service of each TCP port, in each address family.

@@ -12,6 +12,8 @@ type Platform interface {
 	Identify(ctx context.Context) (Caller, error)
 	// Problem is why the mesh may be out of date, or empty.
 	Problem() string
+	// WatchAge is the seconds for which it may have missed something, or nil if it has no watch.
+	WatchAge() *float64
 }
 
 // Caller is a pod that has been identified.

@@ -6,6 +6,9 @@ bootstrap_extensions:
 - name: envoy.bootstrap.internal_listener
   typed_config:
     '@type': type.googleapis.com/envoy.extensions.bootstrap.internal_listener.v3.InternalListener
+cluster_manager:
+  outlier_detection:
+    event_log_path: /dev/stdout
 dynamic_resources:
   ads_config:
     api_type: DELTA_GRPC
@@ -48,8 +51,11 @@ layered_runtime:
   layers:
   - name: lameduck
     static_layer:
+      envoy.reloadable_features.enable_send_rst_on_user_space_socket: false
       envoy.reloadable_features.http_reject_path_with_fragment: false
       re2.max_program_size.error_level: 1048576
+  - admin_layer: {}
+    name: admin
 memory_allocator_manager:
   bytes_to_release: "16777216"
   memory_release_interval: 2s
@@ -412,7 +418,158 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamPeriodic
+                - runtime_filter:
+                    runtime_key: lameduck.trace.open
+                    use_independent_randomness: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: upgrade
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        exact: ""
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: accept
+                      string_match:
+                        exact: text/event-stream
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /watch.*
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: request
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamPeriodic
+                - runtime_filter:
+                    runtime_key: lameduck.trace.open
+                    use_independent_randomness: true
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: accept
+                          string_match:
+                            exact: text/event-stream
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: :path
+                          string_match:
+                            prefix: /watch.*
+                          treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: :path
+                      string_match:
+                        prefix: /grpc.health.v1.Health/
+                      treat_missing_header_as_empty: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: stream
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - runtime_filter:
+                    runtime_key: lameduck.trace.outside
+                    use_independent_randomness: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: x-lameduck-service
+                      present_match: true
+                - header_filter:
+                    header:
+                      invert_match: true
+                      name: user-agent
+                      string_match:
+                        safe_regex:
+                          regex: (?:kube-probe/|Prometheus/)\C*
+                      treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside
           access_log_options:
+            access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
           common_http_protocol_options:
             idle_timeout: 86400s

@@ -39,6 +39,7 @@ type Link struct {
 	mu       sync.Mutex
 	leaving  *wire.Leaving
 	ports    *wire.PortsReport
+	ejected  []string
 	replicas map[string]*replica
 	// unresolved are the seeds whose replicas are unknown.
 	unresolved []string
@@ -54,6 +55,9 @@ func (l *Link) Announce(leaving *wire.Leaving) { l.edit(func() { l.leaving = lea
 
 // Offer tells every replica how the pod's ports take mutual TLS.
 func (l *Link) Offer(ports *wire.PortsReport) { l.edit(func() { l.ports = ports }) }
+
+// Ejected tells every replica which endpoints this caller has lately ejected.
+func (l *Link) Ejected(endpoints []string) { l.edit(func() { l.ejected = endpoints }) }
 
 // Sign waits for a replica, and has it sign the pod's public key.
 func (l *Link) Sign(ctx context.Context, publicKey []byte) (chain string, err error) {

@@ -85,8 +85,8 @@ func (l *Link) converse(ctx context.Context, r *replica, conn *grpc.ClientConn) 
 		for l.Changed.Until(ctx, func() bool {
 			l.mu.Lock()
 			defer l.mu.Unlock()
-			isNew := first || report.Leaving != l.leaving || report.Ports != l.ports
-			report.Leaving, report.Ports, first = l.leaving, l.ports, false
+			isNew := first || report.Leaving != l.leaving || report.Ports != l.ports || !slices.Equal(report.Ejected, l.ejected)
+			report.Leaving, report.Ports, report.Ejected, first = l.leaving, l.ports, l.ejected, false
 			return isNew
 		}) {
 			if stream.Send(&report) != nil {

@@ -47,6 +47,7 @@ type Proxy struct {
 	dir            envoy.Dir
 	server         *configServer
 	admin, control *http.Client
+	traces         traces
 	// changed follows state and config.
 	changed change.Signal
 

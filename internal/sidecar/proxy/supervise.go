@@ -29,7 +29,7 @@ func (p *Proxy) supervise(ctx context.Context) error {
 		everServed = everServed || served
 		switch {
 		case ctx.Err() != nil:
-			return nil
+			continue
 		case !everServed:
 			return err
 		case time.Since(began) > 10*time.Second:
@@ -49,8 +49,15 @@ func (p *Proxy) live(ctx context.Context) (served bool, err error) {
 		return false, fmt.Errorf("making a pipe for Envoy's log: %w", err)
 	}
 	defer output.Close()
-	process, err := p.start(input)
+	traces, traceInput, err := os.Pipe()
+	if err != nil {
+		input.Close()
+		return false, fmt.Errorf("making a pipe for Envoy's traces: %w", err)
+	}
+	defer traces.Close()
+	process, err := p.start(traceInput, input)
 	input.Close()
+	traceInput.Close()
 	if err != nil {
 		return false, err
 	}
@@ -62,6 +69,7 @@ func (p *Proxy) live(ctx context.Context) (served bool, err error) {
 	life, end := context.WithCancelCause(ctx)
 	var tasks sync.WaitGroup
 	tasks.Go(func() { p.relayLog(output) })
+	tasks.Go(func() { p.readTraces(traces) })
 	tasks.Go(func() { <-process.Done(); end(fmt.Errorf("it ended with status %d", process.Status())) })
 	if err := p.awaitServing(life); err != nil {
 		end(err)
@@ -70,6 +78,7 @@ func (p *Proxy) live(ctx context.Context) (served bool, err error) {
 		p.update(func() { p.state.Serving = true })
 		tasks.Go(func() { p.keepPosture(life) })
 		tasks.Go(func() { p.keepFilter(life) })
+		tasks.Go(func() { p.sampleOutside(life) })
 		end(p.watchForFreeze(life))
 	}
 	// Envoy keeps nothing that is worth an orderly end, which a compile would hold up.
@@ -81,7 +90,7 @@ func (p *Proxy) live(ctx context.Context) (served bool, err error) {
 	return served, fmt.Errorf("running Envoy: %w", context.Cause(life))
 }
 
-func (p *Proxy) start(log *os.File) (*child.Process, error) {
+func (p *Proxy) start(traces, log *os.File) (*child.Process, error) {
 	bootstrap, err := proto.Marshal(envoy.Bootstrap(p.dir, p.Name))
 	if err != nil {
 		return nil, fmt.Errorf("encoding Envoy's bootstrap: %w", err)
@@ -99,8 +108,10 @@ func (p *Proxy) start(log *os.File) (*child.Process, error) {
 		"--disable-hot-restart",
 		// A listener that is replaced keeps its sessions for as long as they last.
 		"--drain-time-s", "31536000", "--drain-strategy", "immediate",
+		// Traces would wait up to 10 s.
+		"--file-flush-interval-msec", strconv.FormatInt(traceFlush.Milliseconds(), 10),
 		"--log-level", "warn", "--log-format", "%l|%n|%v", "--skip-deprecated-logs",
-	}, syscall.SIGKILL, os.Stdin, log, log)
+	}, syscall.SIGKILL, os.Stdin, traces, log)
 }
 
 func (p *Proxy) awaitServing(ctx context.Context) error {
@@ -153,7 +164,7 @@ func (p *Proxy) relayLog(output *os.File) {
 
 // isExpected knows the warnings that Envoy gives for our own choices, about which a user can do nothing.
 func isExpected(text string) bool {
-	for _, part := range []string{"work-in-progress", "global_downstream_max_connections", "no configured limit", "initial fetch timed out"} {
+	for _, part := range []string{"work-in-progress", "global_downstream_max_connections", "no configured limit", "initial fetch timed out", "paired subtract was skipped"} {
 		if strings.Contains(text, part) {
 			return true
 		}

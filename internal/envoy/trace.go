@@ -1,0 +1,88 @@
+package envoy
+
+import (
+	"time"
+
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	logdatav3 "github.com/envoyproxy/go-control-plane/envoy/data/accesslog/v3"
+	streamlogv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/access_loggers/stream/v3"
+	"google.golang.org/protobuf/types/known/structpb"
+)
+
+// Envoy describes exchanges on its standard output, but only while the sidecar has set one of
+// these runtime keys to 100. Otherwise the details of a request cost no more than a timer.
+const (
+	// TraceOpen gives a line for each open exchange, every TraceEvery.
+	TraceOpen = "lameduck.trace.open"
+	// TraceOutside gives a line for each arrival from an outside caller.
+	TraceOutside = "lameduck.trace.outside"
+	TraceEvery   = time.Second
+)
+
+// The kinds of Trace.
+const (
+	RequestTrace = "request"
+	StreamTrace  = "stream"
+	TCPTrace     = "tcp"
+	OutsideTrace = "outside"
+)
+
+// Trace is one line of Envoy's standard output.
+type Trace struct {
+	Kind string `json:"kind"`
+	From string `json:"from"`
+	// Began is in Unix nanoseconds.
+	Began  string `json:"began"`
+	Method string `json:"method"`
+	Path   string `json:"path"`
+	// Answer is the start of the answer's Content-Type, by which an event stream is known.
+	Answer string `json:"answer"`
+
+	// These are from Envoy's own log of ejections.
+	Action   string `json:"action"`
+	Endpoint string `json:"upstream_url"`
+	Enforced bool   `json:"enforced"`
+}
+
+func httpTraces(request, stream, outside []*accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
+	details := map[string]string{"method": "%REQ(:method):32%", "path": "%PATH(NQ:PATH):256%", "answer": "%RESP(content-type):17%"}
+	return []*accesslogv3.AccessLog{
+		trace(RequestTrace, details, allOf(append(whileOpen(logdatav3.AccessLogType_DownstreamPeriodic), request...)...)),
+		trace(StreamTrace, details, allOf(append(whileOpen(logdatav3.AccessLogType_DownstreamPeriodic), stream...)...)),
+		trace(OutsideTrace, nil, allOf(append([]*accesslogv3.AccessLogFilter{at(logdatav3.AccessLogType_DownstreamStart), switchedOn(TraceOutside)}, outside...)...)),
+	}
+}
+
+func tcpTraces(spoke *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
+	return []*accesslogv3.AccessLog{
+		trace(TCPTrace, nil, allOf(append(whileOpen(logdatav3.AccessLogType_TcpPeriodic), spoke)...)),
+		trace(OutsideTrace, nil, allOf(switchedOn(TraceOutside), spoke)),
+	}
+}
+
+func whileOpen(periodic logdatav3.AccessLogType) []*accesslogv3.AccessLogFilter {
+	return []*accesslogv3.AccessLogFilter{at(periodic), switchedOn(TraceOpen)}
+}
+
+func switchedOn(key string) *accesslogv3.AccessLogFilter {
+	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_RuntimeFilter{
+		RuntimeFilter: &accesslogv3.RuntimeFilter{RuntimeKey: key, UseIndependentRandomness: true},
+	}}
+}
+
+func trace(kind string, details map[string]string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
+	fields := map[string]*structpb.Value{
+		"kind": structpb.NewStringValue(kind), "began": structpb.NewStringValue("%START_TIME(%s%9f)%"),
+		// The peer itself. The usual address would be whatever X-Forwarded-For says.
+		"from": structpb.NewStringValue("%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%"),
+	}
+	for name, format := range details {
+		fields[name] = structpb.NewStringValue(format)
+	}
+	return &accesslogv3.AccessLog{Name: "envoy.access_loggers.stdout", Filter: filter, ConfigType: &accesslogv3.AccessLog_TypedConfig{
+		TypedConfig: Pack(&streamlogv3.StdoutAccessLog{AccessLogFormat: &streamlogv3.StdoutAccessLog_LogFormat{
+			LogFormat: &corev3.SubstitutionFormatString{Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: &structpb.Struct{Fields: fields}}},
+		}}),
+	}}
+}

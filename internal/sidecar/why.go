@@ -1,0 +1,68 @@
+package sidecar
+
+import (
+	"context"
+	"encoding/json"
+	"net"
+	"net/http"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+func (s *sidecar) serveWhy(life context.Context, w http.ResponseWriter, r *http.Request) {
+	why := s.why(life)
+	if !s.maySeePaths(r) {
+		why.Open, why.PathsHidden = wire.WithoutPaths(why.Open), true
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(why) // the caller has hung up
+}
+
+// maySeePaths knows a port-forward by its coming from loopback, and outside Kubernetes our own host too.
+func (s *sidecar) maySeePaths(r *http.Request) bool {
+	from, err := netip.ParseAddrPort(r.RemoteAddr)
+	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	if err != nil || !ok {
+		return false
+	}
+	return from.Addr().IsLoopback() || s.pod == nil && from.Addr().Unmap() == local.AddrPort().Addr().Unmap()
+}
+
+func (s *sidecar) why(ctx context.Context) wire.Why {
+	var why wire.Why
+	counts := s.count(ctx)
+	if counts.Requests+counts.Streams > 0 {
+		why.Open = s.proxy.Open(ctx)
+	}
+	why.Status, why.Outside = s.status(ctx), s.proxy.Outside()
+	why.SawOutside = counts.stats[envoy.StatOutside]+counts.stats[envoy.StatTCPStarted] > 0 || len(why.Outside) > 0
+	why.Exposed, why.MeshOnly = s.link.View().Verdict.Exposed, s.policy().MeshOnly
+
+	d := &s.drains
+	d.mu.Lock()
+	p, exit := d.current, d.report.exit
+	for name, hook := range d.ownHooks {
+		if hook.ended.IsZero() {
+			why.InOwnHook = append(why.InOwnHook, name)
+		}
+	}
+	d.mu.Unlock()
+	slices.Sort(why.InOwnHook)
+
+	switch {
+	case p.released():
+		why.Exit, why.Unsent, why.Left = &exit, s.unsent(), seconds(max(time.Until(p.kill()), 0))
+		// Kubelet tells us when the app has ended, and so does an app that is our child.
+		why.AppRunning = exit.AppExit == nil && (s.injected() || len(s.command) > 0 || s.appIsUp(ctx))
+		if why.Signalled = seconds(time.Since(p.hook)) - exit.Release; !d.signalled().IsZero() {
+			why.Signalled = seconds(time.Since(d.signalled()))
+		}
+	case p != nil:
+		why.Left = seconds(max(p.decision.Until-time.Since(p.hook), 0))
+	}
+	return why
+}

@@ -1,0 +1,82 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+type promAnswer struct {
+	Status string
+	Data   struct {
+		Result []struct{ Value [2]any }
+		Groups []struct {
+			Rules []struct{ Name, Query, Health, State string }
+		}
+	}
+}
+
+func TestTheRulesAndTheDashboardWorkOnARealPrometheus(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	s.expose("web")
+	caller, doomed := s.run("caller"), s.run("web")
+	replicas := strings.Fields(kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", `jsonpath={range .items[*]}{.status.podIP}:15011 {end}`))
+	dir, address := t.TempDir(), NewIP()+":9090"
+	Check(t, os.WriteFile(dir+"/config", fmt.Appendf(nil, `
+global: {scrape_interval: 2s, evaluation_interval: 2s}
+rule_files: [%q]
+scrape_configs:
+  - {job_name: lameduck-controlplane, static_configs: [{targets: [%s]}]}
+  - {job_name: lameduck-sidecar, static_configs: [{targets: [%s]}]}
+`, filepath.Join(Root(t), "deploy/monitoring/alerts.yaml"), strings.Join(replicas, ", "), caller.sidecar.HookAddress), 0o600))
+	Run(t, "Prometheus", "prometheus", "--config.file", dir+"/config", "--storage.tsdb.path", dir+"/data", "--web.listen-address", address)
+	awaitValue := func(query string) {
+		t.Helper()
+		Await(t, "a value for "+query, func() bool {
+			result := GetJSON[promAnswer](t, address+"/api/v1/query?query="+url.QueryEscape(query)).Data.Result
+			return len(result) > 0 && result[0].Value[1] != "NaN"
+		})
+	}
+	awaitValue("sum(up) == 3")
+
+	// Nobody scrapes this pod, and the control plane still has its drain.
+	Call{URL: doomed.address + "/hold"}.Start(t)
+	s.ledger.Await("web", "holding", 1)
+	doomed.delete(6)
+	awaitValue(`ALERTS{alertname="LameduckRequestsCutOff", alertstate="firing"}`)
+	WantText(t, s.awaitEvent("web", "DrainCutOff"), "1 requests", "GET from 10.244.0.1:")
+	WantText(t, s.kubectl("get", "events", "--field-selector", "reason=DrainCutOff", "-o", "jsonpath={.items[0].type}"), "Warning")
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	Check(t, json.Unmarshal(Must(os.ReadFile("deploy/monitoring/dashboard.json"))(t), &dashboard))
+	for _, panel := range dashboard.Panels {
+		for _, target := range panel.Targets {
+			awaitValue(strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+		}
+	}
+	rules := GetJSON[promAnswer](t, address+"/api/v1/rules").Data.Groups[0].Rules
+	for _, rule := range rules {
+		if rule.Health != "ok" || rule.Name == "LameduckControlPlaneDown" && rule.State != "inactive" {
+			t.Errorf("got %+v", rule)
+		}
+		for _, metric := range regexp.MustCompile(`lameduck_\w+`).FindAllString(rule.Query, -1) {
+			awaitValue(metric)
+		}
+	}
+	if len(dashboard.Panels) == 0 || len(rules) == 0 {
+		t.Error("nothing was checked")
+	}
+}
