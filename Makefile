@@ -8,7 +8,7 @@ FILES := $(PROGRAMS) lameduck.wasm envoy
 
 GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 GO_TEST := go test -trimpath -count=1
-TEST_TAGS := cluster,network,long
+TEST_TAGS := bench,cluster,network,long
 CLUSTER_TAGS := cluster
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell command -v $$(go env CC)),-race)
@@ -78,6 +78,12 @@ golden: build
 soak: test-programs
 	SOAK_EXITS=$${SOAK_EXITS:-100} $(GO_TEST) -v -timeout 0 ./tests/soak
 
+# Both rewrite their tables in docs/performance.md. BENCH picks benchmarks by name.
+BENCH ?= .
+bench: build
+	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/peer
+	$(GO_TEST) -tags bench -v -timeout 0 -bench '$(BENCH)' -benchtime 1x ./tests/bench
+
 # The rest need root.
 test-network: test-programs
 	$(GO_TEST) $(RACE) -tags network -exec 'unshare --net' -parallel 4 ./tests/network
@@ -88,6 +94,11 @@ test-cluster: test-programs image
 
 test-long:
 	$(MAKE) test-cluster CLUSTER_TAGS=cluster,long RUN='^TestLong'
+
+bench-cluster: image
+	$(GO_BUILD) -o bin/test/ ./tests/app
+	go test -trimpath -tags cluster -c -o bin/test/cluster.bench ./tests/cluster
+	tests/cluster/run.sh bin/test/cluster.bench -test.run '^$$' -test.bench '$(BENCH)' -test.benchtime 1x
 
 clean:
 	rm -rf bin dist

@@ -7,9 +7,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/encoding/protojson"
 	"google.golang.org/protobuf/proto"
 	"sigs.k8s.io/yaml"
@@ -49,36 +47,6 @@ func proxies() map[string]envoy.Proxy {
 	}
 }
 
-// static folds all that the sidecar would serve into one bootstrap, which Envoy can validate.
-func static(t *testing.T, p envoy.Proxy, dir envoy.Dir) *bootstrapv3.Bootstrap {
-	t.Helper()
-	p.Dir, p.Secret = dir, "SECRET"
-	bootstrap, r := envoy.Bootstrap(dir, "test"), p.Resources()
-	resources := bootstrap.GetStaticResources()
-	resources.Clusters, resources.Listeners = append(resources.Clusters, r.Clusters...), r.Listeners
-	for _, l := range r.Listeners {
-		for _, chain := range append(l.GetFilterChains(), l.GetDefaultFilterChain()) {
-			if len(chain.GetFilters()) == 0 {
-				continue
-			}
-			packed, manager := chain.GetFilters()[len(chain.GetFilters())-1].GetTypedConfig(), &hcmv3.HttpConnectionManager{}
-			if packed.UnmarshalTo(manager) != nil {
-				continue
-			}
-			for _, routes := range r.Routes {
-				if routes.GetName() == manager.GetRds().GetRouteConfigName() {
-					manager.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes}
-				}
-			}
-			if manager.GetRds() != nil {
-				t.Errorf("%s names routes that do not exist", l.GetName())
-			}
-			packed.Value = envoy.Pack(manager).GetValue()
-		}
-	}
-	return bootstrap
-}
-
 func toYAML(t *testing.T, message proto.Message) string {
 	t.Helper()
 	return string(Must(yaml.JSONToYAML(Must(protojson.MarshalOptions{UseProtoNames: true}.Marshal(message))(t)))(t))
@@ -87,10 +55,10 @@ func toYAML(t *testing.T, message proto.Message) string {
 func TestEnvoyAcceptsTheGoldenConfiguration(t *testing.T) {
 	for name, p := range proxies() {
 		t.Run(name, func(t *testing.T) {
-			golden.Check(t, "testdata/"+name+".yaml", toYAML(t, static(t, p, "/run/lameduck")))
+			golden.Check(t, "testdata/"+name+".yaml", toYAML(t, StaticEnvoy(t, p, "/run/lameduck")))
 			dir := t.TempDir()
 			path := filepath.Join(dir, "envoy.yaml")
-			Check(t, os.WriteFile(path, []byte(toYAML(t, static(t, p, envoy.Dir(dir)))), 0o600))
+			Check(t, os.WriteFile(path, []byte(toYAML(t, StaticEnvoy(t, p, envoy.Dir(dir)))), 0o600))
 			validate := exec.CommandContext(t.Context(), Built(t, "envoy"), "--mode", "validate", "--log-level", "error", "--config-path", path)
 			if output, err := validate.CombinedOutput(); err != nil {
 				t.Errorf("%v: %s", err, output[max(0, len(output)-2000):])

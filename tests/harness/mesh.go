@@ -63,8 +63,9 @@ func (m *Mesh) AddReplica(flags ...string) *Replica {
 	return r
 }
 
-// Start starts the replica, or starts it again, and waits until it serves.
-func (r *Replica) Start() {
+// Start starts the replica, or starts it again, and waits until it serves. More flags stay for later starts.
+func (r *Replica) Start(more ...string) {
+	r.flags = append(r.flags, more...)
 	t := r.mesh.t
 	t.Helper()
 	args := append([]string{"--listen", r.Address, "--admin", r.Admin, "--services", r.mesh.File}, r.flags...)

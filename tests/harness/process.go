@@ -2,13 +2,16 @@ package harness
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 )
 
 // Process is a program that a test started. It is killed when the test ends.
@@ -122,9 +125,31 @@ func Alive(pid int) bool {
 	return err == nil && !strings.Contains(string(stat), ") Z ")
 }
 
-// Memory is a process's private resident memory, in MiB.
-func Memory(t testing.TB, pid int) float64 {
+// Memory is the processes' private resident memory, in MiB.
+func Memory(t testing.TB, pids ...int) (total float64) {
 	t.Helper()
-	_, rest, _ := strings.Cut(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)), "RssAnon:")
-	return Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))(t) / 1024
+	for _, pid := range pids {
+		_, rest, _ := strings.Cut(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)))(t)), "RssAnon:")
+		total += Must(strconv.ParseFloat(strings.Fields(rest)[0], 64))(t) / 1024
+	}
+	return total
+}
+
+// Family is the process and its children.
+func (p *Process) Family() []int {
+	return append(slices.Collect(maps.Keys(p.Children())), p.Command.Process.Pid)
+}
+
+// CPU is the time for which the processes' living threads have run.
+func CPU(pids ...int) (total time.Duration) {
+	for _, pid := range pids {
+		paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+		for _, path := range paths {
+			var ran time.Duration
+			stat, _ := os.ReadFile(path)
+			_, _ = fmt.Sscan(string(stat), &ran)
+			total += ran
+		}
+	}
+	return total
 }

@@ -129,7 +129,7 @@ func (s *soak) failFilter(p *Pod) {
 func (s *soak) killReplica(p *Pod) {
 	replica := s.mesh.Replicas[s.random.IntN(2)]
 	replica.Kill()
-	s.exitUnheard(p, replica.Start)
+	s.exitUnheard(p, func() { replica.Start() })
 }
 
 func (s *soak) silenceLink(p *Pod) {

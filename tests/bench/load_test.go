@@ -1,0 +1,102 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+
+	"github.com/lameduck-mesh/lameduck/internal/load"
+	"github.com/lameduck-mesh/lameduck/tests/bench/results"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// flood sends requests as fast as 16 connections can. Each must succeed.
+func flood(b *testing.B, address string, grpc bool, requests int) {
+	args := []string{"--h1", "http://" + address + "/orders/42"}
+	if grpc {
+		args = []string{"-d", writeFile(b, "empty", "\x00\x00\x00\x00\x00"), "-H", "content-type: application/grpc", "-H", "te: trailers",
+			"http://" + address + testpb.TestService_EmptyCall_FullMethodName}
+	}
+	output, err := exec.CommandContext(b.Context(), "h2load", append(args, "-H", ":authority: web", "-c", "16", "-n", fmt.Sprint(requests))...).CombinedOutput()
+	if err != nil || !strings.Contains(string(output), fmt.Sprintf("status codes: %d 2xx", requests)) {
+		b.Fatalf("h2load (in Debian's nghttp2-client): %v: %s", err, output)
+	}
+}
+
+// cpuPerRequest is in microseconds, for all of a chain's processes.
+func cpuPerRequest(b *testing.B, c chain, grpc bool, requests int) float64 {
+	pids := c.pids()
+	before := CPU(pids...)
+	flood(b, c.address, grpc, requests)
+	return 1000 * results.Millis(CPU(pids...)-before) / float64(requests)
+}
+
+// newCall returns once the chain answers.
+func newCall(b *testing.B, address string, grpc bool) (call func(context.Context) error) {
+	transport := load.Transport(false)
+	transport.MaxIdleConnsPerHost = 64
+	call = func(ctx context.Context) error {
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+"/orders/42", nil)
+		request.Host = "web"
+		response, err := transport.RoundTrip(request)
+		if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+			return fmt.Errorf("status %d", response.StatusCode)
+		}
+		return err
+	}
+	if grpc {
+		client := testpb.NewTestServiceClient(DialGRPC(b, nil, address, "web"))
+		call = func(ctx context.Context) error { _, err := client.EmptyCall(ctx, &testpb.Empty{}); return err }
+	}
+	Await(b, "an answer from "+address, func() bool { return call(b.Context()) == nil })
+	return call
+}
+
+// latencies sends one request each millisecond, whatever became of the last. Each is timed
+// from when it was due, so a stall counts against every request that it delays.
+func latencies(b *testing.B, call func(context.Context) error, requests int) []float64 {
+	now := func() time.Duration {
+		var t unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t)
+		return time.Duration(t.Nano())
+	}
+	samples, start, due := make([]float64, requests), now()+time.Millisecond, make(chan int, requests)
+	var senders sync.WaitGroup
+	for range 64 {
+		senders.Go(func() {
+			for n := range due {
+				if err := call(b.Context()); err != nil {
+					b.Error(err)
+				}
+				samples[n] = results.Millis(now() - start - time.Duration(n)*time.Millisecond)
+			}
+		})
+	}
+	for n := range requests {
+		// Go's own timers wake up to a millisecond late.
+		at := unix.NsecToTimespec(int64(start + time.Duration(n)*time.Millisecond))
+		for unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, &at, nil) != nil {
+		}
+		due <- n
+		runtime.Gosched()
+	}
+	close(due)
+	senders.Wait()
+	return samples
+}

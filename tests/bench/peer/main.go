@@ -1,0 +1,135 @@
+// The peer is what the benchmarks run besides lameduck, Envoy and HAProxy: the backends, Go's reverse proxy,
+// and lameduck's own Envoy with certificates from files, which outside Kubernetes has no mutual TLS.
+package main
+
+import (
+	"context"
+	"crypto/tls"
+	"flag"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"net/netip"
+	"net/url"
+	"os"
+	"sync"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	"google.golang.org/grpc"
+	testpb "google.golang.org/grpc/interop/grpc_testing"
+
+	"github.com/lameduck-mesh/lameduck/internal/controlplane/xds"
+	"github.com/lameduck-mesh/lameduck/internal/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/keyfile"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/sidecar/child"
+	"github.com/lameduck-mesh/lameduck/internal/sidecar/proxy"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+type peer struct {
+	listen, next, envoy, wasm string
+	// tls is "in" or "out", for the side of this hop that has it.
+	tls   string
+	http2 bool
+	files keyfile.Files
+}
+
+func main() {
+	var p peer
+	flag.StringVar(&p.listen, "listen", "", "")
+	flag.StringVar(&p.next, "next", "", "")
+	flag.StringVar(&p.envoy, "envoy", "", "")
+	flag.StringVar(&p.wasm, "wasm", "", "")
+	flag.StringVar(&p.tls, "tls", "", "")
+	flag.BoolVar(&p.http2, "http2", false, "")
+	flag.StringVar(&p.files.Cert, "cert", "", "")
+	flag.StringVar(&p.files.Key, "key", "", "")
+	flag.StringVar(&p.files.CA, "ca", "", "")
+	flag.Parse()
+	log.Fatal(map[string]func() error{"backend": p.backend, "reverse-proxy": p.reverseProxy, "lameduck": p.lameduck}[flag.Arg(0)]())
+}
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		log.Fatal(err)
+	}
+	return value
+}
+
+func (p peer) socket() net.Listener {
+	return must(new(net.ListenConfig).Listen(context.Background(), "tcp", p.listen))
+}
+
+type service struct {
+	testpb.UnimplementedTestServiceServer
+}
+
+func (service) EmptyCall(context.Context, *testpb.Empty) (*testpb.Empty, error) {
+	return &testpb.Empty{}, nil
+}
+
+func (p peer) backend() error {
+	if p.http2 {
+		server := grpc.NewServer()
+		testpb.RegisterTestServiceServer(server, service{})
+		return server.Serve(p.socket())
+	}
+	body := make([]byte, 100)
+	server := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })}
+	return server.Serve(p.socket())
+}
+
+// buffers are pooled, as in Knative's queue-proxy.
+type buffers struct{ pool sync.Pool }
+
+func (b *buffers) Put(buffer []byte) { b.pool.Put(&buffer) }
+
+func (b *buffers) Get() []byte {
+	if buffer, ok := b.pool.Get().(*[]byte); ok {
+		return *buffer
+	}
+	return make([]byte, 32<<10)
+}
+
+func (p peer) reverseProxy() error {
+	protocols := &http.Protocols{}
+	protocols.SetHTTP1(!p.http2)
+	protocols.SetUnencryptedHTTP2(p.http2)
+	socket, target := p.socket(), &url.URL{Scheme: "http", Host: p.next}
+	transport := &http.Transport{Protocols: protocols, MaxIdleConnsPerHost: 1000, DisableCompression: true}
+	switch p.tls {
+	case "in":
+		socket = tls.NewListener(socket, must(p.files.Server(slog.Default())))
+	case "out":
+		target.Scheme, transport.TLSClientConfig = "https", must(p.files.Latest(slog.Default()))()
+	}
+	handler := httputil.NewSingleHostReverseProxy(target)
+	handler.Transport, handler.BufferPool = transport, &buffers{}
+	return (&http.Server{Handler: handler, Protocols: protocols, ReadHeaderTimeout: time.Hour}).Serve(socket)
+}
+
+func (p peer) lameduck() error {
+	ctx, listen, next := context.Background(), netip.MustParseAddrPort(p.listen), netip.MustParseAddrPort(p.next)
+	config := envoy.Proxy{Settings: settings.Default(), Secret: "SECRET", Mesh: &envoy.MeshTLS{
+		Identity: must(keyfile.ReadPair(p.files.Cert, p.files.Key)), Roots: string(must(os.ReadFile(p.files.CA))),
+	}}
+	config.Settings.Filter = p.wasm != ""
+	cache := xds.NewCache(time.Minute, slog.Default())
+	if p.tls == "in" {
+		config.Mesh.Stage, config.Names, config.Ports = envoy.Strict, []string{"pod"}, []envoy.Port{{Listen: listen, App: next, Protocol: wire.HTTP}}
+	} else {
+		web := wire.Service{Name: "web", Hosts: []string{"web"}, Protocol: wire.HTTP, Meshed: true, TLS: wire.TLSRequired}
+		cache.Publish(web, []wire.Endpoint{{Address: next, Name: "pod", TLS: wire.TLSRequired}})
+		config.Gateway, config.Services = listen, map[string]*clusterv3.Cluster{"web": envoy.ServiceCluster(web)}
+	}
+	running := must(proxy.New(proxy.Options{
+		Envoy: p.envoy, Wasm: func() (string, error) { return p.wasm, nil }, Name: "peer", Workers: 1, Config: config, Log: slog.Default(),
+		Reaper: child.NewReaper(ctx), Relay: xds.Server{Cache: cache, Identify: func(context.Context) (string, error) { return "peer", nil }}.DeltaAggregatedResources,
+	}))
+	running.AttachFilter()
+	return running.Run(ctx)
+}

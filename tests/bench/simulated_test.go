@@ -1,0 +1,110 @@
+//go:build bench
+
+package bench_test
+
+import (
+	"context"
+	"crypto/tls"
+	"log/slog"
+	"maps"
+	"sync"
+	"testing"
+	"time"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/sidecar/link"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+// simulated is the sidecar's real link to the control plane, with a stand-in for its Envoy.
+type simulated struct {
+	*link.Link
+	drains int
+}
+
+// simulate starts one that calls the Services. TLS may be nil.
+func simulate(b *testing.B, controlPlane string, config *tls.Config, address string, services []string) *simulated {
+	transport := insecure.NewCredentials()
+	if config != nil {
+		transport = credentials.NewTLS(config)
+	}
+	l := link.New(link.Options{
+		Seeds: []string{controlPlane}, Log: slog.New(slog.DiscardHandler), Credentials: []grpc.DialOption{grpc.WithTransportCredentials(transport)},
+		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: "simulated", Addresses: []string{address}},
+	})
+	ctx, catalog := b.Context(), link.NewCatalog(l, false)
+	for _, service := range services {
+		catalog.Lookup(ctx, service)
+	}
+	go l.Run(ctx)
+	go catalog.Run(ctx)
+	go func() {
+		held := &versions{held: map[string]string{}}
+		for change.Sleep(ctx, 20*time.Millisecond, nil) {
+			stream, end := context.WithCancel(ctx)
+			e := &envoyStream{ctx: stream, versions: held, requests: make(chan *discoveryv3.DeltaDiscoveryRequest, 8)}
+			e.requests <- &discoveryv3.DeltaDiscoveryRequest{
+				Node: &corev3.Node{Id: address}, TypeUrl: resource.EndpointType, ResourceNamesSubscribe: services, InitialResourceVersions: held.snapshot(),
+			}
+			_ = l.Relay(e)
+			end()
+		}
+	}()
+	return &simulated{Link: l}
+}
+
+// leave returns the time until the pod has heard that its last caller has acknowledged.
+func (s *simulated) leave(ctx context.Context) time.Duration {
+	s.drains++
+	began := time.Now()
+	s.Announce(&wire.Leaving{Drain: s.drains})
+	s.Changed.Until(ctx, func() bool { return s.View().Verdict.Unrouted })
+	return time.Since(began)
+}
+
+type versions struct {
+	mu   sync.Mutex
+	held map[string]string
+}
+
+func (v *versions) snapshot() map[string]string {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return maps.Clone(v.held)
+}
+
+// envoyStream subscribes to endpoints and acknowledges them, as Envoy does.
+type envoyStream struct {
+	grpc.ServerStream
+	*versions
+	ctx      context.Context
+	requests chan *discoveryv3.DeltaDiscoveryRequest
+}
+
+func (e *envoyStream) Context() context.Context { return e.ctx }
+
+func (e *envoyStream) Recv() (*discoveryv3.DeltaDiscoveryRequest, error) {
+	select {
+	case request := <-e.requests:
+		return request, nil
+	case <-e.ctx.Done():
+		return nil, e.ctx.Err()
+	}
+}
+
+func (e *envoyStream) Send(response *discoveryv3.DeltaDiscoveryResponse) error {
+	e.mu.Lock()
+	for _, r := range response.GetResources() {
+		e.held[r.GetName()] = r.GetVersion()
+	}
+	e.mu.Unlock()
+	e.requests <- &discoveryv3.DeltaDiscoveryRequest{TypeUrl: response.GetTypeUrl(), ResponseNonce: response.GetNonce()}
+	return nil
+}

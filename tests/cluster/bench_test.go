@@ -1,0 +1,102 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-mesh/lameduck/tests/bench/results"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// until polls more finely than Await, and returns the seconds since began.
+func until(b *testing.B, began time.Time, done func() bool) float64 {
+	for ; !done(); time.Sleep(20 * time.Millisecond) {
+		if time.Since(began) > Patience {
+			b.Fatal("waited too long")
+		}
+	}
+	return time.Since(began).Seconds()
+}
+
+func BenchmarkDeletes(b *testing.B) {
+	const rounds = 5
+	sleeps := func(p *corev1.PodTemplateSpec) {
+		app(p).Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 15}}}
+	}
+	contenders := []struct {
+		name        string
+		pod, client []edit
+
+		space       *space
+		from        Dialer
+		address     string
+		gone, ready []float64
+		sent, lost  int
+	}{
+		{name: "no hook", pod: []edit{unmeshed}, client: []edit{unmeshed}},
+		{name: "`preStop: sleep 15`", pod: []edit{unmeshed, sleeps}, client: []edit{unmeshed}},
+		{name: "lameduck"},
+		{name: "lameduck, `callers: mesh`", pod: []edit{with("callers=mesh")}},
+	}
+	for i := range contenders {
+		c := &contenders[i]
+		c.space = newSpace(b)
+		c.space.deploy("web", 3, c.pod...)
+		c.address, c.from = c.space.expose("web").address, c.space.run("client", c.client...).dialer()
+		c.space.await("web", 3)
+	}
+	for round := range rounds {
+		for i := range contenders {
+			c := &contenders[i]
+			s, name, began := c.space, fmt.Sprint("new-", round), time.Now()
+			Must(client.CoreV1().Pods(s.name).Create(b.Context(), s.podObject(name, c.pod...), metav1.CreateOptions{}))(b)
+			c.ready = append(c.ready, until(b, began, func() bool { return isReady(s.list(name)[0]) }))
+			s.await(name, 1)[0].delete(1)
+
+			// Kubelet is slow to stop a pod that became ready moments ago.
+			traffic, p := s.load(c.from, c.address), s.await("web", 3)[round%3]
+			time.Sleep(4 * time.Second)
+			began = time.Now()
+			p.delete()
+			c.gone = append(c.gone, until(b, began, p.gone))
+			s.await("web", 3, p)
+			c.lost, c.sent = c.lost+len(traffic.Finish()), c.sent+traffic.Sent()
+		}
+	}
+	table := results.Table{Head: []string{"contender", "delete to gone, s", "requests lost", "of", "creation to Ready, s"}}
+	for _, c := range contenders {
+		table.Add(c.name, results.Median(c.gone), results.One(float64(c.lost)), results.One(float64(c.sent)), results.Median(c.ready))
+	}
+	table.Save(b, "deletes")
+}
+
+func BenchmarkManyServices(b *testing.B) {
+	s := newSpace(b, "filter=off")
+	s.run("web")
+	var called []string
+	for n := range 10 {
+		called = append(called, s.expose(fmt.Sprint("web-", n), func(web *corev1.Service) { web.Spec.Selector["app"] = "web" }).address)
+	}
+	table := results.Table{Head: []string{"Services in the cluster", "a pod that calls 10, with the filter off, MiB", "a control-plane replica, MiB"}}
+	for _, total := range []int{10, 5000} {
+		for n := 10; n < total; n++ {
+			s.expose(fmt.Sprint("other-", n), func(other *corev1.Service) { other.Spec.Selector, other.Spec.Ports[0].Port = nil, int32(80+n%20) })
+		}
+		p := s.run(fmt.Sprint("caller-", total))
+		for _, address := range called {
+			traffic := s.load(p.dialer(), address)
+			traffic.WantNoLoss()
+		}
+		time.Sleep(15 * time.Second)
+		admin := kubectl(b, "-n", "lameduck-system", "get", "pods", "-o", "jsonpath={.items[0].status.podIP}") + ":15011"
+		table.Add(fmt.Sprint(total), results.One(Memory(b, p.pid("envoy"), p.pid("lameduck-sidecar"))),
+			results.One(Metric(b, admin, "process_resident_memory_bytes")/(1<<20)))
+	}
+	table.Save(b, "services")
+}

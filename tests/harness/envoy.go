@@ -1,0 +1,40 @@
+package harness
+
+import (
+	"testing"
+
+	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+
+	"github.com/lameduck-mesh/lameduck/internal/envoy"
+)
+
+// StaticEnvoy folds all that the sidecar would serve into one bootstrap, which Envoy can validate or run alone.
+func StaticEnvoy(t testing.TB, p envoy.Proxy, dir envoy.Dir) *bootstrapv3.Bootstrap {
+	t.Helper()
+	p.Dir, p.Secret = dir, "SECRET"
+	bootstrap, r := envoy.Bootstrap(dir, "test"), p.Resources()
+	resources := bootstrap.GetStaticResources()
+	resources.Clusters, resources.Listeners = append(resources.Clusters, r.Clusters...), r.Listeners
+	for _, l := range r.Listeners {
+		for _, chain := range append(l.GetFilterChains(), l.GetDefaultFilterChain()) {
+			if len(chain.GetFilters()) == 0 {
+				continue
+			}
+			packed, manager := chain.GetFilters()[len(chain.GetFilters())-1].GetTypedConfig(), &hcmv3.HttpConnectionManager{}
+			if packed.UnmarshalTo(manager) != nil {
+				continue
+			}
+			for _, routes := range r.Routes {
+				if routes.GetName() == manager.GetRds().GetRouteConfigName() {
+					manager.RouteSpecifier = &hcmv3.HttpConnectionManager_RouteConfig{RouteConfig: routes}
+				}
+			}
+			if manager.GetRds() != nil {
+				t.Errorf("%s names routes that do not exist", l.GetName())
+			}
+			packed.Value = envoy.Pack(manager).GetValue()
+		}
+	}
+	return bootstrap
+}
