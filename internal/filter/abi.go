@@ -9,6 +9,8 @@ import (
 	"unsafe"
 
 	_ "github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm"
+
+	"github.com/lameduck-mesh/lameduck/internal/filter/query"
 )
 
 // Host to filter.
@@ -16,19 +18,17 @@ import (
 //go:wasmexport proxy_abi_version_0_2_0
 func abiVersion() {}
 
-// lent keeps the host's latest buffers reachable: the host stores their
-// addresses without a write barrier, so the collector could miss them.
-var (
-	lent     [4][]byte
-	lentNext int
-)
+// lent is the host's buffer. It is used again for each answer, so text from the host lasts
+// only until the next. It also keeps the buffer reachable, which the host's bare address would not.
+var lent []byte
 
 //go:wasmexport proxy_on_memory_allocate
 func allocate(size uint32) unsafe.Pointer {
-	buf := make([]byte, max(size, 1))
-	lent[lentNext] = buf
-	lentNext = (lentNext + 1) % len(lent)
-	return unsafe.Pointer(&buf[0])
+	const usual = 16 << 10
+	if want := max(int(size), usual); len(lent) != want {
+		lent = make([]byte, want)
+	}
+	return unsafe.Pointer(&lent[0])
 }
 
 //go:linkname sdkContextCreate github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnContextCreate
@@ -113,6 +113,20 @@ func hostGetHeader(kind uint32, key ptr, keySize uint32, data, size ptr) uint32
 func proxyGetHeader(kind uint32, key *byte, keySize int, data **byte, size *int) uint32 {
 	return hostGetHeader(kind, ptr(key), uint32(keySize), ptr(data), ptr(size))
 }
+
+//go:wasmimport env proxy_get_header_map_pairs
+func hostGetHeaders(kind uint32, data, size ptr) uint32
+
+// allRequestHeaders is in the host's encoding. The SDK would allocate for each header.
+func allRequestHeaders() query.Pairs {
+	const requestHeaders = 0
+	if hostGetHeaders(requestHeaders, ptr(&pairs.data), ptr(&pairs.size)) != 0 {
+		return ""
+	}
+	return query.Pairs(unsafe.String(&lent[0], pairs.size))
+}
+
+var pairs struct{ data, size uint32 }
 
 //go:wasmimport env proxy_send_local_response
 func hostRespond(status uint32, details ptr, detailsSize uint32, body ptr, bodySize uint32, headers ptr, headersSize uint32, grpc int32) uint32

@@ -29,7 +29,7 @@ type exchange struct {
 func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 	injectFault()
 	p := e.plugin
-	kind := p.config.Rules.Classify(requestHeader)
+	kind := p.config.Rules.Classify(allRequestHeaders().Get)
 	// What the gate turns back is no arrival, so once it has been seen closed it is asked first.
 	if kind == traffic.Probe || p.gateWasClosed {
 		if p.turnBack() {

@@ -37,7 +37,7 @@ type Rules struct {
 	StreamPaths []string
 }
 
-// Classify judges an exchange by its request's headers, asking for as few as it can.
+// Classify judges an exchange by its request's headers.
 func (r Rules) Classify(header func(name string) string) Kind {
 	if hasAnyPrefix(header("user-agent"), r.ProbeAgents) {
 		return Probe
