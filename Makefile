@@ -56,9 +56,9 @@ manifests:
 
 lint:
 	go vet -trimpath -tags $(TEST_TAGS) ./...
-	$(WASM_ENV) go vet -tags faults ./internal/filter
+	$(WASM_ENV) go vet -tags faults ./internal/filter ./tests/bench/empty
 	golangci-lint run --build-tags $(TEST_TAGS) ./...
-	$(WASM_ENV) golangci-lint run ./internal/filter
+	$(WASM_ENV) golangci-lint run --build-tags faults ./internal/filter ./tests/bench/empty
 	shellcheck .ci/run scripts/*.sh tests/cluster/*.sh
 	helm lint --quiet --strict deploy/chart --set gateway.enabled=true,podMonitor.enabled=true
 	$(RENDER) | diff -u deploy/lameduck.yaml - || { echo 'run make manifests'; exit 1; }
@@ -73,7 +73,7 @@ test: test-programs
 	$(GO_TEST) $(RACE) -timeout 20m -p 1 -parallel 4 ./...
 
 golden: build
-	UPDATE=1 $(GO_TEST) ./internal/...
+	UPDATE=1 $(GO_TEST) ./internal/... ./tests/docs
 
 soak: test-programs
 	SOAK_EXITS=$${SOAK_EXITS:-100} $(GO_TEST) -v -timeout 0 ./tests/soak
@@ -82,6 +82,7 @@ soak: test-programs
 BENCH ?= .
 bench: build
 	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/peer
+	$(WASM_BUILD) -o bin/test/empty.wasm ./tests/bench/empty
 	$(GO_TEST) -tags bench -v -timeout 0 -bench '$(BENCH)' -benchtime 1x ./tests/bench
 
 # The rest need root.

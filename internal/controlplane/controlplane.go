@@ -13,6 +13,7 @@ import (
 	"net/netip"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -56,6 +57,10 @@ func Main(args []string) int {
 	o, err := parseOptions(args, os.Getenv)
 	if err != nil {
 		return settings.ExitStatus("lameduck-controlplane", err)
+	}
+	// Nearly all of its memory is connections, which last. Go would let the heap grow to twice that.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	defer stop()

@@ -54,6 +54,8 @@ func (f Filter) plugin(name string) *corev3.TypedExtensionConfig {
 		Vm: &wasmv3.PluginConfig_VmConfig{VmConfig: &wasmv3.VmConfig{
 			// A new id gives every worker a new VM.
 			VmId: "lameduck-" + strconv.FormatInt(f.Generation, 10), Runtime: "envoy.wasm.runtime.v8",
+			// Go would let each VM's heap grow to 4 MiB, of which it needs little.
+			EnvironmentVariables: &wasmv3.EnvironmentVariables{KeyValues: map[string]string{"GOGC": "25"}},
 			Code: &corev3.AsyncDataSource{Specifier: &corev3.AsyncDataSource_Local{
 				Local: &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: f.Path}},
 			}},

@@ -76,18 +76,32 @@ func (f Files) read() (*tls.Config, error) {
 
 // Latest returns a function that reads the files again, and falls back on their last good state.
 func (f Files) Latest(log *slog.Logger) (func() *tls.Config, error) {
+	parsed := f.contents()
 	good, err := f.read()
 	var mu sync.Mutex
 	return func() *tls.Config {
 		mu.Lock()
 		defer mu.Unlock()
+		// Each connection would keep its own copy.
+		now := f.contents()
+		if now == parsed {
+			return good
+		}
 		if config, err := f.read(); err == nil {
-			good = config
+			good, parsed = config, now
 		} else {
 			log.Error("the last good certificate keeps serving", "cause", err)
 		}
 		return good
 	}, err
+}
+
+func (f Files) contents() (all [3]string) {
+	for i, path := range []string{f.Cert, f.Key, f.CA} {
+		data, _ := os.ReadFile(path) // read gives the cause
+		all[i] = string(data)
+	}
+	return all
 }
 
 // Server demands a client certificate from the CA.

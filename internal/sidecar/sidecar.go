@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -55,6 +56,10 @@ func Main(args []string) int {
 	}
 	if len(args) == 1 && args[0] == "capture" {
 		return exitStatus(0, runCapture(context.Background(), log))
+	}
+	// There is one in every pod, and no request passes through it, so memory counts for more than collections.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
 	}
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGUSR1, syscall.SIGUSR2)

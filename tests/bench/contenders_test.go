@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -46,6 +47,8 @@ func (c chain) pids() (all []int) {
 }
 
 func newAddress() string { return NewIP() + ":18000" }
+
+func ipOf(address string) string { return strings.TrimSuffix(address, ":18000") }
 
 func startBackend(b *testing.B, grpc bool) string {
 	address := newAddress()
@@ -94,7 +97,7 @@ func startLameduck(b *testing.B, name, backend string, hops int, filter string) 
 }
 
 func (h hop) certificate(b *testing.B) *Certificate {
-	return h.ca.Issue(b, h.listen[:len(h.listen)-len(":18000")], time.Hour)
+	return h.ca.Issue(b, ipOf(h.listen), time.Hour)
 }
 
 func (h hop) startPeer(b *testing.B, c *Certificate, args ...string) *Process {
@@ -131,7 +134,7 @@ func runEnvoy(b *testing.B, config string) *Process {
 func startEnvoy(b *testing.B, h hop) *Process {
 	const types = `"@type": type.googleapis.com/envoy.extensions.`
 	address := func(text string) string {
-		return fmt.Sprintf("{socket_address: {address: %s, port_value: 18000}}", text[:len(text)-len(":18000")])
+		return fmt.Sprintf("{socket_address: {address: %s, port_value: 18000}}", ipOf(text))
 	}
 	c := h.certificate(b)
 	common := fmt.Sprintf(`common_tls_context: {tls_certificates: [{certificate_chain: {filename: %q}, private_key: {filename: %q}}], validation_context: {trusted_ca: {filename: %q}}}`,

@@ -29,6 +29,10 @@ func flood(b *testing.B, address string, grpc bool, requests int) {
 		args = []string{"-d", writeFile(b, "empty", "\x00\x00\x00\x00\x00"), "-H", "content-type: application/grpc", "-H", "te: trailers",
 			"http://" + address + testpb.TestService_EmptyCall_FullMethodName}
 	}
+	h2load(b, requests, args...)
+}
+
+func h2load(b *testing.B, requests int, args ...string) {
 	output, err := exec.CommandContext(b.Context(), "h2load", append(args, "-H", ":authority: web", "-c", "16", "-n", fmt.Sprint(requests))...).CombinedOutput()
 	if err != nil || !strings.Contains(string(output), fmt.Sprintf("status codes: %d 2xx", requests)) {
 		b.Fatalf("h2load (in Debian's nghttp2-client): %v: %s", err, output)

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/filter/query"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/tests/bench/results"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -15,10 +16,10 @@ import (
 func BenchmarkSidecar(b *testing.B) {
 	m, backend := NewMesh(b), startBackend(b, false)
 	table := results.Table{Head: []string{
-		"filter", "start to Ready, ms", "CPU until settled, s", "idle, millicores", "memory after load, MiB", "of which the Go sidecar, MiB",
+		"filter", "start to Ready, ms", "idle, millicores", "memory after load, MiB", "of which the Go sidecar, MiB",
 	}}
 	for _, filter := range []string{"on", "off"} {
-		var ready, startCPU, idle, memory, own []float64
+		var ready, idle, memory, own []float64
 		for range 3 {
 			p := m.NewPod()
 			p.AppAddress = backend
@@ -29,8 +30,7 @@ func BenchmarkSidecar(b *testing.B) {
 				p.AwaitLog("the filter is on")
 			}
 			pids := p.Family()
-			startCPU = append(startCPU, CPU(pids...).Seconds())
-			flood(b, p.Address, false, 100_000)
+			flood(b, p.Address, false, 50_000)
 			time.Sleep(5 * time.Second)
 			before := CPU(pids...)
 			time.Sleep(10 * time.Second)
@@ -38,9 +38,38 @@ func BenchmarkSidecar(b *testing.B) {
 			memory, own = append(memory, Memory(b, pids...)), append(own, Memory(b, p.Command.Process.Pid))
 			p.Kill()
 		}
-		table.Add(filter, results.Median(ready), results.Median(startCPU), results.Median(idle), results.Median(memory), results.Median(own))
+		table.Add(filter, results.Median(ready), results.Median(idle), results.Median(memory), results.Median(own))
 	}
 	table.Save(b, "sidecar")
+}
+
+func BenchmarkCompile(b *testing.B) {
+	cpu := map[string][]float64{}
+	modules := []string{"lameduck.wasm", "test/empty.wasm"}
+	for range 5 {
+		for _, module := range modules {
+			address := newAddress()
+			ran := runEnvoy(b, writeFile(b, "envoy.yaml", fmt.Sprintf(`
+admin: {address: {socket_address: {address: %s, port_value: 18000}}}
+bootstrap_extensions:
+- name: wasm
+  typed_config:
+    "@type": type.googleapis.com/envoy.extensions.wasm.v3.WasmService
+    singleton: true
+    config:
+      configuration: {"@type": type.googleapis.com/google.protobuf.StringValue, value: %q}
+      vm_config: {runtime: envoy.wasm.runtime.v8, code: {local: {filename: %q}}}
+`, ipOf(address), query.Config{}.Encode(), Built(b, module))))
+			Await(b, "the compile", func() bool { return Get(b, address+"/ready").OK() })
+			cpu[module] = append(cpu[module], CPU(ran.Family()...).Seconds())
+			ran.Kill()
+		}
+	}
+	table := results.Table{Head: []string{"module", "CPU to compile, s", "over an empty one's"}}
+	for i, label := range []string{"the filter", "an empty Go module"} {
+		table.Add(label, results.Median(cpu[modules[i]]), results.Paired(cpu[modules[i]], cpu[modules[1]], ratio))
+	}
+	table.Save(b, "compile")
 }
 
 // drainAndUndo plays a liveness restart, and returns the time from the hook's call to its answer.
@@ -85,7 +114,8 @@ func BenchmarkEndurance(b *testing.B) {
 	m, p, _ := drainable(b)
 	table := results.Table{Head: []string{"after", "sidecar, MiB", "its Envoy, MiB", "control plane, MiB"}}
 	for tenth := 1; tenth <= 10; tenth++ {
-		flood(b, p.Address, false, 1_000_000)
+		flood(b, p.Address, false, 100_000)
+		h2load(b, 900_000, "-m", "32", "http://"+p.Address)
 		for range 100 {
 			drainAndUndo(b, m, p)
 		}

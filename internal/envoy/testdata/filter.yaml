@@ -13,5 +13,8 @@ typed_config:
       code:
         local:
           filename: /usr/local/bin/lameduck.wasm
+      environment_variables:
+        key_values:
+          GOGC: "25"
       runtime: envoy.wasm.runtime.v8
       vm_id: lameduck-2

@@ -24,7 +24,7 @@ const (
 	FilterFailed  FilterState = "failed"
 )
 
-const auditEvery = 3 * time.Second
+const auditEvery = 10 * time.Second
 
 var errNoFilter = errors.New("the filter did not answer")
 

@@ -1,0 +1,69 @@
+// Package docs_test keeps the docs equal to the programs.
+package docs_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lameduck-mesh/lameduck/internal/controlplane"
+	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/sidecar"
+	"github.com/lameduck-mesh/lameduck/tests/golden"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func TestTheReferenceComesFromTheDeclarations(t *testing.T) {
+	shared := new(settings.Settings).Table()
+	own := slices.DeleteFunc(sidecar.Flags(), func(flag settings.Setting) bool {
+		return slices.ContainsFunc(shared, func(s settings.Setting) bool { return s.Name == flag.Name })
+	})
+	path := filepath.Join(Root(t), "docs/reference.md")
+	page := string(Must(os.ReadFile(path))(t))
+	for mark, table := range map[string]settings.Table{"settings": shared, "annotations": inject.Annotations(), "sidecar": own, "controlplane": controlplane.Flags()} {
+		text := "| name | default | meaning |\n|---|---|---|\n"
+		for _, s := range table {
+			if s.Default != "" {
+				s.Default = "`" + s.Default + "`"
+			}
+			text += fmt.Sprintf("| `%s` | %s | %s |\n", s.Name, s.Default, s.Help)
+		}
+		before, rest, _ := strings.Cut(page, "<!-- "+mark+" -->\n")
+		_, after, _ := strings.Cut(rest, "<!-- end -->")
+		page = before + "<!-- " + mark + " -->\n" + text + "<!-- end -->" + after
+	}
+	golden.Check(t, path, page)
+}
+
+func TestEveryMetricIsInTheReference(t *testing.T) {
+	page := string(Must(os.ReadFile(filepath.Join(Root(t), "docs/reference.md")))(t))
+	names := regexp.MustCompile(`"lameduck_(\w+)"|emit\(\w+, "(\w+)"`)
+	count := 0
+	for _, pattern := range []string{"sidecar/*.go", "controlplane/*.go", "controlplane/kube/*.go"} {
+		for _, path := range Must(filepath.Glob(filepath.Join(Root(t), "internal", pattern)))(t) {
+			for _, found := range names.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
+				if count++; !strings.Contains(page, "`lameduck_"+found[1]+found[2]) {
+					t.Errorf("docs/reference.md lacks lameduck_%s%s", found[1], found[2])
+				}
+			}
+		}
+	}
+	if count == 0 {
+		t.Error("no metric was found")
+	}
+}
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	for _, path := range append(Must(filepath.Glob(filepath.Join(Root(t), "docs/*.md")))(t), filepath.Join(Root(t), "README.md")) {
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[)#]`).FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
+			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+				t.Errorf("%s: %v", path, err)
+			}
+		}
+	}
+}
