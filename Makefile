@@ -54,8 +54,11 @@ RENDER := helm template lameduck deploy/chart --namespace lameduck-system --set 
 manifests:
 	$(RENDER) >deploy/lameduck.yaml
 
+# With the flags of the build, so that all three share one compile.
+lint: export CGO_ENABLED := 0
+lint: export GOFLAGS += -trimpath
 lint:
-	go vet -trimpath -tags $(TEST_TAGS) ./...
+	go vet -tags $(TEST_TAGS) ./...
 	$(WASM_ENV) go vet -tags faults ./internal/filter ./tests/bench/empty
 	golangci-lint run --build-tags $(TEST_TAGS) ./...
 	$(WASM_ENV) golangci-lint run --build-tags faults ./internal/filter ./tests/bench/empty

@@ -53,7 +53,7 @@ func (p Proxy) addInboundCapture(r *Resources) {
 // paceSlowReaders keeps little unsent data in the kernel. Envoy then sees a slow
 // reader's progress, counts its request for longer, and does not take it for stalled.
 func paceSlowReaders(l *listenerv3.Listener) {
-	l.SocketOptions = append(l.SocketOptions, socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 64<<10))
+	l.SocketOptions = append(l.SocketOptions, socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10))
 }
 
 func (p Proxy) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
@@ -95,6 +95,9 @@ func (p Proxy) drainable(manager *hcmv3.HttpConnectionManager) {
 	manager.CommonHttpProtocolOptions.IdleTimeout = durationpb.New(24 * time.Hour)
 	// The default puts 5 s between the two GOAWAYs, and before closing an idle HTTP/1 connection.
 	manager.DrainTimeout = durationpb.New(100 * time.Millisecond)
+	// Envoy has one timer for a stalled reader and for a client that is expected to close first. With
+	// none, a caller that is still uploading would get a reset in place of its turn-back.
+	manager.DelayedCloseTimeout = durationpb.New(p.Settings.CloseWait)
 	manager.AccessLog = p.httpCounters()
 	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{FlushAccessLogOnNewRequest: true, AccessLogFlushInterval: durationpb.New(TraceEvery)}
 	if p.Settings.Filter {

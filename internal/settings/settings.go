@@ -16,6 +16,7 @@ type Settings struct {
 	Rules      traffic.Rules
 	ShortGrace time.Duration
 	DeadAfter  time.Duration
+	CloseWait  time.Duration
 	Filter     bool
 	// Workers is zero to follow the CPUs that the sidecar is given.
 	Workers int
@@ -33,6 +34,7 @@ func (s *Settings) Table() Table {
 		{"stream-wait", "30s", "How long, from the hook, streams hold the release.", Duration(&p.StreamWait, 0)},
 		{"cleanup", "auto", "The end of the grace period that is kept for the app's SIGTERM. With auto it is a sixth, from 1s to 5s.", OrAuto(&p.Cleanup, Duration(&p.Cleanup, time.Millisecond))},
 		{"dead-after", "10s", "How soon this pod's calls end when the pod that they reached goes silent.", Duration(&s.DeadAfter, 2*time.Second)},
+		{"close-wait", "1s", "How long a client may stall at the end of an answer on an HTTP/1 connection that is closing. Idle and upgraded connections end later by as much.", Duration(&s.CloseWait, 100*time.Millisecond)},
 		{"callers", "any", "Who calls this pod: any, or mesh for mesh callers only.", Switch(&p.MeshOnly, "mesh", "any")},
 		{"filter", "on", "Whether the wasm filter is loaded: on, or off to save its memory.", Switch(&s.Filter, "on", "off")},
 		{"probe-agents", "kube-probe/,Prometheus/,ELB-HealthChecker/,GoogleHC/,Load Balancer Agent,Edge Health Probe", "The User-Agents of probes, as prefixes with commas between.", List(&s.Rules.ProbeAgents, "", "kube-probe/,my-checker")},

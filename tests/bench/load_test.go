@@ -94,8 +94,8 @@ func latencies(b *testing.B, call func(context.Context) error, requests int) []f
 	}
 	for n := range requests {
 		// Go's own timers wake up to a millisecond late.
-		at := unix.NsecToTimespec(int64(start + time.Duration(n)*time.Millisecond))
-		for unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, &at, nil) != nil {
+		for at := start + time.Duration(n)*time.Millisecond; now() < at; {
+			_ = unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, new(unix.NsecToTimespec(int64(at))), nil) // a signal may end it early
 		}
 		due <- n
 		runtime.Gosched()

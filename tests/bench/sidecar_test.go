@@ -86,16 +86,17 @@ func drainAndUndo(b *testing.B, m *Mesh, p *Pod) float64 {
 	return results.Millis(took)
 }
 
-func drainable(b *testing.B) (*Mesh, *Pod, *Gateway) {
+func drainable(b *testing.B) (*Mesh, *Pod) {
 	m := NewMesh(b)
 	p := m.Pod("--workers", "1", "--callers", "mesh")
 	m.List(p, m.PlainPod())
-	return m, p, m.Gateway("--workers", "1")
+	m.Gateway("--workers", "1")
+	return m, p
 }
 
 func BenchmarkRelease(b *testing.B) {
 	table := results.Table{Head: []string{"connected callers", "hook to release, median, ms", "p99, ms"}}
-	m, p, _ := drainable(b)
+	m, p := drainable(b)
 	for _, callers := range []int{1, 500} {
 		for n := 1; n < callers; n++ {
 			simulate(b, m.Replicas[0].Address, nil, fmt.Sprintf("127.250.%d.%d:8012", n/250, 1+n%250), []string{"web"})
@@ -111,7 +112,7 @@ func BenchmarkRelease(b *testing.B) {
 }
 
 func BenchmarkEndurance(b *testing.B) {
-	m, p, _ := drainable(b)
+	m, p := drainable(b)
 	table := results.Table{Head: []string{"after", "sidecar, MiB", "its Envoy, MiB", "control plane, MiB"}}
 	for tenth := 1; tenth <= 10; tenth++ {
 		flood(b, p.Address, false, 100_000)

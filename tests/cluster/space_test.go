@@ -163,7 +163,7 @@ func (s *space) apply(object any) {
 func (s *space) tryApply(object any, args ...string) (string, error) {
 	s.t.Helper()
 	text := string(Must(yaml.Marshal(object))(s.t))
-	if s.system != "" {
+	if s.system != "" && strings.Contains(text, "containers:") {
 		text = Must(command(text, Built(s.t, "lameduck"), "inject", "--system-namespace", s.system, "-"))(s.t)
 	}
 	return command(text, "kubectl", append([]string{"-n", s.name, "apply", "--server-side", "--force-conflicts", "-f", "-"}, args...)...)

@@ -574,6 +574,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
+          delayed_close_timeout: 1s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -755,7 +756,7 @@ static_resources:
     name: app/[::]:8012
     socket_options:
     - description: TCP_NOTSENT_LOWAT
-      int_value: "65536"
+      int_value: "16384"
       level: "6"
       name: "25"
 stats_config:

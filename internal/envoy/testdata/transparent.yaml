@@ -1198,6 +1198,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
+          delayed_close_timeout: 1s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -1775,6 +1776,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
+          delayed_close_timeout: 1s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -2098,7 +2100,7 @@ static_resources:
     name: inbound
     socket_options:
     - description: TCP_NOTSENT_LOWAT
-      int_value: "65536"
+      int_value: "16384"
       level: "6"
       name: "25"
     use_original_dst: true
@@ -2449,6 +2451,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
+          delayed_close_timeout: 1s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -3042,6 +3045,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
+          delayed_close_timeout: 1s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
