@@ -101,11 +101,13 @@ func (p peer) reverseProxy() error {
 	protocols.SetUnencryptedHTTP2(p.http2)
 	socket, target := p.socket(), &url.URL{Scheme: "http", Host: p.next}
 	transport := &http.Transport{Protocols: protocols, MaxIdleConnsPerHost: 1000, DisableCompression: true}
+	config := must(p.files.Latest(slog.Default()))()
+	config.NextProtos = nil
 	switch p.tls {
 	case "in":
-		socket = tls.NewListener(socket, must(p.files.Server(slog.Default())))
+		socket = tls.NewListener(socket, config)
 	case "out":
-		target.Scheme, transport.TLSClientConfig = "https", must(p.files.Latest(slog.Default()))()
+		target.Scheme, transport.TLSClientConfig = "https", config
 	}
 	handler := httputil.NewSingleHostReverseProxy(target)
 	handler.Transport, handler.BufferPool = transport, &buffers{}
