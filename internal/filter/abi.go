@@ -137,21 +137,34 @@ func proxyRespond(status uint32, details *byte, detailsSize int, body *byte, bod
 }
 
 //go:wasmimport env proxy_define_metric
-func hostDefineMetric(kind uint32, name ptr, size uint32, id ptr) uint32
-
-//go:linkname proxyDefineMetric github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxyDefineMetric
-func proxyDefineMetric(kind uint32, name *byte, size int, id *uint32) uint32 {
-	return hostDefineMetric(kind, ptr(name), uint32(size), ptr(id))
-}
+func hostDefineMetric(kind uint32, name string, id ptr) uint32
 
 //go:wasmimport env proxy_increment_metric
-func hostAddMetric(id uint32, delta int64) uint32
-
-//go:linkname proxyAddMetric github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxyIncrementMetric
-func proxyAddMetric(id uint32, delta int64) uint32 { return hostAddMetric(id, delta) }
+func hostAddMetric(id metric, delta int64) uint32
 
 //go:wasmimport env proxy_get_metric
-func hostGetMetric(id uint32, value ptr) uint32
+func hostGetMetric(id metric, value ptr) uint32
 
-//go:linkname proxyGetMetric github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxyGetMetric
-func proxyGetMetric(id uint32, value *uint64) uint32 { return hostGetMetric(id, ptr(value)) }
+// metric stands in for the SDK's, which would link fmt and reflect, for Envoy to compile in every pod.
+type metric uint32
+
+// The kinds of metric.
+const counter, gauge = 0, 1
+
+func defineMetric(kind uint32, name string) (m metric) {
+	mustSucceed(hostDefineMetric(kind, name, ptr(&m)))
+	return m
+}
+
+func (m metric) Add(delta int64) { mustSucceed(hostAddMetric(m, delta)) }
+
+func (m metric) Value() (value int64) {
+	mustSucceed(hostGetMetric(m, ptr(&value)))
+	return value
+}
+
+func mustSucceed(status uint32) {
+	if status != 0 {
+		panic("Envoy refused a call about a metric")
+	}
+}

@@ -67,8 +67,8 @@ func (p *plugin) observe(q query.Question) query.Answer {
 		o.Gate = drain.GateClosed
 	}
 	// In this order, a request that moves between the reads is counted twice, not missed.
-	finished := int64(p.counts.finished.Value())
-	started := int64(p.counts.started.Value())
+	finished := p.counts.finished.Value()
+	started := p.counts.started.Value()
 	late := p.counts.lateStreams.Value()
 	o.Requests = max(started-finished, o.Requests-late)
 	o.Streams = max(p.counts.streams.Value(), o.Streams+late)
@@ -77,6 +77,6 @@ func (p *plugin) observe(q query.Question) query.Answer {
 	o.LastArrival = max(o.LastArrival, arrivals.Last)
 	return query.Answer{
 		Observed: o, Arrivals: arrivals,
-		Seen: started + int64(p.counts.refused.Value()), TurnedBack: int64(p.counts.turnedBack.Value()),
+		Seen: started + p.counts.refused.Value(), TurnedBack: p.counts.turnedBack.Value(),
 	}
 }

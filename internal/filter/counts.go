@@ -2,34 +2,30 @@
 
 package main
 
-import (
-	"strconv"
-
-	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm"
-)
+import "strconv"
 
 // counts are Envoy metrics, which are atomic and shared by all workers.
 type counts struct {
 	// started less finished is the requests in flight. A stream starts as a request.
-	started, finished proxywasm.MetricCounter
+	started, finished metric
 	// refused never started; turnedBack also counts those that raced the gate.
-	refused, turnedBack proxywasm.MetricCounter
-	streams             proxywasm.MetricGauge
+	refused, turnedBack metric
+	streams             metric
 	// lateStreams are known by their answer, so Envoy's own counters take them for requests.
-	lateStreams proxywasm.MetricGauge
-	gate        proxywasm.MetricGauge
+	lateStreams metric
+	gate        metric
 }
 
 func defineCounts(generation int64) counts {
 	prefix := "lameduck." + strconv.FormatInt(generation, 10) + "."
 	return counts{
-		started:     proxywasm.DefineCounterMetric(prefix + "started"),
-		finished:    proxywasm.DefineCounterMetric(prefix + "finished"),
-		refused:     proxywasm.DefineCounterMetric(prefix + "refused"),
-		turnedBack:  proxywasm.DefineCounterMetric(prefix + "turned_back"),
-		streams:     proxywasm.DefineGaugeMetric(prefix + "streams"),
-		lateStreams: proxywasm.DefineGaugeMetric(prefix + "late_streams"),
-		gate:        proxywasm.DefineGaugeMetric(prefix + "gate"),
+		started:     defineMetric(counter, prefix+"started"),
+		finished:    defineMetric(counter, prefix+"finished"),
+		refused:     defineMetric(counter, prefix+"refused"),
+		turnedBack:  defineMetric(counter, prefix+"turned_back"),
+		streams:     defineMetric(gauge, prefix+"streams"),
+		lateStreams: defineMetric(gauge, prefix+"late_streams"),
+		gate:        defineMetric(gauge, prefix+"gate"),
 	}
 }
 

@@ -34,7 +34,7 @@ func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 	if kind == traffic.Probe || p.gateWasClosed {
 		if p.turnBack() {
 			if kind != traffic.Probe {
-				p.counts.refused.Increment(1)
+				p.counts.refused.Add(1)
 			}
 			return types.ActionPause
 		}
@@ -43,7 +43,7 @@ func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 		}
 	}
 	// Count, then read the gate; the release closes the gate, then reads the count. One sees the other.
-	p.counts.started.Increment(1)
+	p.counts.started.Add(1)
 	e.as = request
 	if p.turnBack() {
 		return types.ActionPause
@@ -67,7 +67,7 @@ func (e *exchange) OnHttpResponseHeaders(_ int, end bool) types.Action {
 // become joins the streams before it leaves the requests, so that it is never in neither.
 func (e *exchange) become(as countedAs) {
 	e.plugin.counts.streams.Add(1)
-	e.plugin.counts.finished.Increment(1)
+	e.plugin.counts.finished.Add(1)
 	e.as = as
 }
 
@@ -75,7 +75,7 @@ func (e *exchange) OnHttpStreamDone() {
 	counts := &e.plugin.counts
 	switch e.as {
 	case request:
-		counts.finished.Increment(1)
+		counts.finished.Add(1)
 	case lateStream:
 		counts.lateStreams.Add(-1)
 		counts.streams.Add(-1)
@@ -99,6 +99,6 @@ func (p *plugin) turnBack() bool {
 	if proxywasm.SendHttpResponse(503, headers, []byte("this pod is leaving\n"), -1) != nil {
 		return false
 	}
-	p.counts.turnedBack.Increment(1)
+	p.counts.turnedBack.Add(1)
 	return true
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"testing"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
@@ -94,11 +95,13 @@ func BenchmarkParts(b *testing.B) {
 		newCall(b, address, false)
 	}
 	cpu := make([][]float64, len(chains))
-	for round := range 40 {
-		for turn := range chains {
-			i := (turn + round) % len(chains)
-			cpu[i] = append(cpu[i], cpuPerRequest(b, chains[i], false, 5000))
+	// All at once: the differences are smaller than the machine's drift from one turn to the next.
+	for range 30 {
+		var running sync.WaitGroup
+		for i, c := range chains {
+			running.Go(func() { cpu[i] = append(cpu[i], cpuPerRequest(b, c, false, 5000)) })
 		}
+		running.Wait()
 	}
 	table := results.Table{Head: []string{"part", "share of the CPU a request, %"}}
 	for i := 1; i < len(chains); i++ {
