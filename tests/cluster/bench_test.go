@@ -77,7 +77,8 @@ func BenchmarkDeletes(b *testing.B) {
 }
 
 func BenchmarkManyServices(b *testing.B) {
-	s := newSpace(b, "filter=off")
+	// Kubelet gives a pod variables for each Service in its own namespace.
+	s, elsewhere := newSpace(b, "filter=off"), newSpace(b)
 	s.run("web")
 	var called []string
 	for n := range 10 {
@@ -86,7 +87,7 @@ func BenchmarkManyServices(b *testing.B) {
 	table := results.Table{Head: []string{"Services in the cluster", "a pod that calls 10, with the filter off, MiB", "a control-plane replica, MiB"}}
 	for _, total := range []int{10, 5000} {
 		for n := 10; n < total; n++ {
-			s.expose(fmt.Sprint("other-", n), func(other *corev1.Service) { other.Spec.Selector, other.Spec.Ports[0].Port = nil, int32(80+n%20) })
+			elsewhere.expose(fmt.Sprint("other-", n), func(other *corev1.Service) { other.Spec.Selector, other.Spec.Ports[0].Port = nil, int32(80+n%20) })
 		}
 		p := s.run(fmt.Sprint("caller-", total))
 		for _, address := range called {
