@@ -36,6 +36,11 @@ linters:
     rules:
       # A test reads as its scenario when the harness's words need no prefix.
       - {path: _test\.go, linters: [revive], text: dot-imports}
+      # Envoy calls what go:wasmexport names and hands it bare addresses, and the SDK chooses its methods' names.
+      - {path: (filter/abi|bench/empty/main)\.go, linters: [unused]}
+      - {path: filter/main\.go, linters: [unused], text: survive}
+      - {path: filter/(abi|fault)\.go, linters: [gosec], text: G103}
+      - {path: internal/filter/, linters: [revive], text: method (On|New)Http}
 formatters:
   enable: [gofmt, goimports]
   settings:
