@@ -86,7 +86,7 @@ func run(stopping context.Context, o *options, log *slog.Logger) error {
 // the API server has stopped calling, and a pod that it misses would get no sidecar.
 func (r *replica) linger() time.Duration {
 	if r.webhook.IsValid() && r.synced.Load() {
-		return 3 * time.Second
+		return 5 * time.Second
 	}
 	return 0
 }
@@ -161,7 +161,15 @@ func (r *replica) serveHTTP(ctx context.Context, flag string, address netip.Addr
 	if err != nil {
 		return err
 	}
-	context.AfterFunc(ctx, func() { server.Close() })
+	r.tasks.Go(func() error {
+		<-ctx.Done()
+		// A pod whose admission is cut off would get no sidecar.
+		last, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+		defer cancel()
+		_ = server.Shutdown(last)
+		server.Close()
+		return nil
+	})
 	r.tasks.Go(func() error {
 		if server.TLSConfig != nil {
 			err = server.ServeTLS(socket, "", "")

@@ -48,6 +48,8 @@ func (r *replica) startKubernetes(ctx context.Context) (credentials.TransportCre
 	r.platform, r.trust = cluster, trust
 	if r.webhook.IsValid() {
 		server := &http.Server{Handler: r.injector(cluster, trust), TLSConfig: trust.TLS(), ReadHeaderTimeout: 10 * time.Second}
+		// The API server would stay with a replica that is leaving, and does not retry a call that meets its close.
+		server.SetKeepAlivesEnabled(false)
 		if err := r.serveHTTP(ctx, "--webhook", r.webhook, server); err != nil {
 			return nil, err
 		}

@@ -4,9 +4,11 @@ package cluster_test
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -20,12 +22,29 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
 	traffic := s.load(from, web.address)
 	old := strings.Fields(kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", "name"))
+	var rolled atomic.Bool
+	defer rolled.Store(true)
+	missed := Go(func() (count int) {
+		for !rolled.Load() {
+			p, err := client.CoreV1().Pods(s.name).Create(t.Context(), s.podObject("dry-run"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			if err != nil || !s.wrap(p).meshed() {
+				count++
+			}
+		}
+		return count
+	})
 	kubectl(t, "-n", wire.SystemNamespace, "rollout", "restart", "deployment/lameduck-controlplane")
 	s.deploy("web", 2)
 	pods = s.await("web", 2, pods...)
 	kubectl(t, append([]string{"-n", wire.SystemNamespace, "wait", "--for", "delete", "--timeout", "90s"}, old...)...)
+	if rolled.Store(true); missed.Wait(t) > 0 {
+		t.Errorf("%d admissions missed the injector", missed.Wait(t))
+	}
 	traffic.WantNoLoss()
 	for _, p := range pods {
+		if !p.meshed() {
+			t.Fatalf("%s got no sidecar", p.Name)
+		}
 		p.sidecar.AwaitStatus("both new replicas", func(s wire.Status) bool { return s.Replicas == 2 && len(s.Unreachable) == 0 })
 	}
 }
