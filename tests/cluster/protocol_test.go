@@ -40,7 +40,7 @@ type pair struct {
 }
 
 // newPair makes a Service with these ports, by name.
-func newPair(t *testing.T, ports map[string]int32) *pair {
+func newPair(t *testing.T, ports map[string]int32, edits ...edit) *pair {
 	t.Helper()
 	s := newSpace(t)
 	service := s.expose("server", func(server *corev1.Service) {
@@ -48,8 +48,8 @@ func newPair(t *testing.T, ports map[string]int32) *pair {
 			server.Spec.Ports = append(server.Spec.Ports, corev1.ServicePort{Name: name, Port: port})
 		}
 	})
-	server := s.run("server")
-	p := &pair{s, t, server, s.run("client", light).network(), server.network(), service.Spec.ClusterIP}
+	server := s.run("server", edits...)
+	p := &pair{s, t, server, s.run("client", append(edits, light)...).network(), server.network(), service.Spec.ClusterIP}
 	s.awaitAnswer(p.client.Dial, service.address)
 	return p
 }
@@ -295,7 +295,8 @@ func TestDatabasesAndAnAppsOwnTLS(t *testing.T) {
 func TestThousandsOfRequestsAtOnce(t *testing.T) {
 	t.Parallel()
 	const count = 2500
-	p := newPair(t, nil)
+	// The other tests' request is a hundredth of a core, which is all that it would get beside them.
+	p := newPair(t, nil, with("cpu-request=400m"))
 	calls := make([]*Pending[Answer], count)
 	for i := range calls {
 		calls[i] = Call{URL: p.clusterIP + ":80/hold", Dial: p.client.Dial, HTTP2: i%10 == 0}.Start(t)

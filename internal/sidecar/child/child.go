@@ -4,11 +4,13 @@
 package child
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime"
 	"sync"
 	"syscall"
@@ -107,6 +109,17 @@ func (p *Process) RaiseFileLimit() error {
 		return err
 	}
 	return unix.Prlimit(p.pid, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: limit.Max, Max: limit.Max}, nil)
+}
+
+// Busy reports whether one of the process's threads is running, or waiting for a CPU.
+func (p *Process) Busy() bool {
+	paths, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", p.pid))
+	for _, path := range paths {
+		if stat, _ := os.ReadFile(path); bytes.Contains(stat, []byte(") R ")) {
+			return true
+		}
+	}
+	return false
 }
 
 // Done is closed when the process has ended.

@@ -79,7 +79,7 @@ func (p *Proxy) live(ctx context.Context) (served bool, err error) {
 		tasks.Go(func() { p.keepPosture(life) })
 		tasks.Go(func() { p.keepFilter(life) })
 		tasks.Go(func() { p.sampleOutside(life) })
-		end(p.watchForFreeze(life))
+		end(p.watchForFreeze(life, process))
 	}
 	// Envoy keeps nothing that is worth an orderly end, which a compile would hold up.
 	process.Signal(syscall.SIGKILL)
@@ -126,11 +126,12 @@ func (p *Proxy) awaitServing(ctx context.Context) error {
 }
 
 // watchForFreeze counts unanswered pings, not time, so that a pod that was paused as a whole is spared.
-func (p *Proxy) watchForFreeze(ctx context.Context) error {
+// So is an Envoy that is overloaded or short of CPU. If it spins, its own watchdog ends it.
+func (p *Proxy) watchForFreeze(ctx context.Context, process *child.Process) error {
 	limit := max(int(p.Config.Settings.DeadAfter.Seconds())-3, 3)
 	for missed := 0; missed < limit; {
 		next := time.Now().Add(time.Second)
-		if missed++; p.ping(ctx, time.Second) {
+		if missed++; p.ping(ctx, time.Second) || process.Busy() {
 			missed = 0
 		}
 		if !change.Sleep(ctx, time.Until(next), nil) {
