@@ -1,5 +1,5 @@
 // Package check finds what will hurt in a cluster, before or after an install. It
-// changes nothing there. It imports client-go, the injector and package wire.
+// changes nothing there. It imports client-go, the injector, and packages ca, kube and wire.
 package check
 
 import (

@@ -2,9 +2,7 @@ package check
 
 import (
 	"context"
-	"crypto/x509"
 	"encoding/json"
-	"encoding/pem"
 	"slices"
 	"strings"
 	"time"
@@ -16,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/lameduck-mesh/lameduck/internal/controlplane/ca"
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
@@ -105,8 +104,8 @@ func (c *checker) certificates(ctx context.Context, logs string) string {
 	var mesh wire.Mesh
 	var expiry time.Time
 	if err == nil && json.Unmarshal([]byte(config.Data[wire.MeshKey]), &mesh) == nil {
-		for block, rest := pem.Decode([]byte(mesh.Roots)); block != nil; block, rest = pem.Decode(rest) {
-			if root, err := x509.ParseCertificate(block.Bytes); err == nil && root.NotAfter.After(expiry) {
+		for _, root := range ca.Decode([]byte(mesh.Roots)) {
+			if root.NotAfter.After(expiry) {
 				expiry = root.NotAfter
 			}
 		}

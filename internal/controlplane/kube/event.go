@@ -29,10 +29,11 @@ const (
 func (p *pod) Record(_ context.Context, exit wire.Exit) {
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.namespace, Name: p.name, UID: p.uid}
 	occasion := fmt.Sprint(p.uid, exit.Hook.UnixNano())
-	event := newEvent(about, corev1.EventTypeNormal, ReasonDrained, exit.Summary(), occasion)
+	kind, reason := corev1.EventTypeNormal, ReasonDrained
 	if exit.CutOff() {
-		event = newEvent(about, corev1.EventTypeWarning, ReasonCutOff, exit.Summary(), occasion)
+		kind, reason = corev1.EventTypeWarning, ReasonCutOff
 	}
+	event := newEvent(about, kind, reason, exit.Summary(), occasion)
 	if text, err := json.Marshal(exit); err == nil && len(text) < 8<<10 {
 		event.Annotations = map[string]string{wire.ExitAnnotation: string(text)}
 	}
