@@ -3,6 +3,7 @@ package envoy
 import (
 	"strconv"
 
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	headermutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
@@ -73,6 +74,7 @@ func (p Proxy) controlListener() *listenerv3.Listener {
 		},
 		// This and the drain type keep the sidecar's connection open through a drain.
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: never()},
+		AccessLog:                 []*accesslogv3.AccessLog{markTrace()},
 	}
 	if p.Settings.Filter {
 		manager.HttpFilters = append(manager.HttpFilters, filterSlot(controlPlugin))

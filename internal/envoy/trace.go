@@ -18,6 +18,8 @@ const (
 	// TraceOutside gives a line for each arrival from an outside caller.
 	TraceOutside = "lameduck.trace.outside"
 	TraceEvery   = time.Second
+	// MarkPath, on the control listener, gives a line that follows all earlier ones.
+	MarkPath = "/mark"
 )
 
 // The kinds of Trace.
@@ -26,6 +28,7 @@ const (
 	StreamTrace  = "stream"
 	TCPTrace     = "tcp"
 	OutsideTrace = "outside"
+	MarkTrace    = "mark"
 )
 
 // Trace is one line of Envoy's standard output.
@@ -59,6 +62,10 @@ func tcpTraces(spoke *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
 		trace(TCPTrace, nil, allOf(append(whileOpen(logdatav3.AccessLogType_TcpPeriodic), spoke)...)),
 		trace(OutsideTrace, nil, allOf(switchedOn(TraceOutside), spoke)),
 	}
+}
+
+func markTrace() *accesslogv3.AccessLog {
+	return trace(MarkTrace, nil, onHeader(headerMatches(":path", exactly(MarkPath))))
 }
 
 func whileOpen(periodic logdatav3.AccessLogType) []*accesslogv3.AccessLogFilter {

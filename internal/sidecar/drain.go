@@ -16,8 +16,12 @@ import (
 const (
 	// readEvery is how soon a drain notices that a request has come or gone.
 	readEvery = 20 * time.Millisecond
+	// slowestRead is the same for a drain that has lasted, whose readings would otherwise use up the sidecar's CPU request.
+	slowestRead = 100 * time.Millisecond
 	// readPatience is how long a count may take before it is unknown.
 	readPatience = 500 * time.Millisecond
+	// hiccup is how long counts may be unknown, as on a busy node, before that is given as the cause of a wait.
+	hiccup = 5 * time.Second
 )
 
 // tracker is what a drain remembers from one reading to the next.
@@ -48,10 +52,14 @@ func (s *sidecar) drain(ctx context.Context, first progress) *progress {
 		if t.decision.Release {
 			return s.release(t)
 		}
+		if t.observed.Counted {
+			t.lastCounted, t.countedAt = t.decision, time.Now()
+		}
 		s.sampleBeforeCut(ctx, t)
 		snapshot := t.progress
 		s.drains.edit(func() { s.drains.current = &snapshot })
-		pause := min(max(t.decision.Until-time.Since(t.hook), time.Millisecond), readEvery)
+		now := time.Since(t.hook)
+		pause := min(max(t.decision.Until-now, time.Millisecond), max(readEvery, now/100), slowestRead)
 		if !change.Sleep(ctx, pause, wake) {
 			return nil
 		}

@@ -37,6 +37,9 @@ type progress struct {
 	// restarts is the containers' restart count at the hook, or -1 if it was unknown.
 	restarts int32
 	decision drain.Decision
+	// lastCounted is the last decision that had counts to go by.
+	lastCounted drain.Decision
+	countedAt   time.Time
 	// exit is nil until the release.
 	exit *wire.Exit
 	// app identifies the app's listening sockets at the release.
@@ -44,6 +47,17 @@ type progress struct {
 }
 
 func (p *progress) released() bool { return p != nil && p.exit != nil }
+
+// wait is what to tell people. The rule holds on any unknown count, but one slow reading is not why a pod is still there.
+func (p *progress) wait() drain.Decision {
+	switch {
+	case p.decision.Cause == "":
+		return drain.Decision{Cause: drain.UnknownCount}
+	case p.decision.Cause == drain.UnknownCount && time.Since(p.countedAt) < hiccup:
+		return p.lastCounted
+	}
+	return p.decision
+}
 
 // kill is when the grace period ends.
 func (p *progress) kill() time.Time { return p.hook.Add(p.grace) }

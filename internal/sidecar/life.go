@@ -110,15 +110,19 @@ func (s *sidecar) awaitApp(ctx context.Context, app *child.Process, p *progress)
 	hooked := s.drains.hooked
 	s.drains.mu.Unlock()
 	// Only a caller of the hook is about to stop the app. Otherwise its life is not tied to ours.
-	for hooked && time.Now().Before(p.kill()) && (s.appIsUp(ctx) || s.hasStreams(ctx)) {
+	for hooked && time.Now().Before(p.kill()) && (s.appIsUp(ctx) || s.mayHaveStreams(ctx)) {
 		if !change.Sleep(ctx, readEvery, nil) {
 			return
 		}
 	}
 }
 
-func (s *sidecar) hasStreams(ctx context.Context) bool {
-	return !s.gateway && s.count(ctx).Streams > 0
+func (s *sidecar) mayHaveStreams(ctx context.Context) bool {
+	if s.gateway {
+		return false
+	}
+	counts := s.count(ctx, readPatience)
+	return !counts.Counted || counts.Streams > 0
 }
 
 // finish lets callers forget the pod, and slow readers have their last byte, up to the grace period.
@@ -143,7 +147,7 @@ func (s *sidecar) finish(ctx context.Context) {
 	for quiet := 0; quiet < 2 && change.Sleep(ctx, readEvery/2, nil); {
 		quiet++
 		// With the app gone, an unknown count hides nothing that the send queues do not show.
-		if counts := s.count(ctx); counts.Requests > 0 || s.unsent() || !counts.Counted && s.appIsUp(ctx) {
+		if counts := s.count(ctx, readPatience); counts.Requests > 0 || s.unsent() || !counts.Counted && s.appIsUp(ctx) {
 			quiet = 0
 		}
 	}

@@ -56,7 +56,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	const gauge, counter = prometheus.GaugeValue, prometheus.CounterValue
 	oneIf := map[bool]int64{true: 1}
 
-	if c := s.count(context.Background()); c.Counted {
+	if c := s.count(context.Background(), readPatience); c.Counted {
 		emit(gauge, "requests_in_flight", "Requests that would hold a drain.", c.Requests, nil)
 		emit(gauge, "streams_in_flight", "Open WebSockets, event streams and TCP sessions.", c.Streams, nil)
 		emit(gauge, "ejected_endpoints", "Endpoints that this caller has ejected now.", c.stats[envoy.StatEjected], nil)

@@ -19,8 +19,8 @@ type counts struct {
 	stats proxy.Stats
 }
 
-func (s *sidecar) count(ctx context.Context) counts {
-	ctx, cancel := context.WithTimeout(ctx, readPatience)
+func (s *sidecar) count(ctx context.Context, patience time.Duration) counts {
+	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	stats, err := s.proxy.Stats(ctx)
 	c := counts{drain.Observed{Counted: err == nil, Requests: stats.Requests(), Streams: stats.Streams()}, stats}
@@ -32,8 +32,7 @@ func (s *sidecar) count(ctx context.Context) counts {
 	return c
 }
 
-func (s *sidecar) status(ctx context.Context) wire.Status {
-	counts := s.count(ctx)
+func (s *sidecar) status(counts counts) wire.Status {
 	view := s.link.View()
 	status := wire.Status{
 		State: wire.Serving, Filter: string(s.proxy.State().Filter), Version: version.Number,
@@ -52,7 +51,7 @@ func (s *sidecar) status(ctx context.Context) wire.Status {
 	case p != nil:
 		status.State = wire.Draining
 		status.Drain = &wire.DrainStatus{
-			Seconds: seconds(time.Since(p.hook)), WaitingFor: string(p.decision.Cause), Unfinished: status.Requests,
+			Seconds: seconds(time.Since(p.hook)), WaitingFor: string(p.wait().Cause), Unfinished: status.Requests,
 			Unrouted: view.Verdict.Unrouted, Behind: view.Verdict.Behind, Deadline: seconds(s.Policy.Deadline(p.grace)),
 		}
 	}
@@ -61,5 +60,5 @@ func (s *sidecar) status(ctx context.Context) wire.Status {
 
 func (s *sidecar) serveStatus(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(s.status(r.Context())) // the caller has hung up
+	_ = json.NewEncoder(w).Encode(s.status(s.count(r.Context(), readPatience))) // the caller has hung up
 }

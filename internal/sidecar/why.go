@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/filter/drain"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -34,11 +35,18 @@ func (s *sidecar) maySeePaths(r *http.Request) bool {
 
 func (s *sidecar) why(ctx context.Context) wire.Why {
 	var why wire.Why
-	counts := s.count(ctx)
+	patience := hiccup
+	if p := s.drains.snapshot(); p != nil && p.decision.Cause == drain.UnknownCount {
+		patience = max(hiccup-time.Since(p.countedAt), readPatience)
+	}
+	counts := s.count(ctx, patience)
 	if counts.Requests+counts.Streams > 0 {
 		why.Open = s.proxy.Open(ctx)
+		if fresh := s.count(ctx, readPatience); fresh.Counted {
+			counts = fresh
+		}
 	}
-	why.Status, why.Outside = s.status(ctx), s.proxy.Outside()
+	why.Status, why.Outside = s.status(counts), s.proxy.Outside()
 	why.SawOutside = counts.stats[envoy.StatOutside]+counts.stats[envoy.StatTCPStarted] > 0 || len(why.Outside) > 0
 	why.Exposed, why.MeshOnly = s.link.View().Verdict.Exposed, s.policy().MeshOnly
 
@@ -62,7 +70,7 @@ func (s *sidecar) why(ctx context.Context) wire.Why {
 			why.Signalled = seconds(time.Since(d.signalled()))
 		}
 	case p != nil:
-		why.Left = seconds(max(p.decision.Until-time.Since(p.hook), 0))
+		why.Left = seconds(max(p.wait().Until-time.Since(p.hook), 0))
 	}
 	return why
 }

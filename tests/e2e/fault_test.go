@@ -67,7 +67,7 @@ func TestEnvoyIsStartedAgain(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
-			pod := m.Pod("--dead-after", "7s", "--quiet-period", "1s", "--guard", "1s")
+			pod := m.Pod("--dead-after", "12s", "--quiet-period", "1s", "--guard", "1s")
 			m.List(pod)
 			gateway := m.Gateway()
 			Check(t, syscall.Kill(pod.Child("envoy"), signal))

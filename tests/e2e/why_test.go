@@ -58,6 +58,27 @@ func TestWhyNamesRequestsAndKeepsTheirTextHarmless(t *testing.T) {
 	}
 }
 
+func TestWhyLooksPastOneSlowReading(t *testing.T) {
+	t.Parallel()
+	p := NewMesh(t).Pod(patient()...)
+	p.Hold(p.Call("/hold"))
+	p.Hook()
+	p.AwaitHeld("requests", 0)
+	envoy := p.Child("envoy")
+	Check(t, syscall.Kill(envoy, syscall.SIGSTOP))
+	asked := Go(func() wire.Why { return GetJSON[wire.Why](t, p.HookAddress+wire.WhyPath) })
+	// Each of these lasts as long as a reading may, so by the last the drain's own has failed too.
+	for range 3 {
+		if s := p.Status(); s.Requests != nil || s.Drain.WaitingFor != "requests" {
+			t.Errorf("got %+v, %+v", s, s.Drain)
+		}
+	}
+	Check(t, syscall.Kill(envoy, syscall.SIGCONT))
+	if got := asked.Wait(t); got.Drain.WaitingFor != "requests" || got.Requests == nil || len(got.Open) != 1 {
+		t.Errorf("got %+v", got)
+	}
+}
+
 func TestWhyNamesEachWait(t *testing.T) {
 	t.Parallel()
 	for cause, c := range map[string]struct {

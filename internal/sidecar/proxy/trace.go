@@ -28,6 +28,8 @@ const (
 	traceFlush = 250 * time.Millisecond
 	// SampleTime is about how long Open takes.
 	SampleTime = envoy.TraceEvery + 2*traceFlush
+	// tracePatience is how much longer it may take for an Envoy that is short of CPU.
+	tracePatience = 5 * time.Second
 	// An ejection lasts up to 5 s and then comes again, so this is how long one is remembered.
 	ejectionMemory = 10 * time.Second
 
@@ -40,6 +42,7 @@ type traces struct {
 	sampling singleflight.Group
 	// sawOutside and ejection follow the two maps.
 	sawOutside, ejection change.Signal
+	marked               change.Signal
 
 	mu sync.Mutex
 	// open is nil unless a sample is being taken.
@@ -70,6 +73,8 @@ func (t *traces) take(trace envoy.Trace, filterOn bool) {
 			t.ejected = remember(t.ejected, trace.Endpoint, mostEjected)
 			t.ejection.Notify()
 		}
+	case trace.Kind == envoy.MarkTrace:
+		t.marked.Notify()
 	case trace.Kind == envoy.OutsideTrace:
 		if from, err := netip.ParseAddrPort(trace.From); err == nil {
 			t.outside = remember(t.outside, from.Addr().Unmap().String(), mostSources)
@@ -127,10 +132,7 @@ func (p *Proxy) Open(ctx context.Context) []wire.Exchange {
 	}
 	sample, _, _ := t.sampling.Do("", func() (any, error) {
 		swap([]wire.Exchange{})
-		if p.switchTrace(ctx, envoy.TraceOpen, true) == nil {
-			change.Sleep(ctx, SampleTime, nil)
-		}
-		_ = p.switchTrace(ctx, envoy.TraceOpen, false) // a new Envoy starts with it off
+		p.traceOpen(ctx)
 		return swap(nil), nil
 	})
 	open, _ := sample.([]wire.Exchange)
@@ -141,8 +143,24 @@ func (p *Proxy) Open(ctx context.Context) []wire.Exchange {
 	return open
 }
 
+// traceOpen returns when each open exchange has had its line read.
+func (p *Proxy) traceOpen(life context.Context) {
+	defer p.switchTrace(life, envoy.TraceOpen, false) //nolint:errcheck // a new Envoy starts with it off
+	ctx, cancel := context.WithTimeout(life, SampleTime+tracePatience)
+	defer cancel()
+	// An answer shows that the worker has caught up: first with the switch, then with its timers.
+	if p.switchTrace(ctx, envoy.TraceOpen, true) != nil || !p.ping(ctx, tracePatience) ||
+		!change.Sleep(ctx, envoy.TraceEvery+traceFlush/2, nil) || !p.ping(ctx, tracePatience) {
+		return
+	}
+	marked := p.traces.marked.Next()
+	if _, _, err := call(ctx, p.control, http.MethodGet, envoy.MarkPath, nil); err == nil {
+		change.Sleep(ctx, tracePatience, marked)
+	}
+}
+
 func (p *Proxy) switchTrace(ctx context.Context, key string, on bool) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, tracePatience)
 	defer cancel()
 	_, _, err := call(ctx, p.admin, http.MethodPost, fmt.Sprintf("/runtime_modify?%s=%d", key, map[bool]int{true: 100}[on]), nil)
 	return err
