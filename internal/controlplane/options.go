@@ -52,7 +52,7 @@ func (o *options) table() settings.Table {
 		{Name: "image-pull-policy", Default: "IfNotPresent", Help: "Its pull policy.", Set: settings.Choice(&o.pullPolicy, "IfNotPresent", "Always", "Never")},
 		{Name: "service-cidr", Help: "The ranges of ClusterIPs, with commas between. By default they are read from the ServiceCIDR objects.", Set: settings.Prefixes(&o.serviceCIDRs)},
 		{Name: "stale-after", Default: "15s", Help: "How long a watch may lag a consistent read before it is taken for stale and listed again.", Set: settings.Duration(&o.staleAfter, 5*time.Second)},
-		{Name: "tls", Default: "off", Help: "Mutual TLS between pods, in namespaces that do not say: off, permissive or strict.", Set: settings.Choice(&o.tls, wire.TLSOff, wire.TLSPermissive, wire.TLSStrict)},
+		{Name: "tls", Default: "off", Help: "Mutual TLS between pods, in namespaces that do not say: off, permissive or strict.", Set: settings.Choice(&o.tls, wire.TLSModes()...)},
 		{Name: "ca-secret", Default: wire.CASecret, Help: "The kubernetes.io/tls Secret that holds the CA. The default one is generated; any other is waited for.", Set: settings.Text(&o.caSecret)},
 		{Name: "certificate-life", Default: "24h", Help: "How long the certificates that it signs last. They are renewed after a third of that.", Set: settings.Duration(&o.certificateLife, 6*time.Second)},
 	}

@@ -72,8 +72,9 @@ func (s *sidecar) followNotices(ctx context.Context) {
 	var taken, latest []wire.Notice
 	for s.link.Changed.Until(ctx, func() bool {
 		latest = s.link.View().Notices
-		for i := range latest {
-			latest[i].Verdict = nil // it changes often, and is no part of the configuration
+		for i, whole := range latest {
+			// The rest changes in every drain, and is no part of the configuration.
+			latest[i] = wire.Notice{Roots: whole.Roots, Names: whole.Names, Ports: whole.Ports}
 		}
 		return !reflect.DeepEqual(taken, latest)
 	}) {

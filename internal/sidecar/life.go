@@ -44,8 +44,8 @@ func (s *sidecar) live(ctx context.Context, signals <-chan os.Signal) (int, erro
 			s.awaitApp(running, app, s.drains.awaitRelease(running))
 		}
 	}
-	if p := s.drains.snapshot(); p.released() && impatient.Err() == nil && !s.gateway && (s.injected() || app != nil || !s.appIsUp(ctx)) {
-		s.noteAppExit(p)
+	if p := s.drains.snapshot(); p.released() && impatient.Err() == nil {
+		s.noteAppExit(p, s.appIsUp(ctx), true)
 	}
 	s.finish(impatient)
 	s.closeReport(impatient)

@@ -39,9 +39,8 @@ func (s *sidecar) afterRelease(ctx context.Context, p *progress) {
 		if s.cameBack(p, wasDown && up) && s.undo(ctx, p) {
 			return
 		}
-		// In a delete, an app may stop listening long before it ends, and kubelet says when.
-		if !up && !wasDown && (p.notDeleted || s.pod == nil && len(s.command) == 0 && !s.gateway) {
-			s.noteAppExit(p)
+		if !wasDown {
+			s.noteAppExit(p, up, false)
 		}
 		wasDown = wasDown || !up
 		reported = reported || s.reportLingering(p)

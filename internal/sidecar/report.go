@@ -38,8 +38,17 @@ func (s *sidecar) amendReport(p *progress, amend func(*wire.Exit)) {
 	})
 }
 
-// noteAppExit keeps the first time at which the app was found to have ended.
-func (s *sidecar) noteAppExit(p *progress) {
+// noteAppExit keeps the first time at which the app is known to have ended. Ending is true when the sidecar is.
+func (s *sidecar) noteAppExit(p *progress, listening, ending bool) {
+	// An app may stop listening long before it ends. If it is kubelet's or our own, we are ended only after it.
+	watched := s.injected() || len(s.command) > 0
+	exited := !listening
+	if watched {
+		exited = ending || p.notDeleted && !listening
+	}
+	if !exited || s.gateway {
+		return
+	}
 	s.amendReport(p, func(exit *wire.Exit) {
 		if exit.AppExit == nil {
 			exit.AppExit = new(seconds(time.Since(p.hook)))

@@ -18,6 +18,9 @@ const (
 	TLSAnnotation = "lameduck.dev/tls"
 )
 
+// TLSModes lists them.
+func TLSModes() []TLSMode { return []TLSMode{TLSOff, TLSPermissive, TLSStrict} }
+
 // TLSUse is what a caller does for an endpoint. Empty means plain.
 type TLSUse string
 

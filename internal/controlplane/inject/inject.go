@@ -93,7 +93,7 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 		SkipInbound: in.choices.skipInbound, SkipOutbound: in.choices.skipOutbound, TLS: config.TLS, ServesTLS: in.choices.tlsSecret != "",
 	}
 	if text := namespace.Annotations[wire.TLSAnnotation]; text != "" {
-		if err := settings.Choice(&in.spec.TLS, wire.TLSOff, wire.TLSPermissive, wire.TLSStrict)(text); err != nil {
+		if err := settings.Choice(&in.spec.TLS, wire.TLSModes()...)(text); err != nil {
 			return Result{}, fmt.Errorf("the annotation %s: %q on its namespace: %w", wire.TLSAnnotation, text, err)
 		}
 	}

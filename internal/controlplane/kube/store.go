@@ -246,7 +246,7 @@ func (s *store) setNamespace(key objectKey, namespace *corev1.Namespace) {
 		delete(s.modes, key.Name)
 	} else {
 		mode := before
-		if err := settings.Choice(&mode, wire.TLSOff, wire.TLSPermissive, wire.TLSStrict)(namespace.Annotations[wire.TLSAnnotation]); err != nil {
+		if err := settings.Choice(&mode, wire.TLSModes()...)(namespace.Annotations[wire.TLSAnnotation]); err != nil {
 			s.log.Error("a namespace keeps its last TLS mode", "namespace", key.Name, "annotation", wire.TLSAnnotation, "cause", err)
 		}
 		s.modes[key.Name] = mode
