@@ -17,8 +17,9 @@ import (
 const (
 	// namedCallers is how many of the callers that are behind a verdict names.
 	namedCallers = 3
-	// recheckHold is how soon a held pod learns that its workload no longer wants a replacement.
-	recheckHold = time.Second
+	// recheckEvery is how soon a draining pod learns what no watch tells: that the watches have
+	// gone stale or recovered, or that its workload no longer wants a replacement.
+	recheckEvery = time.Second
 )
 
 // session is one pod's stream to this replica.
@@ -60,6 +61,7 @@ func (r *replica) attend(stream wire.AttendServer) error {
 	reports := receive(ctx, stream)
 
 	var sent *wire.Notice
+	var recheck <-chan time.Time
 	for s.take(ctx); ; {
 		acknowledged := r.cache.Acknowledged.Next()
 		notice := s.notice()
@@ -68,12 +70,12 @@ func (r *replica) attend(stream wire.AttendServer) error {
 				return nil
 			}
 		}
-		var recheck <-chan time.Time
-		if notice.Verdict != nil && notice.Verdict.Held {
-			recheck = time.After(recheckHold)
+		draining := notice.Verdict != nil && s.report.Leaving.Exit == nil
+		held := notice.Verdict != nil && notice.Verdict.Held
+		if recheck == nil && (draining || held) {
+			recheck = time.After(recheckEvery)
 		}
 		// Only a pod that waits for acknowledgements is woken by each.
-		draining := notice.Verdict != nil && s.report.Leaving.Exit == nil
 		if changing := s.report.Ports != nil && s.report.Ports.Changing != notice.Settled; !draining && !changing {
 			acknowledged = nil
 		}
@@ -81,8 +83,9 @@ func (r *replica) attend(stream wire.AttendServer) error {
 		case <-woken:
 		case <-acknowledged:
 		case <-recheck:
-			s.departure.Replaced = s.caller.Departure(ctx).Replaced
-			s.take(ctx)
+			if recheck = nil; held || s.departure.Unread {
+				s.askAgain(ctx)
+			}
 		case report, open := <-reports:
 			if !open {
 				return nil
@@ -164,6 +167,16 @@ func (s *session) take(ctx context.Context) {
 	}
 }
 
+// askAgain keeps the first answer about the delete, since kubelet does not change a running hook's time.
+func (s *session) askAgain(ctx context.Context) {
+	if again := s.caller.Departure(ctx); s.departure.Unread {
+		s.departure = again
+	} else {
+		s.departure.Replaced = again.Replaced
+	}
+	s.take(ctx)
+}
+
 func (s *session) notice() *wire.Notice {
 	standing, facts := s.presence.Standing(), s.caller.Facts()
 	notice := &wire.Notice{
@@ -180,7 +193,7 @@ func (s *session) notice() *wire.Notice {
 		return notice
 	}
 	verdict := &wire.Verdict{
-		Drain: s.drain, Held: standing.Routed, Exposed: standing.Exposed || facts.Unsure,
+		Drain: s.drain, Held: standing.Routed, Exposed: standing.Exposed, Unsure: facts.Unsure,
 		NotDeleted: s.departure.NotDeleted, GraceSeconds: s.departure.GraceSeconds,
 	}
 	if !standing.Routed {

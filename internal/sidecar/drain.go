@@ -27,7 +27,7 @@ const (
 // tracker is what a drain remembers from one reading to the next.
 type tracker struct {
 	progress
-	observed                            drain.Observed
+	observed, lastCounts                drain.Observed
 	graceKnown                          bool
 	byEnvoy, byFilter, tcp, lastRequest drain.Arrivals
 	sampled                             drain.Cause
@@ -53,7 +53,7 @@ func (s *sidecar) drain(ctx context.Context, first progress) *progress {
 			return s.release(t)
 		}
 		if t.observed.Counted {
-			t.lastCounted, t.countedAt = t.decision, time.Now()
+			t.lastCounted, t.lastCounts, t.countedAt = t.decision, t.observed, time.Now()
 		}
 		s.sampleBeforeCut(ctx, t)
 		snapshot := t.progress
@@ -79,7 +79,7 @@ func (t *tracker) takeVerdict(verdict wire.Verdict, shortGrace time.Duration) {
 	if verdict.Unrouted && !o.Unrouted {
 		o.UnroutedAt = time.Since(t.hook)
 	}
-	o.Grace, o.Unrouted, o.Held, o.Private = t.grace, verdict.Unrouted, verdict.Held, !verdict.Exposed
+	o.Grace, o.Unrouted, o.Held, o.Private = t.grace, verdict.Unrouted, verdict.Held, !verdict.Exposed && !verdict.Unsure
 }
 
 // decide reads Envoy's own counters, then has the filter run the rule on those
@@ -129,6 +129,10 @@ func (t *tracker) noteRequests(stats proxy.Stats, now time.Duration) {
 // release answers the hook, and says how the drain ended.
 func (s *sidecar) release(t *tracker) *progress {
 	o := t.observed
+	// The deadline leaves its own reading little time. What was in flight a moment ago is still worth a warning.
+	if !o.Counted && t.lastCounts.Requests > 0 && time.Since(t.countedAt) < hiccup {
+		o.Counted, o.Requests, o.Streams = true, t.lastCounts.Requests, t.lastCounts.Streams
+	}
 	exit := &wire.Exit{Hook: t.hook, Release: seconds(time.Since(t.hook)), Reason: string(t.decision.Cause), Streams: o.Streams}
 	if o.Counted {
 		exit.Unfinished = &o.Requests

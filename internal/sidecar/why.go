@@ -48,7 +48,8 @@ func (s *sidecar) why(ctx context.Context) wire.Why {
 	}
 	why.Status, why.Outside = s.status(counts), s.proxy.Outside()
 	why.SawOutside = counts.stats[envoy.StatOutside]+counts.stats[envoy.StatTCPStarted] > 0 || len(why.Outside) > 0
-	why.Exposed, why.MeshOnly = s.link.View().Verdict.Exposed, s.policy().MeshOnly
+	verdict := s.link.View().Verdict
+	why.Exposed, why.Unsure, why.MeshOnly = verdict.Exposed, verdict.Unsure, s.policy().MeshOnly
 
 	d := &s.drains
 	d.mu.Lock()

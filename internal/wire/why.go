@@ -21,6 +21,7 @@ type Why struct {
 	// SawOutside is true even if Outside has no address yet.
 	SawOutside bool `json:"sawOutside,omitempty"`
 	Exposed    bool `json:"exposed,omitempty"`
+	Unsure     bool `json:"unsure,omitempty"`
 	MeshOnly   bool `json:"meshOnly,omitempty"`
 
 	// The rest is from the release on.

@@ -91,8 +91,10 @@ type Verdict struct {
 	// Behind names some callers that have not acknowledged.
 	Behind []string `json:"behind,omitempty"`
 	Held   bool     `json:"held,omitempty"`
-	// Exposed is true behind a NodePort or LoadBalancer Service, or when that is unknown.
+	// Exposed is true behind a NodePort or LoadBalancer Service.
 	Exposed bool `json:"exposed,omitempty"`
+	// Unsure is true when the replica's watches may have missed such a Service.
+	Unsure bool `json:"unsure,omitempty"`
 	// NotDeleted is true when a consistent read showed no deletionTimestamp.
 	NotDeleted bool `json:"notDeleted,omitempty"`
 	// GraceSeconds is the delete's own grace period, if it is known.

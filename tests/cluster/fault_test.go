@@ -32,13 +32,19 @@ func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
 
 	control.relay.set(&control.relay.stalledWatches, true)
 	AwaitFor(t, 30*time.Second, "the stall to be noticed", func() bool { return Metric(t, control.admin, relists) >= 1 })
-	p := s.run("web")
+	p := s.run("web", with("quiet-period=5m"))
 	Await(t, "the new pod, from lists alone", func() bool { return control.routes(s, p.address) })
 	if control.status().Problem == "" {
 		t.Error("/status does not say that the watches are stale")
 	}
+	p.delete()
+	p.sidecar.AwaitStatus("being unrouted", func(s wire.Status) bool {
+		return s.Drain != nil && s.Drain.Unrouted && s.Drain.WaitingFor == "quiet-period"
+	})
+	p.wantWhy("stale-watch")
 	control.relay.set(&control.relay.stalledWatches, false)
 	Await(t, "the watches to recover", func() bool { return control.status().Problem == "" })
+	p.wantDrained("guard")
 }
 
 func TestCallersGetPastAWatchThatStaysStale(t *testing.T) {
@@ -61,6 +67,17 @@ func TestCallersGetPastAWatchThatStaysStale(t *testing.T) {
 	if !control.routes(s) || caller.sidecar.Metric("lameduck_fallbacks_total") < 10 {
 		t.Error("want the new pods unknown to the control plane, and reached by the ClusterIP")
 	}
+}
+
+func TestTheRealDeadlineOutlastsAFailedRead(t *testing.T) {
+	t.Parallel()
+	s, control := newPrivateMesh(t, nil, "filter=off", "min-drain=5m")
+	p := s.run("web")
+	control.relay.set(&control.relay.refusedPods, true)
+	p.delete(100)
+	Await(t, "the read to fail", func() bool { return control.relay.refusals.Load() > 0 })
+	control.relay.set(&control.relay.refusedPods, false)
+	p.sidecar.AwaitStatus("the real deadline", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Deadline == 95 })
 }
 
 func TestEndpointsEqualTheSlices(t *testing.T) {

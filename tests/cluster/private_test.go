@@ -28,7 +28,10 @@ import (
 type apiRelay struct {
 	url                        string
 	stalledWatches, slowSlices atomic.Bool
-	changed                    change.Signal
+	// refusedPods fails the reads of single pods, and counts them.
+	refusedPods atomic.Bool
+	refusals    atomic.Int64
+	changed     change.Signal
 	// wholeLists counts the lists that are not of a single name.
 	wholeLists atomic.Int64
 }
@@ -49,6 +52,9 @@ func newAPIRelay(t testing.TB) *apiRelay {
 		} else if strings.HasSuffix(request.URL.Path, "/endpointslices") && !query.Has("fieldSelector") {
 			r.wholeLists.Add(1)
 			hold(&r.slowSlices)
+		} else if strings.Contains(request.URL.Path, "/pods/") && r.refusedPods.Load() {
+			r.refusals.Add(1)
+			return http.ErrAbortHandler
 		}
 		return nil
 	}

@@ -252,6 +252,26 @@ func TestTheDeadlineEndsADrainThatWouldNot(t *testing.T) {
 	})
 }
 
+func TestACountThatFailsAtTheDeadlineHidesNothing(t *testing.T) {
+	t.Parallel()
+	for held, requests := range map[string]int64{"requests": 1, "guard": 0} {
+		t.Run(held, func(t *testing.T) {
+			t.Parallel()
+			pod := NewMesh(t).Pod("--filter", "off", "--grace-period", "5s", "--dead-after", "5m", "--guard", "1m", "--callers", "mesh")
+			if requests > 0 {
+				pod.Hold(pod.Call("/hold"))
+			}
+			pod.Hook()
+			pod.AwaitHeld(held, 0)
+			Check(t, syscall.Kill(pod.Child("envoy"), syscall.SIGSTOP))
+			// The last count stands for a request, but never for none.
+			if got := pod.WantRelease("deadline").Unfinished; requests == 0 && got != nil || requests > 0 && (got == nil || *got != requests) {
+				t.Errorf("got %v", got)
+			}
+		})
+	}
+}
+
 func TestMinDrainIsAFloor(t *testing.T) {
 	t.Parallel()
 	pod := NewMesh(t).Pod("--filter", "off", "--guard", "100ms", "--min-drain", "2s")

@@ -90,6 +90,11 @@ func whyQuiet(s *wire.Why, inKubernetes bool) (causes []Cause) {
 			"exposed", "It is behind a NodePort or LoadBalancer Service, whose callers may not know yet that it is leaving." + wait, nil,
 			"Send that traffic through lameduck's gateway, or " + shorten + " to what the load balancer needs.",
 		})
+	case s.Unsure:
+		causes = append(causes, Cause{
+			"stale-watch", "The control plane's view of the cluster is out of date, and cannot rule out callers from outside the mesh." + wait, nil,
+			"Run `lameduck status`, which names the replica and its problem. It mends itself once the API server answers.",
+		})
 	}
 	if len(causes) == 0 {
 		causes = append(causes, Cause{

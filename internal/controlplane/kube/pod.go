@@ -51,7 +51,7 @@ func (p *pod) Departure(ctx context.Context) mesh.Departure {
 		return mesh.Departure{GraceSeconds: ptr.To(forcedGrace)}
 	case err != nil:
 		p.cluster.Log.Warn("reading a leaving pod", "pod", p.Name(), "cause", err)
-		return mesh.Departure{Replaced: true}
+		return mesh.Departure{Unread: true, Replaced: true}
 	case object.DeletionTimestamp == nil:
 		return mesh.Departure{NotDeleted: true}
 	}

@@ -45,6 +45,8 @@ type Facts struct {
 
 // Departure is why a pod is leaving. Its zero value is a delete of which nothing more is known.
 type Departure struct {
+	// Unread is true when it is worth asking again.
+	Unread       bool
 	NotDeleted   bool
 	GraceSeconds *int64
 	// Replaced is true when the pod's workload wants another in its place, and will start it without waiting.

@@ -201,7 +201,8 @@ func (l *Link) View() View {
 		}
 		all.Unrouted = all.Unrouted && one.Unrouted
 		all.Behind = append(all.Behind, one.Behind...)
-		all.Held, all.Exposed, all.NotDeleted = all.Held || one.Held, all.Exposed || one.Exposed, all.NotDeleted || one.NotDeleted
+		all.Held, all.NotDeleted = all.Held || one.Held, all.NotDeleted || one.NotDeleted
+		all.Exposed, all.Unsure = all.Exposed || one.Exposed, all.Unsure || one.Unsure
 		if one.GraceSeconds != nil {
 			all.GraceSeconds = one.GraceSeconds
 		}
