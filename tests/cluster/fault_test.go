@@ -4,6 +4,7 @@ package cluster_test
 
 import (
 	"net"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -33,10 +34,12 @@ func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
 	control.relay.set(&control.relay.stalledWatches, true)
 	AwaitFor(t, 30*time.Second, "the stall to be noticed", func() bool { return Metric(t, control.admin, relists) >= 1 })
 	p := s.run("web", with("quiet-period=5m"))
-	Await(t, "the new pod, from lists alone", func() bool { return control.routes(s, p.address) })
-	if control.status().Problem == "" {
-		t.Error("/status does not say that the watches are stale")
-	}
+	Await(t, "the new pod, from lists alone", func() bool {
+		if !strings.Contains(control.status().Problem, "endpointslices") {
+			t.Fatal("/status does not say that the watch is stale")
+		}
+		return control.routes(s, p.address)
+	})
 	p.delete()
 	p.sidecar.AwaitStatus("being unrouted", func(s wire.Status) bool {
 		return s.Drain != nil && s.Drain.Unrouted && s.Drain.WaitingFor == "quiet-period"

@@ -54,8 +54,9 @@ type follower struct {
 	bookmarks atomic.Int64
 	// provenAt is the last time, in Unix nanoseconds, up to which nothing can have been missed.
 	provenAt atomic.Int64
-	stale    atomic.Bool
-	relists  atomic.Int64
+	// spoke is true once the watch has been heard from since the last list.
+	spoke, stale atomic.Bool
+	relists      atomic.Int64
 }
 
 func follow[List runtime.Object](name, selector string, everywhere, inOneNamespace resource[List]) *follower {
@@ -109,6 +110,7 @@ func (f *follower) listAll(ctx context.Context) (missed bool, err error) {
 	}
 	missed = f.replace(objects)
 	f.reached.Store(versionOf(list))
+	f.spoke.Store(false)
 	f.provenAt.Store(began.UnixNano())
 	return missed, nil
 }
@@ -140,7 +142,10 @@ func (f *follower) keepProving(ctx context.Context, patience time.Duration) erro
 			return errStale
 		}
 		f.provenAt.Store(asked.UnixNano())
-		f.stale.Store(false)
+		// Just after a list, the proof holds with no word from the watch, which may still be stalled.
+		if f.spoke.Load() {
+			f.stale.Store(false)
+		}
 		if !change.Sleep(ctx, time.Until(asked.Add(f.staleAfter/3)), nil) {
 			return ctx.Err()
 		}
@@ -170,12 +175,14 @@ func (f *follower) watchOnce(ctx context.Context) error {
 		default:
 			f.apply(event.Object, event.Type == watch.Deleted)
 		}
+		f.spoke.Store(true)
 		f.reached.Store(max(f.reached.Load(), versionOf(event.Object)))
 		f.advanced.Notify()
 	}
 	if ctx.Err() != nil {
 		return fmt.Errorf("the watch did not end when it should have: %w", errStale)
 	}
+	f.spoke.Store(true)
 	return nil
 }
 
