@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc/credentials"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/klog/v2"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
@@ -22,6 +23,7 @@ import (
 
 // startKubernetes returns when the mesh is whole and there is a CA. The credentials are for --listen.
 func (r *replica) startKubernetes(ctx context.Context) (credentials.TransportCredentials, error) {
+	klog.SetSlogLogger(r.log) // client-go's own lines
 	cluster, err := kube.Connect(kube.Options{
 		Kubeconfig: r.kubeconfig, Namespace: r.namespace, Self: r.self(), StaleAfter: r.staleAfter, TLS: r.tls, Log: r.log,
 	}, r.mesh)
