@@ -23,6 +23,7 @@ import (
 const (
 	ownStats     = "own"
 	inboundStats = "inbound"
+	tcpStats     = "tcp"
 	// All Services share these names, so that stats do not grow with them.
 	callsStats, podsStats, fallbackStats = "calls", "pods", "fallback"
 )
@@ -42,6 +43,10 @@ const (
 	StatTCPStarted = "tcp_started.rbac.shadow_allowed"
 	StatTCPEnded   = ownStats + ".tcp_ended"
 
+	// StatUnsentHTTP and StatUnsentTCP are the bytes for clients that the kernel has not taken yet.
+	StatUnsentHTTP = "http." + inboundStats + ".downstream_cx_tx_bytes_buffered"
+	StatUnsentTCP  = "tcp." + tcpStats + ".downstream_cx_tx_bytes_buffered"
+
 	// StatWarming counts the clusters that still wait for their endpoints.
 	StatWarming = "cluster_manager.warming_clusters"
 
@@ -55,7 +60,10 @@ const (
 // statsConfig keeps only what is read, as each other stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	kept := []*matcherv3.StringMatcher{startsWith(ownStats + "."), startsWith("wasmcustom.")}
-	for _, name := range []string{StatExchanges, StatTCPStarted, StatWarming, StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks} {
+	for _, name := range []string{
+		StatExchanges, StatTCPStarted, StatUnsentHTTP, StatUnsentTCP, StatWarming,
+		StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks,
+	} {
 		kept = append(kept, exactly(name))
 	}
 	return &metricsv3.StatsConfig{

@@ -101,7 +101,7 @@ func setFilterState(values ...*filterstatev3.FilterStateValue) *listenerv3.Filte
 
 func tcpProxy(cluster string) *tcpproxyv3.TcpProxy {
 	return &tcpproxyv3.TcpProxy{
-		StatPrefix: "tcp", ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: cluster},
+		StatPrefix: tcpStats, ClusterSpecifier: &tcpproxyv3.TcpProxy_Cluster{Cluster: cluster},
 		// The default ends a session after a silent hour.
 		IdleTimeout: never(),
 	}

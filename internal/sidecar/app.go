@@ -54,8 +54,9 @@ func (s *sidecar) dialApp(ctx context.Context, network, address string) (net.Con
 	return dialer.DialContext(ctx, network, address)
 }
 
-// unsent reports whether a caller has yet to get something that Envoy has written.
-func (s *sidecar) unsent() bool {
+// unsent reports whether a caller may have yet to get the end of an answer. Bytes move from
+// Envoy to the kernel, so the counts are read first. The kernel's queue alone is empty between two writes.
+func (s *sidecar) unsent(before counts) bool {
 	at := []netip.AddrPort{s.listen}
 	if s.captured() {
 		at = []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), wire.InboundPort)}
@@ -64,6 +65,7 @@ func (s *sidecar) unsent() bool {
 			at = append(at, port.Listen)
 		}
 	}
-	unsent, _ := sockets.Unsent(at) // if the kernel will not say, there is nothing to wait on
-	return unsent
+	open, inKernel, err := sockets.Sending(at)
+	inEnvoy := !before.Counted || before.stats.Unsent() > 0
+	return inKernel || inEnvoy && (open || err != nil)
 }

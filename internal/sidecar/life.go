@@ -143,11 +143,12 @@ func (s *sidecar) finish(ctx context.Context) {
 	}
 	ctx, cancel := context.WithDeadline(ctx, limit)
 	defer cancel()
-	// Twice in a row, because Envoy may be between two writes.
+	// Twice in a row, with a turn of the worker between: an answer that has just ended is in neither count.
 	for quiet := 0; quiet < 2 && change.Sleep(ctx, readEvery/2, nil); {
 		quiet++
-		// With the app gone, an unknown count hides nothing that the send queues do not show.
-		if counts := s.count(ctx, readPatience); counts.Requests > 0 || s.unsent() || !counts.Counted && s.appIsUp(ctx) {
+		counts := s.count(ctx, readPatience)
+		midTurn := quiet == 1 && s.proxy.State().Serving && !s.proxy.Ping(ctx, readPatience)
+		if counts.Requests > 0 || s.unsent(counts) || midTurn {
 			quiet = 0
 		}
 	}

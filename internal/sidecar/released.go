@@ -24,7 +24,7 @@ func (s *sidecar) afterRelease(ctx context.Context, p *progress) {
 	closing, wasDown, reported := false, false, false
 	for {
 		// Envoy takes a connection for idle while a slow reader still has the end of its answer to get.
-		unsent := !closing && s.unsent()
+		unsent := !closing && s.unsent(s.count(ctx, readPatience))
 		isCurrent := false
 		s.drains.edit(func() {
 			if isCurrent = s.drains.current == p; isCurrent && !closing && !unsent {

@@ -64,7 +64,7 @@ func (s *sidecar) why(ctx context.Context) wire.Why {
 
 	switch {
 	case p.released():
-		why.Exit, why.Unsent, why.Left = &exit, s.unsent(), seconds(max(time.Until(p.kill()), 0))
+		why.Exit, why.Unsent, why.Left = &exit, s.unsent(counts), seconds(max(time.Until(p.kill()), 0))
 		// Kubelet tells us when the app has ended, and so does an app that is our child.
 		why.AppRunning = exit.AppExit == nil && (s.injected() || len(s.command) > 0 || s.appIsUp(ctx))
 		if why.Signalled = seconds(time.Since(p.hook)) - exit.Release; !d.signalled().IsZero() {

@@ -6,10 +6,8 @@ import (
 	"bufio"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -135,9 +133,7 @@ func TestASlowReaderOutlastsThePod(t *testing.T) {
 	s := newSpace(t, "filter=off", "quiet-period=1s", "guard=1s")
 	p := s.run("web")
 	// With this little room, most of the answer waits in the pod's kernel.
-	conn := Must((&net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, 4096) })
-	}}).DialContext(t.Context(), "tcp", p.address))(t)
+	conn := Must(Narrow(4096)(t.Context(), "tcp", p.address))(t)
 	defer conn.Close()
 	fmt.Fprintf(conn, "GET /download?size=%d HTTP/1.1\r\nHost: a\r\n\r\n", size)
 	response := Must(http.ReadResponse(bufio.NewReader(conn), nil))(t) //nolint:bodyclose // the connection is closed

@@ -2,14 +2,12 @@ package e2e_test
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
@@ -113,29 +111,6 @@ func TestNothingOutlivesAKilledSidecar(t *testing.T) {
 	envoy, app := pod.Child("envoy"), pod.Child("app")
 	pod.Kill()
 	Await(t, "Envoy and the app to end", func() bool { return !Alive(envoy) && !Alive(app) })
-}
-
-func TestASlowReaderGetsItsLastByte(t *testing.T) {
-	t.Parallel()
-	const size = 3 << 20
-	m := NewMesh(t)
-	pod := m.CommandPod(quickly()...)
-	response := Must(pod.Call(fmt.Sprint("/download?size=", size)).Open(t.Context()))(t) //nolint:bodyclose // closed below
-	defer response.Body.Close()
-	pod.Signal(syscall.SIGTERM)
-	// It reads until the app has gone, then pauses for longer than any timer of Envoy's.
-	var got int64
-	for len(m.Ledger.Events(pod.Name, "exit")) == 0 && got < size {
-		got += Must(io.CopyN(io.Discard, response.Body, 32<<10))(t)
-		time.Sleep(100 * time.Millisecond)
-	}
-	time.Sleep(3 * time.Second)
-	if pod.Ended() && got < size-1<<20 {
-		t.Errorf("the sidecar ended with only %d bytes read", got)
-	}
-	if got += Must(io.Copy(io.Discard, response.Body))(t); got != size || pod.Wait() != 0 {
-		t.Errorf("got %d bytes", got)
-	}
 }
 
 func TestMistakesAreNamedWithTheirFix(t *testing.T) {

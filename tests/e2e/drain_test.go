@@ -263,7 +263,7 @@ func TestACountThatFailsAtTheDeadlineHidesNothing(t *testing.T) {
 			}
 			pod.Hook()
 			pod.AwaitHeld(held, 0)
-			Check(t, syscall.Kill(pod.Child("envoy"), syscall.SIGSTOP))
+			Freeze(t, pod.Child("envoy"))
 			// The last count stands for a request, but never for none.
 			if got := pod.WantRelease("deadline").Unfinished; requests == 0 && got != nil || requests > 0 && (got == nil || *got != requests) {
 				t.Errorf("got %v", got)

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/coder/websocket"
 	"google.golang.org/grpc/connectivity"
@@ -97,24 +96,4 @@ func TestGRPCIsBalancedByCallAndRetriedWhenUndelivered(t *testing.T) {
 		}
 		return gateway.Metric("lameduck_ejected_endpoints") == 2
 	})
-}
-
-func TestCloseWaitCoversAReaderThatStallsOnAClosingConnection(t *testing.T) {
-	t.Parallel()
-	for closeWait, whole := range map[string]bool{"1m": true, "100ms": false} {
-		t.Run(closeWait, func(t *testing.T) {
-			t.Parallel()
-			m := NewMesh(t)
-			p := m.Pod("--filter", "off", "--close-wait", closeWait)
-			response, err := Call{URL: p.Address + "/download?size=900000", Number: "1", Header: map[string]string{"Connection": "close"}}.Open(t.Context())
-			Check(t, err)
-			defer response.Body.Close()
-			m.Ledger.Await(p.Name, "done", 1)
-			p.AwaitCounts(0, 0)
-			time.Sleep(2 * time.Second) // the reader's own stall
-			if size, err := io.Copy(io.Discard, response.Body); (err == nil) != whole {
-				t.Errorf("got %d bytes, %v", size, err)
-			}
-		})
-	}
 }

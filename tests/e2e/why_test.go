@@ -34,7 +34,7 @@ func TestWhyNamesRequestsAndKeepsTheirTextHarmless(t *testing.T) {
 	m := NewMesh(t)
 	p := m.Pod(patient()...)
 	// The app would refuse some of these at once.
-	p.App.Signal(syscall.SIGSTOP)
+	Freeze(t, p.App.Command.Process.Pid)
 	for _, path := range []string{"/plain", "/\"quoted\"'", "/" + strings.Repeat("long", 5000)} {
 		send(t, p.Address, "PUT "+path+"?sleep=9m&key=SECRET HTTP/1.1\r\nHost: a\r\nAuthorization: SECRET\r\n\r\n")
 	}
@@ -65,7 +65,7 @@ func TestWhyLooksPastOneSlowReading(t *testing.T) {
 	p.Hook()
 	p.AwaitHeld("requests", 0)
 	envoy := p.Child("envoy")
-	Check(t, syscall.Kill(envoy, syscall.SIGSTOP))
+	Freeze(t, envoy)
 	asked := Go(func() wire.Why { return GetJSON[wire.Why](t, p.HookAddress+wire.WhyPath) })
 	// Each of these lasts as long as a reading may, so by the last the drain's own has failed too.
 	for range 3 {
@@ -108,7 +108,7 @@ func TestWhyNamesEachWait(t *testing.T) {
 			p.AwaitReady()
 		}, "quiet-period", "--callers"},
 		"unknown-count": {[]string{"--dead-after", "5m"}, func(t *testing.T, _ *Mesh, p *Pod) {
-			Check(t, syscall.Kill(p.Child("envoy"), syscall.SIGSTOP))
+			Freeze(t, p.Child("envoy"))
 		}, "unknown-count", "never taken for none"},
 		"min-drain": {[]string{"--min-drain", "6m"}, func(*testing.T, *Mesh, *Pod) {}, "min-drain", "--min-drain"},
 		"settling":  {[]string{"--guard", "4m"}, func(*testing.T, *Mesh, *Pod) {}, "guard", "Nothing is in flight"},

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -118,4 +119,11 @@ func Metric(t testing.TB, address, series string) float64 {
 		}
 	}
 	return -1
+}
+
+// Narrow dials with a receive buffer that does not grow, so that what is not read stays with the sender.
+func Narrow(bytes int) Dialer {
+	return (&net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
+		return raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, bytes) }) //nolint:gosec // a descriptor
+	}}).DialContext
 }

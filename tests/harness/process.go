@@ -119,10 +119,22 @@ func (p *Process) Child(name string) (pid int) {
 	return pid
 }
 
-// Alive is false for a zombie too.
-func Alive(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return err == nil && !strings.Contains(string(stat), ") Z ")
+// Alive is true until every thread has ended. The first can be a zombie while others still hold the sockets.
+func Alive(pid int) bool { return hasThreadOutside(pid, "Z") }
+
+// Freeze stops a process, and returns once none of its threads runs.
+func Freeze(t testing.TB, pid int) {
+	t.Helper()
+	Check(t, syscall.Kill(pid, syscall.SIGSTOP))
+	Await(t, "the process to stop", func() bool { return !hasThreadOutside(pid, "T") })
+}
+
+func hasThreadOutside(pid int, state string) bool {
+	threads, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/stat", pid))
+	return slices.ContainsFunc(threads, func(path string) bool {
+		stat, err := os.ReadFile(path)
+		return err == nil && !strings.Contains(string(stat), ") "+state+" ")
+	})
 }
 
 // Memory is the processes' private resident memory, in MiB.

@@ -4325,6 +4325,8 @@ stats_config:
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
       - exact: tcp_started.rbac.shadow_allowed
+      - exact: http.inbound.downstream_cx_tx_bytes_buffered
+      - exact: tcp.tcp.downstream_cx_tx_bytes_buffered
       - exact: cluster_manager.warming_clusters
       - exact: cluster.calls.upstream_rq_retry
       - exact: cluster.calls.retry_or_shadow_abandoned

@@ -25,6 +25,9 @@ func (s Stats) Streams() int64 {
 	return s[envoy.StatStreams] + max(s[envoy.StatTCPStarted]-s[envoy.StatTCPEnded], 0)
 }
 
+// Unsent is the bytes of answers that are still in Envoy. Their requests may have ended.
+func (s Stats) Unsent() int64 { return s[envoy.StatUnsentHTTP] + s[envoy.StatUnsentTCP] }
+
 // Stats fails while Envoy's main thread is busy. With no Envoy, nothing is in flight, and it is empty.
 func (p *Proxy) Stats(ctx context.Context) (Stats, error) {
 	stats := Stats{}
@@ -47,8 +50,8 @@ func (p *Proxy) Stats(ctx context.Context) (Stats, error) {
 	return stats, nil
 }
 
-// ping reports whether a worker answers.
-func (p *Proxy) ping(ctx context.Context, patience time.Duration) bool {
+// Ping reports whether a worker answers, and so has finished what it was doing.
+func (p *Proxy) Ping(ctx context.Context, patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	_, _, err := call(ctx, p.control, http.MethodGet, "/", nil)

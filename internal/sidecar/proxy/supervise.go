@@ -118,7 +118,7 @@ func (p *Proxy) awaitServing(ctx context.Context) error {
 	for change.Sleep(ctx, 5*time.Millisecond, nil) {
 		if done, err := p.server.applied(listenerType); err != nil {
 			return err
-		} else if done && p.ping(ctx, time.Second) {
+		} else if done && p.Ping(ctx, time.Second) {
 			return nil
 		}
 	}
@@ -131,7 +131,7 @@ func (p *Proxy) watchForFreeze(ctx context.Context, process *child.Process) erro
 	limit := max(int(p.Config.Settings.DeadAfter.Seconds())-3, 3)
 	for missed := 0; missed < limit; {
 		next := time.Now().Add(time.Second)
-		if missed++; p.ping(ctx, time.Second) || process.Busy() {
+		if missed++; p.Ping(ctx, time.Second) || process.Busy() {
 			missed = 0
 		}
 		if !change.Sleep(ctx, time.Until(next), nil) {

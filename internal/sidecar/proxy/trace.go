@@ -149,8 +149,8 @@ func (p *Proxy) traceOpen(life context.Context) {
 	ctx, cancel := context.WithTimeout(life, SampleTime+tracePatience)
 	defer cancel()
 	// An answer shows that the worker has caught up: first with the switch, then with its timers.
-	if p.switchTrace(ctx, envoy.TraceOpen, true) != nil || !p.ping(ctx, tracePatience) ||
-		!change.Sleep(ctx, envoy.TraceEvery+traceFlush/2, nil) || !p.ping(ctx, tracePatience) {
+	if p.switchTrace(ctx, envoy.TraceOpen, true) != nil || !p.Ping(ctx, tracePatience) ||
+		!change.Sleep(ctx, envoy.TraceEvery+traceFlush/2, nil) || !p.Ping(ctx, tracePatience) {
 		return
 	}
 	marked := p.traces.marked.Next()

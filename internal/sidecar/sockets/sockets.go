@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/netip"
+	"slices"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
@@ -35,15 +36,12 @@ func Listeners(at []netip.AddrPort) ([]uint32, error) {
 	return inodes, err
 }
 
-// Unsent reports whether a connection accepted at the addresses holds data that its peer has not acknowledged.
-func Unsent(at []netip.AddrPort) (bool, error) {
+// Sending reports whether a connection accepted at the addresses can still send,
+// and whether one holds data that its peer has not acknowledged.
+func Sending(at []netip.AddrPort) (open, unsent bool, err error) {
 	found, err := list(sending, at)
-	for _, s := range found {
-		if s.unsent > 1 { // a FIN counts as one byte
-			return true, nil
-		}
-	}
-	return false, err
+	const fin = 1 // it counts as a byte
+	return len(found) > 0, slices.ContainsFunc(found, func(s socket) bool { return s.unsent > fin }), err
 }
 
 func list(states uint32, at []netip.AddrPort) ([]socket, error) {

@@ -1,0 +1,83 @@
+package e2e_test
+
+import (
+	"fmt"
+	"io"
+	"syscall"
+	"testing"
+	"time"
+
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func TestASlowReaderGetsItsLastByte(t *testing.T) {
+	t.Parallel()
+	// An HTTP/2 client takes 4 MiB unread.
+	for http2, size := range map[bool]int64{false: 3 << 20, true: 7 << 20} {
+		t.Run(fmt.Sprintf("http2=%t", http2), func(t *testing.T) {
+			t.Parallel()
+			m := NewMesh(t)
+			pod := m.CommandPod(quickly()...)
+			response := Must(Call{URL: fmt.Sprint(pod.Address, "/download?size=", size), HTTP2: http2}.Open(t.Context()))(t) //nolint:bodyclose // closed below
+			defer response.Body.Close()
+			pod.Signal(syscall.SIGTERM)
+			// It reads until the app has gone, then pauses for longer than any timer of Envoy's.
+			var got int64
+			for len(m.Ledger.Events(pod.Name, "exit")) == 0 && got < size {
+				got += Must(io.CopyN(io.Discard, response.Body, 32<<10))(t)
+				time.Sleep(100 * time.Millisecond)
+			}
+			time.Sleep(3 * time.Second)
+			if !http2 && pod.Ended() && got < size-1<<20 {
+				t.Errorf("the sidecar ended with only %d bytes read", got)
+			}
+			if got += Must(io.Copy(io.Discard, response.Body))(t); got != size || pod.Wait() != 0 {
+				t.Errorf("got %d bytes", got)
+			}
+		})
+	}
+}
+
+func TestAnEmptySendQueueIsNotTheLastByte(t *testing.T) {
+	t.Parallel()
+	const size = 900_000
+	m := NewMesh(t)
+	pod := m.CommandPod(quickly("--dead-after", "5m")...)
+	response := Must(Call{URL: fmt.Sprint(pod.Address, "/download?size=", size), Dial: Narrow(64 << 10)}.Open(t.Context()))(t) //nolint:bodyclose // closed below
+	defer response.Body.Close()
+	pod.Signal(syscall.SIGTERM)
+	m.Ledger.Await(pod.Name, "exit", 1)
+
+	// The reader empties the kernel's queue while Envoy gets no CPU to fill it.
+	envoy := pod.Child("envoy")
+	Freeze(t, envoy)
+	rest := Go(func() int64 { n, _ := io.Copy(io.Discard, response.Body); return n })
+	time.Sleep(3 * time.Second) // Envoy's own stall
+	if rest.Done() {
+		t.Fatalf("it ended at %d bytes, with Envoy stopped", rest.Wait(t))
+	}
+	Check(t, syscall.Kill(envoy, syscall.SIGCONT))
+	if got := rest.Wait(t); got != size || pod.Wait() != 0 {
+		t.Errorf("got %d bytes", got)
+	}
+}
+
+func TestCloseWaitCoversAReaderThatStallsOnAClosingConnection(t *testing.T) {
+	t.Parallel()
+	for closeWait, whole := range map[string]bool{"1m": true, "100ms": false} {
+		t.Run(closeWait, func(t *testing.T) {
+			t.Parallel()
+			m := NewMesh(t)
+			p := m.Pod("--filter", "off", "--close-wait", closeWait)
+			response, err := Call{URL: p.Address + "/download?size=900000", Number: "1", Dial: Narrow(64 << 10), Header: map[string]string{"Connection": "close"}}.Open(t.Context())
+			Check(t, err)
+			defer response.Body.Close()
+			m.Ledger.Await(p.Name, "done", 1)
+			p.AwaitCounts(0, 0)
+			time.Sleep(2 * time.Second) // the reader's own stall
+			if size, err := io.Copy(io.Discard, response.Body); (err == nil) != whole {
+				t.Errorf("got %d bytes, %v", size, err)
+			}
+		})
+	}
+}
