@@ -33,12 +33,13 @@ func (s *Signal) Notify() {
 	}
 }
 
-// Until waits for done, which it asks after each change. It is false if ctx ends first.
+// Until waits for done, which it asks after each change. It is false once ctx
+// has ended, whatever done says, so that a loop over it ends too.
 func (s *Signal) Until(ctx context.Context, done func() bool) bool {
 	for {
 		next := s.Next()
 		if done() {
-			return true
+			return ctx.Err() == nil
 		}
 		select {
 		case <-next:

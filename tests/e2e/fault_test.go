@@ -90,6 +90,18 @@ func TestEnvoyIsStartedAgain(t *testing.T) {
 	}
 }
 
+func TestAnEnvoyThatDiesBeforeItHearsOfTheDrainIsStartedAgain(t *testing.T) {
+	t.Parallel()
+	pod := NewMesh(t).Pod(quickly("--dead-after", "5m", "--grace-period", "5m")...)
+	envoy := pod.Child("envoy")
+	Freeze(t, envoy)
+	pod.Hook()
+	pod.AwaitHeld("unknown-count", 0)
+	Check(t, syscall.Kill(envoy, syscall.SIGKILL))
+	pod.WantRelease("quiet-period")
+	Await(t, "the new Envoy to turn connections away", func() bool { return pod.Call("/").Do(t.Context()).Close })
+}
+
 func TestAnEnvoyThatCannotStartDoesNotHoldThePod(t *testing.T) {
 	t.Parallel()
 	envoy := filepath.Join(t.TempDir(), "envoy")

@@ -81,10 +81,17 @@ func (p *Process) Kill() {
 	p.Wait()
 }
 
-// Wait returns the exit status.
+// Wait returns the exit status. A Go program that does not end is made to show where it is stuck.
 func (p *Process) Wait() int {
 	p.t.Helper()
-	return p.exit.Wait(p.t)
+	select {
+	case <-p.exit.done:
+	case <-time.After(Patience):
+		p.Signal(syscall.SIGQUIT)
+		p.exit.Wait(p.t)
+		p.t.Fatalf("%s did not end:\n%s", p.Command.Path, p.Log())
+	}
+	return p.exit.value
 }
 
 // Ended reports whether the process has gone.

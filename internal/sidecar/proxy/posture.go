@@ -21,6 +21,8 @@ const (
 	Leaving
 	// Closing also closes idle connections.
 	Closing
+
+	unknownPosture Posture = -1
 )
 
 // SetPosture takes effect as soon as Envoy can be reached, and again after each start.
@@ -29,6 +31,7 @@ func (p *Proxy) SetPosture(posture Posture) { p.update(func() { p.state.Posture 
 func (p *Proxy) keepPosture(ctx context.Context) {
 	taken, wanted := Open, Open
 	for p.Await(ctx, func(s State) bool { wanted = s.Posture; return wanted != taken }) {
+		taken = unknownPosture // a failure may leave it half taken
 		if err := p.takePosture(ctx, wanted); err == nil {
 			taken = wanted
 		} else if change.Sleep(ctx, 100*time.Millisecond, nil) {
