@@ -30,17 +30,15 @@ func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 	injectFault()
 	p := e.plugin
 	kind := p.config.Rules.Classify(allRequestHeaders().Get)
-	// What the gate turns back is no arrival, so once it has been seen closed it is asked first.
-	if kind == traffic.Probe || p.gateWasClosed {
-		if p.turnBack() {
-			if kind != traffic.Probe {
-				p.counts.refused.Add(1)
-			}
-			return types.ActionPause
+	// What the gate turns back is no arrival, so it is asked before the count too.
+	if p.turnBack() {
+		if kind != traffic.Probe {
+			p.counts.refused.Add(1)
 		}
-		if kind == traffic.Probe {
-			return types.ActionContinue
-		}
+		return types.ActionPause
+	}
+	if kind == traffic.Probe {
+		return types.ActionContinue
 	}
 	// Count, then read the gate; the release closes the gate, then reads the count. One sees the other.
 	p.counts.started.Add(1)
@@ -88,7 +86,7 @@ func (e *exchange) OnHttpStreamDone() {
 // turnBack answers a mesh request as undelivered if the gate is closed.
 // Outside callers would not try again, so they always pass.
 func (p *plugin) turnBack() bool {
-	if p.gateWasClosed = p.counts.gateClosed(); !p.gateWasClosed {
+	if !p.counts.gateClosed() {
 		return false
 	}
 	mark := requestHeader(traffic.MarkHeader)

@@ -24,8 +24,6 @@ type plugin struct {
 	types.DefaultPluginContext
 	config query.Config
 	counts counts
-	// gateWasClosed is this worker's last reading of the gate.
-	gateWasClosed bool
 }
 
 func (p *plugin) OnPluginStart(int) types.OnPluginStartStatus {

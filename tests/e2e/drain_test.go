@@ -218,6 +218,22 @@ func TestTheGateClosesForCallersThatNeverHeard(t *testing.T) {
 	load.WantNoLoss()
 }
 
+func TestAWorkersFirstTurnBackDoesNotRestartTheWait(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	// The gate closes at the hook, and a quiet period that began again after 4 s would miss the deadline.
+	leaving := m.Pod("--controlplane", "", "--grace-period", "24s", "--cleanup", "12s", "--quiet-period", "8s")
+	m.List(leaving, m.Pod("--filter", "off"))
+	gateway := m.Gateway()
+	leaving.Hook()
+	leaving.AwaitHeld("quiet-period", 4.1)
+	Await(t, "a turn-back", func() bool {
+		gateway.Call("/").Want(t)
+		return leaving.Metric("lameduck_gate_turnbacks_total") > 0
+	})
+	leaving.WantRelease("quiet-period")
+}
+
 func TestIdleConnectionsAreClosedAtTheRelease(t *testing.T) {
 	t.Parallel()
 	pod := NewMesh(t).Pod("--filter", "off", "--quiet-period", "1s", "--guard", "1s")
