@@ -147,8 +147,8 @@ func (s *sidecar) finish(ctx context.Context) {
 	for quiet := 0; quiet < 2 && change.Sleep(ctx, readEvery/2, nil); {
 		quiet++
 		counts := s.count(ctx, readPatience)
-		midTurn := quiet == 1 && s.proxy.State().Serving && !s.proxy.Ping(ctx, readPatience)
-		if counts.Requests > 0 || s.unsent(counts) || midTurn {
+		busy := counts.Requests > 0 || s.unsent(counts)
+		if busy || quiet == 1 && s.proxy.State().Serving && !s.proxy.Ping(ctx, readPatience) {
 			quiet = 0
 		}
 	}

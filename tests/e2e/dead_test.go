@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -194,8 +193,8 @@ func TestCallsToAFrozenPodEndOverHTTP2(t *testing.T) {
 	call.HTTP2 = true
 	held := pod.Hold(call)
 	envoy := pod.Child("envoy")
-	pod.Signal(syscall.SIGSTOP)
-	Check(t, syscall.Kill(envoy, syscall.SIGSTOP))
+	Freeze(t, pod.Command.Process.Pid)
+	Freeze(t, envoy)
 	if answer := held.Wait(t); answer.Status != http.StatusServiceUnavailable {
 		t.Errorf("got %+v", answer)
 	}
