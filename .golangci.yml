@@ -12,25 +12,39 @@ linters:
       dot-import-whitelist: [github.com/lameduck-mesh/lameduck/tests/harness]
     depguard:
       rules:
-        filter:
-          files: ["**/internal/filter/**", "!$test"]
+        # What is compiled to wasm, where each import costs every pod compile time.
+        wasm:
+          files:
+            - "${base-path}/filter/*.go"
+            - "${base-path}/internal/{drain,traffic,filterapi}/*.go"
+            - "!$test"
           list-mode: strict
-          allow: [$gostd, github.com/tetratelabs/proxy-wasm-go-sdk, github.com/lameduck-mesh/lameduck/internal/filter]
-        below-both:
-          files: ["**/internal/envoy/**", "**/internal/settings/**", "**/internal/wire/**", "!$test"]
+          allow:
+            - $gostd
+            - github.com/tetratelabs/proxy-wasm-go-sdk
+            - github.com/lameduck-mesh/lameduck/internal/drain
+            - github.com/lameduck-mesh/lameduck/internal/traffic
+            - github.com/lameduck-mesh/lameduck/internal/filterapi
+        shared:
+          files: ["${base-path}/envoy/**", "${base-path}/internal/**", "!$test"]
           deny:
-            - {pkg: github.com/lameduck-mesh/lameduck/internal/sidecar, desc: imports run one way}
-            - {pkg: github.com/lameduck-mesh/lameduck/internal/controlplane, desc: imports run one way}
-            - {pkg: k8s.io, desc: only the control plane and the command line link Kubernetes}
+            - {pkg: github.com/lameduck-mesh/lameduck/sidecar, desc: imports run one way}
+            - {pkg: github.com/lameduck-mesh/lameduck/controlplane, desc: imports run one way}
         sidecar:
-          files: ["**/internal/sidecar/**", "**/internal/hook/**"]
+          files: ["${base-path}/sidecar/**"]
           deny:
-            - {pkg: github.com/lameduck-mesh/lameduck/internal/controlplane, desc: they share only the wire protocol}
-            - {pkg: k8s.io, desc: only the control plane and the command line link Kubernetes}
+            - {pkg: github.com/lameduck-mesh/lameduck/controlplane, desc: they share only the protocol}
         controlplane:
-          files: ["**/internal/controlplane/**", "**/internal/cli/**"]
+          files: ["${base-path}/controlplane/**"]
           deny:
-            - {pkg: github.com/lameduck-mesh/lameduck/internal/sidecar, desc: they share only the wire protocol}
+            - {pkg: github.com/lameduck-mesh/lameduck/sidecar, desc: they share only the protocol}
+        no-kubernetes:
+          files:
+            - "${base-path}/{sidecar,envoy,internal}/**"
+            - "!${base-path}/internal/{cli,inject}/**"
+            - "!$test"
+          deny:
+            - {pkg: k8s.io, desc: only the control plane and the command line link Kubernetes}
   exclusions:
     presets: [std-error-handling]
     rules:
@@ -40,7 +54,7 @@ linters:
       - {path: (filter/abi|bench/empty/main)\.go, linters: [unused]}
       - {path: filter/main\.go, linters: [unused], text: survive}
       - {path: filter/(abi|fault)\.go, linters: [gosec], text: G103}
-      - {path: internal/filter/, linters: [revive], text: method (On|New)Http}
+      - {path: ^filter/, linters: [revive], text: method (On|New)Http}
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -29,7 +29,7 @@ build: programs
 programs:
 	$(GO_BUILD) -o bin/ ./cmd/...
 	for p in $(PLUGIN); do ln -sf lameduck bin/$$p; done
-	$(WASM_BUILD) -tags tinygo -o bin/lameduck.wasm ./internal/filter
+	$(WASM_BUILD) -tags tinygo -o bin/lameduck.wasm ./filter
 
 demo: build
 	bin/lameduck demo
@@ -59,9 +59,9 @@ lint: export CGO_ENABLED := 0
 lint: export GOFLAGS += -trimpath
 lint:
 	go vet -tags $(TEST_TAGS) ./...
-	$(WASM_ENV) go vet -tags faults ./internal/filter ./tests/bench/empty
+	$(WASM_ENV) go vet -tags faults ./filter ./tests/bench/empty
 	golangci-lint run --build-tags $(TEST_TAGS) ./...
-	$(WASM_ENV) golangci-lint run --build-tags faults ./internal/filter ./tests/bench/empty
+	$(WASM_ENV) golangci-lint run --build-tags faults ./filter ./tests/bench/empty
 	shellcheck .ci/run scripts/*.sh tests/cluster/*.sh
 	helm lint --quiet --strict deploy/chart --set gateway.enabled=true,podMonitor.enabled=true
 	$(RENDER) | diff -u deploy/lameduck.yaml - || { echo 'run make manifests'; exit 1; }
@@ -70,13 +70,13 @@ lint:
 test-programs: build
 	go build -trimpath $(RACE) -o bin/test/ ./cmd/lameduck-sidecar ./cmd/lameduck-controlplane
 	$(GO_BUILD) -o bin/test/ ./tests/app
-	$(WASM_BUILD) -tags tinygo,faults -o bin/test/faults.wasm ./internal/filter
+	$(WASM_BUILD) -tags tinygo,faults -o bin/test/faults.wasm ./filter
 
 test: test-programs
 	$(GO_TEST) $(RACE) -timeout 20m -p 1 -parallel 4 ./...
 
 golden: build
-	UPDATE=1 $(GO_TEST) ./internal/... ./tests/docs
+	UPDATE=1 $(GO_TEST) ./envoy ./internal/... ./tests/docs
 
 soak: test-programs
 	SOAK_EXITS=$${SOAK_EXITS:-100} $(GO_TEST) -v -timeout 0 ./tests/soak

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane"
+	"github.com/lameduck-mesh/lameduck/controlplane"
 )
 
 func main() { os.Exit(controlplane.Main(os.Args[1:])) }

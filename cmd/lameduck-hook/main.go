@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lameduck-mesh/lameduck/internal/hook"
+	"github.com/lameduck-mesh/lameduck/internal/hookexec"
 )
 
-func main() { os.Exit(hook.Main(os.Args[1:])) }
+func main() { os.Exit(hookexec.Main(os.Args[1:])) }

@@ -4,7 +4,7 @@ package main
 import (
 	"os"
 
-	"github.com/lameduck-mesh/lameduck/internal/sidecar"
+	"github.com/lameduck-mesh/lameduck/sidecar"
 )
 
 func main() { os.Exit(sidecar.Main(os.Args[1:])) }

@@ -11,7 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lameduck-mesh/lameduck/internal/demo"
+	"github.com/lameduck-mesh/lameduck/internal/cli/demo"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 )
 

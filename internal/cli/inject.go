@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )

@@ -17,8 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/lameduck-mesh/lameduck/internal/cli/why"
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/kube"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -140,7 +139,7 @@ func (c *cluster) lastExit(ctx context.Context, name string, pod *corev1.Pod) (n
 	}
 	for _, event := range events.Items {
 		var exit wire.Exit
-		if slices.Contains([]string{kube.ReasonDrained, kube.ReasonCutOff}, event.Reason) &&
+		if slices.Contains([]string{wire.ReasonDrained, wire.ReasonCutOff}, event.Reason) &&
 			json.Unmarshal([]byte(event.Annotations[wire.ExitAnnotation]), &exit) == nil && (last == nil || exit.Hook.After(last.Hook)) {
 			namespace, last = event.Namespace, &exit
 		}

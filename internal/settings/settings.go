@@ -6,8 +6,8 @@ package settings
 import (
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/filter/drain"
-	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
 // Settings are what a pod's owner can choose.

@@ -9,6 +9,14 @@ import (
 // ExitAnnotation on a drain's Event holds its Exit as JSON.
 const ExitAnnotation = "lameduck.dev/exit"
 
+// The reasons of lameduck's Events.
+const (
+	ReasonDrained        = "Drained"
+	ReasonCutOff         = "DrainCutOff"
+	ReasonSIGTERMIgnored = "SIGTERMIgnored"
+	ReasonNotInjected    = "NotInjected"
+)
+
 // CutOff reports whether the release may have ended a request or a stream.
 func (e Exit) CutOff() bool { return e.Unfinished == nil || *e.Unfinished > 0 || e.Streams > 0 }
 

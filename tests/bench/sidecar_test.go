@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/filter/query"
+	"github.com/lameduck-mesh/lameduck/internal/filterapi"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/tests/bench/results"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -59,7 +59,7 @@ bootstrap_extensions:
     config:
       configuration: {"@type": type.googleapis.com/google.protobuf.StringValue, value: %q}
       vm_config: {runtime: envoy.wasm.runtime.v8, code: {local: {filename: %q}}}
-`, ipOf(address), query.Config{}.Encode(), Built(b, module))))
+`, ipOf(address), filterapi.Config{}.Encode(), Built(b, module))))
 			Await(b, "the compile", func() bool { return Get(b, address+"/ready").OK() })
 			cpu[module] = append(cpu[module], CPU(ran.Family()...).Seconds())
 			ran.Kill()

@@ -19,13 +19,13 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/sidecar/link"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/sidecar/sidecartest"
 )
 
 // simulated is the sidecar's real link to the control plane, with a stand-in for its Envoy.
 type simulated struct {
-	*link.Link
+	*sidecartest.Link
 	drains int
 }
 
@@ -35,11 +35,11 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 	if config != nil {
 		transport = credentials.NewTLS(config)
 	}
-	l := link.New(link.Options{
+	l := sidecartest.NewLink(sidecartest.LinkOptions{
 		Seeds: []string{controlPlane}, Log: slog.New(slog.DiscardHandler), Credentials: []grpc.DialOption{grpc.WithTransportCredentials(transport)},
 		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: "simulated", Addresses: []string{address}},
 	})
-	ctx, catalog := b.Context(), link.NewCatalog(l, false)
+	ctx, catalog := b.Context(), sidecartest.NewCatalog(l, false)
 	for _, service := range services {
 		catalog.Lookup(ctx, service)
 	}

@@ -11,7 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )

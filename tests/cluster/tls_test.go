@@ -24,7 +24,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/ca"
+	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/load"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -242,7 +242,7 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 	}
 
 	own := as(ofPod("other"))
-	if leaf := ca.Decode([]byte(Must(wire.Sign(own, conn, key))(t).Chain))[0]; fmt.Sprint(leaf.URIs) != "["+wire.Identity(s.name, "default")+"]" {
+	if leaf := certs.Decode([]byte(Must(wire.Sign(own, conn, key))(t).Chain))[0]; fmt.Sprint(leaf.URIs) != "["+wire.Identity(s.name, "default")+"]" {
 		t.Errorf("got a certificate for %v", leaf.URIs)
 	}
 	Await(t, "the victim to be routed", func() bool { return control.routes(s, victim.address) })
@@ -284,7 +284,7 @@ func TestCertificatesAndTheRootAreReplacedUnderLoad(t *testing.T) {
 	issuer := NewCA(t, root)
 	Must(client.CoreV1().Secrets(control.system).Update(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: wire.CASecret}, Type: corev1.SecretTypeTLS,
-		Data: map[string][]byte{corev1.TLSCertKey: []byte(ca.Encode(issuer.Leaf)), corev1.TLSPrivateKeyKey: issuer.KeyPEM, "ca.crt": root.ChainPEM},
+		Data: map[string][]byte{corev1.TLSCertKey: []byte(certs.Encode(issuer.Leaf)), corev1.TLSPrivateKeyKey: issuer.KeyPEM, "ca.crt": root.ChainPEM},
 	}, metav1.UpdateOptions{}))(t)
 	gets := func(authority *Certificate) bool {
 		return try(t, WithTLS(nil, meshTLS(authority.Issue(t, wire.Identity("a", "b"), time.Hour))), p.address).OK()

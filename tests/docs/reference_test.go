@@ -10,10 +10,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane"
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
+	"github.com/lameduck-mesh/lameduck/controlplane"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/sidecar"
+	"github.com/lameduck-mesh/lameduck/sidecar"
 	"github.com/lameduck-mesh/lameduck/tests/golden"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
@@ -44,8 +44,8 @@ func TestEveryMetricIsInTheReference(t *testing.T) {
 	page := string(Must(os.ReadFile(filepath.Join(Root(t), "docs/reference.md")))(t))
 	names := regexp.MustCompile(`"lameduck_(\w+)"|emit\(\w+, "(\w+)"`)
 	count := 0
-	for _, pattern := range []string{"sidecar/*.go", "controlplane/*.go", "controlplane/kube/*.go"} {
-		for _, path := range Must(filepath.Glob(filepath.Join(Root(t), "internal", pattern)))(t) {
+	for _, pattern := range []string{"sidecar/*.go", "controlplane/*.go", "controlplane/internal/source/kube/*.go"} {
+		for _, path := range Must(filepath.Glob(filepath.Join(Root(t), pattern)))(t) {
 			for _, found := range names.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
 				if count++; !strings.Contains(page, "`lameduck_"+found[1]+found[2]) {
 					t.Errorf("docs/reference.md lacks lameduck_%s%s", found[1], found[2])

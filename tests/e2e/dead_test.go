@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/filter/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"

@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/ca"
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -104,7 +104,7 @@ func (c *checker) certificates(ctx context.Context, logs string) string {
 	var mesh wire.Mesh
 	var expiry time.Time
 	if err == nil && json.Unmarshal([]byte(config.Data[wire.MeshKey]), &mesh) == nil {
-		for _, root := range ca.Decode([]byte(mesh.Roots)) {
+		for _, root := range certs.Decode([]byte(mesh.Roots)) {
 			if root.NotAfter.After(expiry) {
 				expiry = root.NotAfter
 			}

@@ -13,8 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/inject"
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/kube"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
@@ -71,7 +70,7 @@ func (c *checker) workload(namespace *corev1.Namespace, in inventory, w workload
 	about := func(check string) topic {
 		return c.about(check, fmt.Sprintf("%s/%s in %s", w.kind, w.name, namespace.Name))
 	}
-	if spec, injected := kube.SpecOf(&w.pod); injected {
+	if spec, injected := inject.SpecOf(&w.pod); injected {
 		bypasses(about("bypass"), spec, w, in.services)
 		return
 	}

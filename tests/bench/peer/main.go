@@ -21,13 +21,12 @@ import (
 	"google.golang.org/grpc"
 	testpb "google.golang.org/grpc/interop/grpc_testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/controlplane/xds"
-	"github.com/lameduck-mesh/lameduck/internal/envoy"
-	"github.com/lameduck-mesh/lameduck/internal/keyfile"
+	"github.com/lameduck-mesh/lameduck/controlplane/controlplanetest"
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/sidecar/child"
-	"github.com/lameduck-mesh/lameduck/internal/sidecar/proxy"
 	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/sidecar/sidecartest"
 )
 
 type peer struct {
@@ -35,7 +34,7 @@ type peer struct {
 	// tls is "in" or "out", for the side of this hop that has it.
 	tls   string
 	http2 bool
-	files keyfile.Files
+	files certs.Files
 }
 
 func main() {
@@ -117,10 +116,10 @@ func (p peer) reverseProxy() error {
 func (p peer) lameduck() error {
 	ctx, listen, next := context.Background(), netip.MustParseAddrPort(p.listen), netip.MustParseAddrPort(p.next)
 	config := envoy.Proxy{Settings: settings.Default(), Secret: "SECRET", Mesh: &envoy.MeshTLS{
-		Identity: must(keyfile.ReadPair(p.files.Cert, p.files.Key)), Roots: string(must(os.ReadFile(p.files.CA))),
+		Identity: must(certs.ReadPair(p.files.Cert, p.files.Key)), Roots: string(must(os.ReadFile(p.files.CA))),
 	}}
 	config.Settings.Filter = p.wasm != ""
-	cache := xds.NewCache(time.Minute, slog.Default())
+	cache := controlplanetest.NewXDSCache(time.Minute, slog.Default())
 	if p.tls == "in" {
 		config.Mesh.Stage, config.Names, config.Ports = envoy.Strict, []string{"pod"}, []envoy.Port{{Listen: listen, App: next, Protocol: wire.HTTP}}
 	} else {
@@ -128,9 +127,9 @@ func (p peer) lameduck() error {
 		cache.Publish(web, []wire.Endpoint{{Address: next, Name: "pod", TLS: wire.TLSRequired}})
 		config.Gateway, config.Services = listen, map[string]*clusterv3.Cluster{"web": envoy.ServiceCluster(web)}
 	}
-	running := must(proxy.New(proxy.Options{
+	running := must(sidecartest.NewProxy(sidecartest.ProxyOptions{
 		Envoy: p.envoy, Wasm: func() (string, error) { return p.wasm, nil }, Name: "peer", Workers: 1, Config: config, Log: slog.Default(),
-		Reaper: child.NewReaper(ctx), Relay: xds.Server{Cache: cache, Identify: func(context.Context) (string, error) { return "peer", nil }}.DeltaAggregatedResources,
+		Reaper: sidecartest.NewReaper(ctx), Relay: controlplanetest.XDSServer{Cache: cache, Identify: func(context.Context) (string, error) { return "peer", nil }}.DeltaAggregatedResources,
 	}))
 	running.AttachFilter()
 	return running.Run(ctx)

@@ -1,0 +1,126 @@
+// Package ca is the mesh's certificate authority.
+package ca
+
+import (
+	"crypto"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+)
+
+// skew lets a node whose clock is behind accept a new certificate.
+const skew = 5 * time.Minute
+
+// Authority signs certificates.
+type Authority struct {
+	// Chain starts with the signing certificate.
+	Chain []*x509.Certificate
+	// Roots are what a peer must trust to accept them.
+	Roots []*x509.Certificate
+	key   crypto.Signer
+}
+
+// Generate makes a root, in PEM.
+func Generate() (certificate, key []byte, err error) {
+	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, nil, err
+	}
+	root := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "lameduck " + rand.Text()[:8]}, NotBefore: time.Now().Add(-skew), NotAfter: time.Now().AddDate(10, 0, 0),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, root, root, private.Public(), private)
+	if err != nil {
+		return nil, nil, err
+	}
+	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
+}
+
+// Load reads the parts of a kubernetes.io/tls Secret. With no roots, the end of the chain is the root.
+func Load(chainPEM, keyPEM, rootsPEM []byte) (*Authority, error) {
+	pair, err := tls.X509KeyPair(chainPEM, keyPEM)
+	if err != nil {
+		return nil, fmt.Errorf("tls.crt and tls.key are not a certificate and its key: %w", err)
+	}
+	a := &Authority{Chain: certs.Decode(chainPEM), Roots: certs.Decode(rootsPEM)}
+	if a.key, _ = pair.PrivateKey.(crypto.Signer); !pair.Leaf.IsCA || a.key == nil {
+		return nil, errors.New("tls.crt is not a CA's certificate; with cert-manager, set isCA: true")
+	}
+	if len(a.Roots) == 0 {
+		a.Roots = a.Chain[len(a.Chain)-1:]
+	}
+	if _, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: pool(a.Roots), Intermediates: pool(a.Chain), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}); err != nil {
+		return nil, fmt.Errorf("tls.crt does not lead to a valid root in ca.crt: %w", err)
+	}
+	return a, nil
+}
+
+// Serving makes a server's certificate and key.
+func (a *Authority) Serving(life time.Duration, names ...string) (*tls.Certificate, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	chain, err := a.sign(&x509.Certificate{DNSNames: names, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}, key.Public(), life)
+	if err != nil {
+		return nil, err
+	}
+	certificate := &tls.Certificate{PrivateKey: key, Leaf: chain[0]}
+	for _, link := range chain {
+		certificate.Certificate = append(certificate.Certificate, link.Raw)
+	}
+	return certificate, nil
+}
+
+// Workload signs a pod's public key for an identity, and returns the chain in PEM.
+func (a *Authority) Workload(life time.Duration, identity string, publicKey []byte) (string, error) {
+	public, err := x509.ParsePKIXPublicKey(publicKey)
+	if key, ok := public.(*ecdsa.PublicKey); err != nil || !ok || key.Curve != elliptic.P256() {
+		return "", errors.New("want a P-256 public key")
+	}
+	name, err := url.Parse(identity)
+	if err != nil {
+		return "", err
+	}
+	chain, err := a.sign(&x509.Certificate{
+		URIs: []*url.URL{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}, public, life)
+	if err != nil {
+		return "", err
+	}
+	return certs.Encode(chain...), nil
+}
+
+func (a *Authority) sign(leaf *x509.Certificate, public crypto.PublicKey, life time.Duration) ([]*x509.Certificate, error) {
+	leaf.NotBefore, leaf.NotAfter, leaf.KeyUsage = time.Now().Add(-skew), time.Now().Add(life), x509.KeyUsageDigitalSignature
+	if end := a.Chain[0].NotAfter; end.Before(leaf.NotAfter) {
+		leaf.NotAfter = end
+	}
+	der, err := x509.CreateCertificate(rand.Reader, leaf, a.Chain[0], public, a.key)
+	if err != nil {
+		return nil, fmt.Errorf("signing a certificate: %w", err)
+	}
+	signed, err := x509.ParseCertificate(der)
+	return slices.Concat([]*x509.Certificate{signed}, a.Chain), err
+}
+
+func pool(certificates []*x509.Certificate) *x509.CertPool {
+	p := x509.NewCertPool()
+	for _, certificate := range certificates {
+		p.AddCert(certificate)
+	}
+	return p
+}

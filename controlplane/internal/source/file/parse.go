@@ -1,0 +1,144 @@
+// Package file is the source that reads Services from a file. It imports only packages mesh, wire and change.
+package file
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"regexp"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+var (
+	// YAML would read the brackets of a bare IPv6 address as a list.
+	bareIPv6 = regexp.MustCompile(`([\s,\[])(\[[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*\]:\d+)`)
+	hostName = regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]{0,251}[a-z0-9])?$`)
+)
+
+// Parse reads a services file. An error starts with its line.
+func Parse(data []byte) ([]mesh.Service, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(bareIPv6.ReplaceAll(data, []byte(`$1"$2"`))))
+	var document, next yaml.Node
+	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+		return nil, errors.New(`line 1: the file is empty; for no Services, write "services: []"`)
+	} else if err != nil {
+		return nil, syntaxError(err)
+	}
+	if err := decoder.Decode(&next); err != nil && !errors.Is(err, io.EOF) {
+		return nil, syntaxError(err)
+	} else if err == nil && next.Content[0].Tag != "!!null" {
+		return nil, at(&next, "a second document begins; put all Services in one list")
+	}
+	top, err := fields(document.Content[0], "services")
+	if err != nil {
+		return nil, err
+	}
+	items, err := list(document.Content[0], top, "services")
+	if err != nil {
+		return nil, err
+	}
+	services := make([]mesh.Service, len(items))
+	for i, item := range items {
+		if services[i], err = parseService(item); err != nil {
+			return nil, err
+		}
+		if slices.ContainsFunc(services[:i], func(s mesh.Service) bool { return s.Name == services[i].Name }) {
+			return nil, at(item, "the name %q is used twice; list its endpoints under one entry", services[i].Name)
+		}
+	}
+	return services, nil
+}
+
+func parseService(node *yaml.Node) (mesh.Service, error) {
+	var service mesh.Service
+	values, err := fields(node, "name", "endpoints", "sidecars")
+	if err != nil {
+		return service, err
+	}
+	if values["name"] == nil {
+		return service, at(node, `this Service has no name; add one, such as "name: web"`)
+	}
+	name := strings.ToLower(values["name"].Value)
+	if !hostName.MatchString(name) {
+		return service, at(values["name"], "%q cannot be a Host; use letters, digits, dots and dashes, such as web", values["name"].Value)
+	}
+	service.Service = wire.Service{Name: name, Hosts: []string{name}, Protocol: wire.HTTP, Meshed: true}
+	if value := values["sidecars"]; value != nil && (value.Tag == "!!null" || value.Decode(&service.Meshed) != nil) {
+		return service, at(value, "sidecars must be true or false")
+	}
+	items, err := list(node, values, "endpoints")
+	for _, item := range items {
+		address, err := netip.ParseAddrPort(strings.Replace(strings.TrimSpace(item.Value), "localhost:", "127.0.0.1:", 1))
+		if err != nil || address.Port() == 0 || address.Addr().IsUnspecified() || address.Addr().Zone() != "" {
+			return service, at(item, "%q is not an endpoint; write an IP address and a port, such as 127.0.0.11:8012 or [::1]:8012", item.Value)
+		}
+		address = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
+		endpoint := mesh.Endpoint{Endpoint: wire.Endpoint{Address: address}, Pod: mesh.PodID(address.String()), Serving: true}
+		if service.Meshed {
+			endpoint.Name = name
+		}
+		service.Endpoints = append(service.Endpoints, endpoint)
+	}
+	return service, err
+}
+
+func fields(node *yaml.Node, known ...string) (map[string]*yaml.Node, error) {
+	if node.Kind != yaml.MappingNode {
+		return nil, at(node, "want keys and values here, such as %q", known[0]+": ...")
+	}
+	values := map[string]*yaml.Node{}
+	for pair := range slices.Chunk(node.Content, 2) {
+		switch name := pair[0].Value; {
+		case !slices.Contains(known, name):
+			return nil, at(pair[0], "unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
+		case values[name] != nil:
+			return nil, at(pair[0], "the key %q is given twice", name)
+		default:
+			values[name] = unalias(pair[1])
+		}
+	}
+	return values, nil
+}
+
+// list refuses one that is missing or blank, which is how a file looks when it is cut short.
+func list(parent *yaml.Node, values map[string]*yaml.Node, name string) ([]*yaml.Node, error) {
+	node := values[name]
+	if node == nil {
+		node = parent
+	}
+	if node.Kind != yaml.SequenceNode {
+		return nil, at(node, `%s must be a list, one item to a line after "- "; for none, write "%[1]s: []"`, name)
+	}
+	items := make([]*yaml.Node, len(node.Content))
+	for i, item := range node.Content {
+		items[i] = unalias(item)
+	}
+	return items, nil
+}
+
+func unalias(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func at(node *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("line %d: %s", node.Line, fmt.Sprintf(format, args...))
+}
+
+func syntaxError(err error) error {
+	text := strings.TrimPrefix(err.Error(), "yaml: ")
+	if !strings.HasPrefix(text, "line ") {
+		text = "line 1: " + text // the parser leaves the first line unnamed
+	}
+	return errors.New(text + "; this must be YAML, indented with spaces")
+}

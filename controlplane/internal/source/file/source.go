@@ -1,0 +1,130 @@
+package file
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/change"
+)
+
+// Polling the content sees an edit, a rename and a swapped symlink alike, on any file system.
+const pollEvery = 100 * time.Millisecond
+
+// Source keeps a mesh equal to the last good services file.
+type Source struct {
+	path  string
+	mesh  *mesh.Mesh
+	log   *slog.Logger
+	good  []byte
+	names []string
+	// problem is what is wrong with the file now, or nil.
+	problem atomic.Pointer[string]
+}
+
+// Open reads the file for the first time.
+func Open(path string, into *mesh.Mesh, log *slog.Logger) (*Source, error) {
+	s := &Source{path: path, mesh: into, log: log}
+	data, _, err := read(path)
+	if err == nil {
+		err = s.load(data)
+	}
+	return s, err
+}
+
+// Problem is why the file is not in effect, or empty.
+func (s *Source) Problem() string {
+	if problem := s.problem.Load(); problem != nil {
+		return *problem
+	}
+	return ""
+}
+
+// Run takes a change once two readings agree and nobody is writing.
+func (s *Source) Run(ctx context.Context) {
+	var last []byte
+	for steady := 0; change.Sleep(ctx, pollEvery, nil); {
+		data, writing, err := read(s.path)
+		if steady++; !bytes.Equal(data, last) {
+			last, steady = data, 0
+		}
+		switch {
+		case steady == 0 || writing && steady < 10:
+			continue
+		case err != nil || bytes.Equal(data, s.good):
+		case writing:
+			err = fmt.Errorf("%s: line %d: the file is still open for writing; it is read once it is closed", s.path, lastLine(data))
+		default:
+			if err = s.load(data); err == nil {
+				s.log.Info("the services file is in effect", "file", s.path, "services", len(s.names))
+			}
+		}
+		if err == nil {
+			s.problem.Store(nil)
+		} else if text := err.Error(); text != s.Problem() {
+			s.problem.Store(&text)
+			s.log.Error("the last good Services keep serving", "cause", err)
+		}
+	}
+}
+
+func (s *Source) load(data []byte) error {
+	services, err := Parse(data)
+	if err == nil && isCutShort(data, s.good) {
+		err = fmt.Errorf("line %d: the file stops in the middle of this line, as if half written; if it is whole, end it with a newline", lastLine(data))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", s.path, err)
+	}
+	names := make([]string, len(services))
+	for i, service := range services {
+		names[i] = service.Name
+	}
+	s.mesh.Update(services, slices.DeleteFunc(s.names, func(old string) bool { return slices.Contains(names, old) }))
+	s.good, s.names = data, names
+	return nil
+}
+
+// isCutShort knows a file that ends inside a line of the last good one, as port 80 does inside 8012.
+func isCutShort(data, good []byte) bool {
+	tail := data[bytes.LastIndexByte(data, '\n')+1:]
+	if len(bytes.TrimSpace(tail)) == 0 {
+		return len(tail) > 0 && bytes.HasPrefix(good, data)
+	}
+	cut := false
+	for line := range bytes.Lines(good) {
+		rest, ok := bytes.CutPrefix(line, tail)
+		if ok && len(bytes.TrimSpace(rest)) == 0 {
+			return false
+		}
+		cut = cut || ok
+	}
+	return cut
+}
+
+func lastLine(data []byte) int { return bytes.Count(bytes.TrimRight(data, "\n"), []byte("\n")) + 1 }
+
+func read(path string) (data []byte, writing bool, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, false, fmt.Errorf("reading the services file: %w", err)
+	}
+	defer file.Close()
+	// The kernel refuses a read lease on a file that is open for writing. Closing gives it up.
+	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
+	writing = errors.Is(err, unix.EAGAIN)
+	if data, err = io.ReadAll(file); err != nil {
+		return nil, false, fmt.Errorf("reading the services file: %w", err)
+	}
+	return data, writing, nil
+}

@@ -1,0 +1,87 @@
+package envoy
+
+import (
+	"strconv"
+
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	headermutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
+	wasmfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/wasm/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	wasmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/wasm/v3"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/lameduck-mesh/lameduck/internal/filterapi"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+)
+
+const (
+	countPlugin   = "lameduck-count"
+	controlPlugin = "lameduck-control"
+
+	// NoFilterStatus is the control listener's answer when the filter does not answer first.
+	NoFilterStatus = 202
+)
+
+// Filter is one load of the wasm filter.
+type Filter struct {
+	Path       string
+	Generation int64
+	Rules      traffic.Rules
+}
+
+// filterSlot holds a filter that does nothing until the real one arrives, so
+// that Envoy serves while it compiles, and goes on serving if it cannot.
+func filterSlot(name string) *hcmv3.HttpFilter {
+	nothing := Pack(&headermutationv3.HeaderMutation{})
+	return &hcmv3.HttpFilter{Name: name, ConfigType: &hcmv3.HttpFilter_ConfigDiscovery{ConfigDiscovery: &corev3.ExtensionConfigSource{
+		ConfigSource: fromSidecar(), DefaultConfig: nothing, ApplyDefaultConfigWithoutWarming: true,
+		TypeUrls: []string{nothing.GetTypeUrl(), Pack(&wasmfilterv3.Wasm{}).GetTypeUrl()},
+	}}}
+}
+
+// Plugins fill the filter's slots.
+func (f Filter) Plugins() []*corev3.TypedExtensionConfig {
+	return []*corev3.TypedExtensionConfig{f.plugin(controlPlugin), f.plugin(countPlugin)}
+}
+
+func (f Filter) plugin(name string) *corev3.TypedExtensionConfig {
+	config := filterapi.Config{Control: name == controlPlugin, Generation: f.Generation, Rules: f.Rules}
+	return extension(name, &wasmfilterv3.Wasm{Config: &wasmv3.PluginConfig{
+		Name: name, RootId: name, Configuration: Pack(wrapperspb.String(config.Encode())),
+		// Its successor, failure_policy FAIL_OPEN, answers 503 to the requests in flight on a worker that traps.
+		FailOpen: true, //nolint:staticcheck // see above
+		Vm: &wasmv3.PluginConfig_VmConfig{VmConfig: &wasmv3.VmConfig{
+			// A new id gives every worker a new VM.
+			VmId: "lameduck-" + strconv.FormatInt(f.Generation, 10), Runtime: "envoy.wasm.runtime.v8",
+			// Go would let each VM's heap grow to 4 MiB, of which it needs little.
+			EnvironmentVariables: &wasmv3.EnvironmentVariables{KeyValues: map[string]string{"GOGC": "25"}},
+			Code: &corev3.AsyncDataSource{Specifier: &corev3.AsyncDataSource_Local{
+				Local: &corev3.DataSource{Specifier: &corev3.DataSource_Filename{Filename: f.Path}},
+			}},
+		}},
+	}})
+}
+
+// controlListener answers on a worker, and so also while the main thread compiles.
+func (p Proxy) controlListener() *listenerv3.Listener {
+	const name = "control"
+	manager := &hcmv3.HttpConnectionManager{
+		StatPrefix: name,
+		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{
+			RouteConfig: routeTable(name, virtualHost(name, []string{"*"}, answer(everyPath(), NoFilterStatus, "no filter\n"))),
+		},
+		// This and the drain type keep the sidecar's connection open through a drain.
+		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: never()},
+		AccessLog:                 []*accesslogv3.AccessLog{markTrace()},
+	}
+	if p.Settings.Filter {
+		manager.HttpFilters = append(manager.HttpFilters, filterSlot(controlPlugin))
+	}
+	manager.HttpFilters = append(manager.HttpFilters, router())
+	return &listenerv3.Listener{
+		Name: name, Address: pipeAddress(p.Dir.Control()), DrainType: listenerv3.Listener_MODIFY_ONLY,
+		FilterChains: []*listenerv3.FilterChain{httpChain(manager)},
+	}
+}

@@ -1,0 +1,166 @@
+package envoy
+
+import (
+	"net/netip"
+	"strings"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
+	httpauthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
+	httpstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
+	tcpauthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/ext_authz/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+const (
+	// destinationHeader holds the address that the app dialled, which picks the route whatever Host says.
+	destinationHeader = "x-lameduck-destination"
+	// byClusterIP carries calls to Services that this Envoy does not hold.
+	byClusterIP    = "cluster-ip"
+	byClusterIPTCP = "cluster-ip-tcp"
+	tlsSuffix      = "-tls"
+	// peersKey, in a look-up's answer, asks for TLS and lists the identities to accept.
+	peersKey       = "peers"
+	lookupMetadata = "envoy.filters.http.ext_authz"
+	lookupFilter   = "lookup"
+
+	// LookupTimeout bounds the sidecar's look-up of a Service at its first call.
+	LookupTimeout = 500 * time.Millisecond
+)
+
+// addOutbound takes the app's calls to ClusterIPs. Its filter chains never
+// change, since that would close their connections; only the matchers do.
+//
+// A call to a Service that Envoy does not hold goes by the ClusterIP, after
+// telling the sidecar, which fetches the Service for the calls that follow. That
+// needs neither the control plane nor Envoy's main thread.
+func (p Proxy) addOutbound(r *Resources, services []service) {
+	const name, innerName = "outbound", "outbound-sniff"
+	chains := []*listenerv3.FilterChain{httpChain(p.outboundManager(name)), knownTCP(),
+		unknownTCP(unknownTCPChain, byClusterIPTCP), unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix)}
+
+	addresses := onEachFamily(p.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), wire.OutboundPort)
+	outer := listener(name, addresses[0], addresses[1:]...)
+	outer.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
+	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName)}, chains...)
+	outer.FilterChainMatcher = byDeclaredProtocol(p.PortTable, services)
+
+	inner, toInner := sniffer(innerName)
+	inner.FilterChains, inner.FilterChainMatcher = chains, bySniffedProtocol(p.PortTable, services)
+	// The pod's own drain must not tell the app's outbound connections to close.
+	outer.DrainType, inner.DrainType = listenerv3.Listener_MODIFY_ONLY, listenerv3.Listener_MODIFY_ONLY
+
+	http, tcp := originalDestinationCluster(byClusterIP), originalDestinationCluster(byClusterIPTCP)
+	http.AltStatName, tcp.AltStatName = fallbackStats, "passthrough"
+	options := upstreamHTTP(closeFirst)
+	// Here the look-up sets the mark, which the router's own filter would take off.
+	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
+	p.tuneForCalls(http, wire.HTTP, options)
+	tcp.ConnectTimeout = http.GetConnectTimeout()
+
+	r.Listeners = append(r.Listeners, outer, inner)
+	r.Clusters = append(r.Clusters, toInner)
+	for _, plain := range []*clusterv3.Cluster{http, tcp} {
+		withTLS := proto.CloneOf(plain)
+		withTLS.Name, withTLS.TransportSocket = plain.GetName()+tlsSuffix, p.clientTLS(nil)
+		r.Clusters = append(r.Clusters, plain, withTLS)
+	}
+	r.Routes = append(r.Routes, p.outboundRoutes(name, services))
+}
+
+func (p Proxy) outboundManager(routes string) *hcmv3.HttpConnectionManager {
+	manager := connectionManager("outbound", routes,
+		removeHeader(traffic.MarkHeader), mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")))
+	// The pod that is called adds our address.
+	manager.SkipXffAppend = true
+	// Any timeout would cut the end of an answer that the app is slower to read, and delay the end of an upgrade by as much.
+	manager.DelayedCloseTimeout = never()
+	lookup := httpFilter(lookupFilter, &httpauthv3.ExtAuthz{
+		Services:            &httpauthv3.ExtAuthz_GrpcService{GrpcService: lookupService()},
+		TransportApiVersion: corev3.ApiVersion_V3,
+		// If the sidecar does not answer, the call goes as it would without the mesh.
+		FailureModeAllow: true,
+		ClearRouteCache:  true,
+		// The sidecar needs only the destination, and should not see the app's secrets.
+		AllowedHeaders: &matcherv3.ListStringMatcher{Patterns: []*matcherv3.StringMatcher{exactly(destinationHeader)}},
+	})
+	lookup.Disabled = true
+	identities := filterState("envoy.network.upstream_subject_alt_names", "%DYNAMIC_METADATA("+lookupMetadata+":"+peersKey+")%")
+	identities.SkipIfEmpty, identities.GetFormatString().OmitEmptyValues = true, true
+	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
+	peers.Disabled = true
+	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, p.markingRouter()}
+	return manager
+}
+
+func lookupService() *corev3.GrpcService {
+	return &corev3.GrpcService{
+		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: sidecarCluster}},
+		Timeout:         durationpb.New(20 * LookupTimeout),
+	}
+}
+
+func (p Proxy) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
+	withTLS := p.call(byClusterIP + tlsSuffix)
+	withTLS.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
+	unknown := virtualHost("|unknown", []string{"*"}, withTLS, p.call(byClusterIP))
+	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
+	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
+	hosts := []*routev3.VirtualHost{unknown}
+	for _, s := range services {
+		hosts = append(hosts, virtualHost(s.called, []string{s.called}, p.call(s.called)))
+	}
+	routes := routeTable(name, hosts...)
+	routes.VhostHeader = destinationHeader
+	return routes
+}
+
+// knownTCP sends a connection to the cluster that is named after its destination.
+func knownTCP() *listenerv3.FilterChain {
+	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
+		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)), redialling(byClusterIPTCP),
+	}}
+}
+
+func unknownTCP(name, cluster string) *listenerv3.FilterChain {
+	return &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{
+		networkFilter("envoy.filters.network.ext_authz", &tcpauthv3.ExtAuthz{
+			StatPrefix: lookupFilter, GrpcService: lookupService(), TransportApiVersion: corev3.ApiVersion_V3, FailureModeAllow: true,
+		}),
+		redialling(cluster),
+	}}
+}
+
+func redialling(cluster string) *listenerv3.Filter {
+	proxy := tcpProxy(cluster)
+	proxy.MaxConnectAttempts = u32(attempts)
+	proxy.BackoffOptions = &corev3.BackoffStrategy{BaseInterval: durationpb.New(firstBackOff), MaxInterval: durationpb.New(longestBackOff)}
+	return tcpFilter(proxy)
+}
+
+// LookupAnswer lets a call go by the ClusterIP of a Service, marked and with TLS as its pods take them.
+// It allows every call: authorization is only the way in which a worker can ask the sidecar something.
+func (p Proxy) LookupAnswer(service wire.Service) *authv3.CheckResponse {
+	allow := &authv3.OkHttpResponse{}
+	answer := &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}
+	withTLS := p.Mesh.Uses(service.TLS)
+	if service.Meshed || withTLS {
+		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, traffic.AnyPod+" "+p.Secret)}
+	}
+	if withTLS {
+		answer.DynamicMetadata = metadata(peersKey, strings.Join(service.Identities, ",")).GetFilterMetadata()[metadataKey]
+	}
+	return answer
+}

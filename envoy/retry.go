@@ -1,0 +1,66 @@
+package envoy
+
+import (
+	"time"
+
+	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	headermutationv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_mutation/v3"
+	codecv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/upstream_codec/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	previoushostsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/retry/host/previous_hosts/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+)
+
+const (
+	attempts       = 16
+	maxRetriedBody = 16 << 20
+
+	firstBackOff, longestBackOff = 5 * time.Millisecond, 100 * time.Millisecond
+)
+
+// call forwards to a Service, and tries again only what was undelivered.
+func (p Proxy) call(cluster string) *routev3.Route {
+	route := forward(cluster, &routev3.RetryPolicy{
+		RetryOn:          "connect-failure,refused-stream,reset-before-request,retriable-headers",
+		RetriableHeaders: []*routev3.HeaderMatcher{p.undelivered()},
+		NumRetries:       u32(attempts - 1),
+		// The next attempt must not wait for the ejection to reach this worker.
+		RetryHostPredicate: []*routev3.RetryPolicy_RetryHostPredicate{{
+			Name:       "envoy.retry_host_predicates.previous_hosts",
+			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: Pack(&previoushostsv3.PreviousHostsPredicate{})},
+		}},
+		HostSelectionRetryMaxAttempts: attempts,
+		// The next attempt goes to another pod, so there is little to back off from.
+		RetryBackOff: &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(firstBackOff), MaxInterval: durationpb.New(longestBackOff)},
+	})
+	// The default of 1 MiB would cost larger uploads their retry.
+	route.RequestBodyBufferLimit = wrapperspb.UInt64(maxRetriedBody)
+	return route
+}
+
+func (p Proxy) undelivered() *routev3.HeaderMatcher {
+	return headerMatches(traffic.UndeliveredHeader,
+		&matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Suffix{Suffix: " " + p.Secret}})
+}
+
+// markingRouter marks each attempt with the name of the pod that it was meant for.
+// An endpoint without a sidecar has no name, and gets no mark.
+func (p Proxy) markingRouter() *hcmv3.HttpFilter {
+	const name = "%UPSTREAM_METADATA(" + metadataKey + ":" + nameKey + ")%"
+	return router(httpFilter("envoy.filters.http.header_mutation", &headermutationv3.HeaderMutation{
+		Mutations: &headermutationv3.Mutations{RequestMutations: []*mutationv3.HeaderMutation{
+			removeHeader(traffic.MarkHeader),
+			mutate(setHeader(traffic.MarkHeader, name)),
+			mutate(replaceHeader(traffic.MarkHeader, name+" "+p.Secret)),
+		}},
+	}), upstreamCodec())
+}
+
+func upstreamCodec() *hcmv3.HttpFilter {
+	return httpFilter("envoy.filters.http.upstream_codec", &codecv3.UpstreamCodec{})
+}

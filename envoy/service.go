@@ -1,0 +1,208 @@
+package envoy
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	matchv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/matcher/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
+	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/composite/v3"
+	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+const (
+	serviceKey = "service"
+	tcpSuffix  = "|tcp"
+)
+
+// ServiceCluster is what the control plane says of a Service: where its
+// endpoints come from, how they are balanced, and when one is ejected.
+func ServiceCluster(service wire.Service) *clusterv3.Cluster {
+	description, _ := json.Marshal(service) //nolint:errchkjson // plain values only
+	return &clusterv3.Cluster{
+		Name:                 service.Name,
+		Metadata:             metadata(serviceKey, string(description)),
+		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
+		EdsClusterConfig: &clusterv3.Cluster_EdsClusterConfig{ServiceName: service.Name, EdsConfig: &corev3.ConfigSource{
+			ResourceApiVersion:    corev3.ApiVersion_V3,
+			ConfigSourceSpecifier: &corev3.ConfigSource_Ads{Ads: &corev3.AggregatedConfigSource{}},
+			// With no control plane, Envoy would refuse connections for 15 s.
+			InitialFetchTimeout: durationpb.New(time.Second),
+		}},
+		// Requests pile up on a silent pod, and this steers new ones away before it is ejected.
+		LbPolicy: clusterv3.Cluster_LEAST_REQUEST,
+		CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{
+			// Panic would send to ejected pods once half are dead.
+			HealthyPanicThreshold: &typev3.Percent{},
+			// Workers would hear of an ejection up to 1 s late.
+			UpdateMergeWindow: never(),
+		},
+		OutlierDetection: &clusterv3.OutlierDetection{
+			// One failure is enough: the error matcher lets only undelivered requests count.
+			Consecutive_5Xx: u32(1),
+			// The defaults eject a tenth of the pods at most, for 30 to 300 s.
+			MaxEjectionPercent: u32(100),
+			Interval:           durationpb.New(time.Second),
+			BaseEjectionTime:   durationpb.New(time.Second),
+			MaxEjectionTime:    durationpb.New(4 * time.Second),
+			// Statistics must not eject a pod that answers.
+			EnforcingSuccessRate: u32(0),
+		},
+		CircuitBreakers: noBreakers(),
+	}
+}
+
+// Describe reads back the Service that a cluster was made from.
+func Describe(cluster *clusterv3.Cluster) (wire.Service, error) {
+	var service wire.Service
+	text := cluster.GetMetadata().GetFilterMetadata()[metadataKey].GetFields()[serviceKey].GetStringValue()
+	if err := json.Unmarshal([]byte(text), &service); err != nil {
+		return service, fmt.Errorf("reading the description of cluster %q: %w", cluster.GetName(), err)
+	}
+	return service, nil
+}
+
+// service is a Service as one caller knows it.
+type service struct {
+	wire.Service
+	// called is the name that the caller asked for: the Service's, or a ClusterIP and port.
+	called  string
+	cluster *clusterv3.Cluster
+}
+
+func (p Proxy) services() []service {
+	var services []service
+	for _, called := range slices.Sorted(maps.Keys(p.Services)) {
+		if description, err := Describe(p.Services[called]); err == nil {
+			services = append(services, service{description, called, p.Services[called]})
+		}
+	}
+	return services
+}
+
+// serviceClusters completes the control plane's cluster with what only the caller
+// knows, and adds the way to go when its pods fail.
+func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
+	pods := proto.CloneOf(s.cluster)
+	pods.Name, pods.AltStatName, pods.Metadata = s.called+"|pods", podsStats, nil
+
+	var fallback *clusterv3.Cluster
+	if clusterIP, ok := s.clusterIP(); ok {
+		name := ""
+		if s.Meshed {
+			name = traffic.AnyPod
+		}
+		fallback = staticCluster(s.called+"|fallback", podEndpoint(wire.Endpoint{Address: clusterIP, Name: name, TLS: s.TLS}))
+	} else {
+		// Without Kubernetes, the last resort is the same pods, ejected or not.
+		fallback = proto.CloneOf(pods)
+		fallback.Name, fallback.OutlierDetection = s.called+"|fallback", nil
+	}
+	fallback.AltStatName = fallbackStats
+	p.callWithTLS(pods, s.Identities)
+	p.callWithTLS(fallback, s.Identities)
+
+	// An unused connection to a port that is sniffed would turn into raw TCP.
+	idle := closeFirst
+	if s.Meshed && s.Protocol == wire.HTTP && len(s.ClusterIPs) > 0 {
+		idle = 30 * time.Second
+	}
+	options := upstreamHTTP(idle)
+	if s.Meshed {
+		// A ping also finds a frozen Envoy, for which its kernel still answers. A gRPC server would hang up on it.
+		options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
+			Interval: durationpb.New(p.Settings.DeadAfter / 5), Timeout: durationpb.New(p.Settings.DeadAfter * 7 / 10),
+		}
+	}
+	p.tuneForCalls(pods, s.Protocol, options)
+	// Kube-proxy picks a pod for each connection, and nothing tells us when that pod leaves.
+	p.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
+	clusters := []*clusterv3.Cluster{pods, fallback, p.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
+	if p.Outbound && s.Protocol != wire.HTTP {
+		clusters = append(clusters, dialOrder(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
+	}
+	return clusters
+}
+
+// dialOrder is for TCP, which a composite cluster cannot serve. It takes the fallback once all pods are ejected.
+func dialOrder(name, pods, fallback string) *clusterv3.Cluster {
+	cluster := customCluster(name, "envoy.clusters.aggregate", &aggregatev3.ClusterConfig{Clusters: []string{pods, fallback}})
+	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}}
+	return cluster
+}
+
+func customCluster(name, kind string, config proto.Message) *clusterv3.Cluster {
+	return &clusterv3.Cluster{
+		Name: name, AltStatName: callsStats, LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED, CircuitBreakers: noBreakers(),
+		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{Name: kind, TypedConfig: Pack(config)}},
+	}
+}
+
+func (s service) clusterIP() (netip.AddrPort, bool) {
+	if address, err := netip.ParseAddrPort(s.called); err == nil {
+		return address, true
+	}
+	if len(s.ClusterIPs) == 0 {
+		return netip.AddrPort{}, false
+	}
+	return s.ClusterIPs[0], true
+}
+
+// attemptOrder sends every fourth attempt to the fallback, and every attempt once all pods are ejected.
+func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
+	order := &compositev3.ClusterConfig{}
+	for attempt := 1; attempt <= attempts; attempt++ {
+		next := pods
+		if attempt%4 == 0 {
+			next = fallback
+		}
+		order.Clusters = append(order.Clusters, &compositev3.ClusterConfig_ClusterEntry{Name: next})
+	}
+	// The router takes the error matcher from the cluster that the route names. Without it the app's 5xx would eject.
+	options := upstreamHTTP(closeFirst)
+	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
+		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
+			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{p.undelivered()}},
+		},
+	}}
+	cluster := customCluster(name, "envoy.clusters.composite", order)
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
+	return cluster
+}
+
+// tuneForCalls has the kernel end calls to a silent pod within dead-after.
+func (p Proxy) tuneForCalls(cluster *clusterv3.Cluster, protocol wire.Protocol, options *httpv3.HttpProtocolOptions) {
+	deadAfter := p.Settings.DeadAfter
+	// Keep-alive probes are sent on whole seconds, and the kernel's timers run late.
+	silence := (deadAfter - time.Second - deadAfter/20).Truncate(time.Second)
+	silence = max(silence, time.Second)
+	idle := max(silence/2, time.Second).Truncate(time.Second)
+	// The default would spend 5 s on each dead pod.
+	cluster.ConnectTimeout = durationpb.New(max(deadAfter/10, 500*time.Millisecond))
+	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: &corev3.TcpKeepalive{
+		KeepaliveTime: u32(uint32(idle.Seconds())), KeepaliveInterval: u32(1),
+		KeepaliveProbes: u32(uint32(max(silence-idle, time.Second).Seconds())),
+	}}
+	if protocol == wire.TCP {
+		return // a session may be left unread for any length of time, which the timeout below would cut
+	}
+	cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
+		socketOption("TCP_USER_TIMEOUT", unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, silence.Milliseconds()),
+	}}
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
+}

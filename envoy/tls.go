@@ -1,0 +1,54 @@
+package envoy
+
+import (
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
+
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+)
+
+const (
+	tlsSocket     = "envoy.transport_sockets.tls"
+	servingSecret = "serving"
+)
+
+func (p Proxy) secrets() (secrets []*tlsv3.Secret) {
+	if p.Certificate != nil {
+		secrets = append(secrets, keyPairSecret(servingSecret, p.Certificate))
+	}
+	if p.hasIdentity() {
+		secrets = append(secrets, keyPairSecret(identitySecret, p.Mesh.Identity), &tlsv3.Secret{
+			Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(p.Mesh.Roots)}},
+		})
+	}
+	return secrets
+}
+
+func keyPairSecret(name string, pair *certs.Pair) *tlsv3.Secret {
+	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: &tlsv3.TlsCertificate{
+		CertificateChain: inlineBytes(pair.Chain), PrivateKey: inlineBytes(pair.Key),
+	}}}
+}
+
+func inlineBytes(data []byte) *corev3.DataSource {
+	return &corev3.DataSource{Specifier: &corev3.DataSource_InlineBytes{InlineBytes: data}}
+}
+
+func secretFromSidecar(name string) *tlsv3.SdsSecretConfig {
+	return &tlsv3.SdsSecretConfig{Name: name, SdsConfig: fromSidecar()}
+}
+
+// serveTLS makes a listener serve the owner's certificate, if there is one.
+func (p Proxy) serveTLS(l *listenerv3.Listener) {
+	if p.Certificate == nil {
+		return
+	}
+	for _, chain := range l.GetFilterChains() {
+		chain.TransportSocket = transportSocket(tlsSocket, &tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
+			TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{secretFromSidecar(servingSecret)},
+			// The protocol travels on as itself, and every app speaks HTTP/1.1. gRPC clients offer only h2.
+			AlpnProtocols: []string{"http/1.1", "h2"},
+		}})
+	}
+}

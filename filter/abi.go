@@ -1,0 +1,170 @@
+//go:build wasip1
+
+package main
+
+// The SDK binds to the host with TinyGo's //export, which stock Go ignores.
+// This file makes the same bindings with go:wasmexport and go:wasmimport.
+
+import (
+	"unsafe"
+
+	_ "github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm"
+
+	"github.com/lameduck-mesh/lameduck/internal/filterapi"
+)
+
+// Host to filter.
+
+//go:wasmexport proxy_abi_version_0_2_0
+func abiVersion() {}
+
+// lent is the host's buffer. It is used again for each answer, so text from the host lasts
+// only until the next. It also keeps the buffer reachable, which the host's bare address would not.
+var lent []byte
+
+//go:wasmexport proxy_on_memory_allocate
+func allocate(size uint32) unsafe.Pointer {
+	const usual = 16 << 10
+	if want := max(int(size), usual); len(lent) != want {
+		lent = make([]byte, want)
+	}
+	return unsafe.Pointer(&lent[0])
+}
+
+//go:linkname sdkContextCreate github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnContextCreate
+func sdkContextCreate(id, parent uint32)
+
+//go:wasmexport proxy_on_context_create
+func onContextCreate(id, parent uint32) {
+	defer survive()
+	sdkContextCreate(id, parent)
+}
+
+//go:linkname sdkVMStart github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnVMStart
+func sdkVMStart(id uint32, size int) bool
+
+//go:wasmexport proxy_on_vm_start
+func onVMStart(id, size uint32) bool { return sdkVMStart(id, int(size)) }
+
+//go:linkname sdkConfigure github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnConfigure
+func sdkConfigure(id uint32, size int) bool
+
+//go:wasmexport proxy_on_configure
+func onConfigure(id, size uint32) bool { return sdkConfigure(id, int(size)) }
+
+//go:linkname sdkRequestHeaders github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnRequestHeaders
+func sdkRequestHeaders(id uint32, headers int, end bool) uint32
+
+//go:wasmexport proxy_on_request_headers
+func onRequestHeaders(id, headers, end uint32) uint32 {
+	defer survive()
+	return sdkRequestHeaders(id, int(headers), end != 0)
+}
+
+//go:linkname sdkResponseHeaders github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnResponseHeaders
+func sdkResponseHeaders(id uint32, headers int, end bool) uint32
+
+//go:wasmexport proxy_on_response_headers
+func onResponseHeaders(id, headers, end uint32) uint32 {
+	defer survive()
+	return sdkResponseHeaders(id, int(headers), end != 0)
+}
+
+//go:linkname sdkLog github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnLog
+func sdkLog(id uint32)
+
+//go:linkname sdkDelete github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnDelete
+func sdkDelete(id uint32)
+
+// Each export costs a call for each request, so this one does proxy_on_log's work too.
+//
+//go:wasmexport proxy_on_delete
+func onDelete(id uint32) {
+	defer survive()
+	sdkLog(id)
+	sdkDelete(id)
+}
+
+// Filter to host. Go's pointers and ints are 64 bits wide and the host writes
+// 32; that is sound because the SDK zeroes them first and wasm is little-endian.
+
+type ptr = unsafe.Pointer
+
+//go:wasmimport env proxy_log
+func hostLog(level uint32, text ptr, size uint32) uint32
+
+//go:linkname proxyLog github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxyLog
+func proxyLog(level uint32, text *byte, size int) uint32 {
+	return hostLog(level, ptr(text), uint32(size))
+}
+
+//go:wasmimport env proxy_get_buffer_bytes
+func hostGetBuffer(kind, start, limit uint32, data, size ptr) uint32
+
+//go:linkname proxyGetBuffer github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxyGetBufferBytes
+func proxyGetBuffer(kind uint32, start, limit int, data **byte, size *int) uint32 {
+	return hostGetBuffer(kind, uint32(start), uint32(limit), ptr(data), ptr(size))
+}
+
+//go:wasmimport env proxy_get_header_map_value
+func hostGetHeader(kind uint32, key ptr, keySize uint32, data, size ptr) uint32
+
+//go:linkname proxyGetHeader github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxyGetHeaderMapValue
+func proxyGetHeader(kind uint32, key *byte, keySize int, data **byte, size *int) uint32 {
+	return hostGetHeader(kind, ptr(key), uint32(keySize), ptr(data), ptr(size))
+}
+
+//go:wasmimport env proxy_get_header_map_pairs
+func hostGetHeaders(kind uint32, data, size ptr) uint32
+
+// allRequestHeaders is in the host's encoding. The SDK would allocate for each header.
+func allRequestHeaders() filterapi.Pairs {
+	const requestHeaders = 0
+	if hostGetHeaders(requestHeaders, ptr(&pairs.data), ptr(&pairs.size)) != 0 {
+		return ""
+	}
+	return filterapi.Pairs(unsafe.String(&lent[0], pairs.size))
+}
+
+var pairs struct{ data, size uint32 }
+
+//go:wasmimport env proxy_send_local_response
+func hostRespond(status uint32, details ptr, detailsSize uint32, body ptr, bodySize uint32, headers ptr, headersSize uint32, grpc int32) uint32
+
+//go:linkname proxyRespond github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxySendLocalResponse
+func proxyRespond(status uint32, details *byte, detailsSize int, body *byte, bodySize int, headers *byte, headersSize int, grpc int32) uint32 {
+	return hostRespond(status, ptr(details), uint32(detailsSize), ptr(body), uint32(bodySize), ptr(headers), uint32(headersSize), grpc)
+}
+
+//go:wasmimport env proxy_define_metric
+func hostDefineMetric(kind uint32, name string, id ptr) uint32
+
+//go:wasmimport env proxy_increment_metric
+func hostAddMetric(id metric, delta int64) uint32
+
+//go:wasmimport env proxy_get_metric
+func hostGetMetric(id metric, value ptr) uint32
+
+// metric stands in for the SDK's, which would link fmt and reflect, for Envoy to compile in every pod.
+type metric uint32
+
+// The kinds of metric.
+const counter, gauge = 0, 1
+
+func defineMetric(kind uint32, name string) (m metric) {
+	mustSucceed(hostDefineMetric(kind, name, ptr(&m)))
+	return m
+}
+
+func (m metric) Add(delta int64) { mustSucceed(hostAddMetric(m, delta)) }
+
+func (m metric) Value() (value int64) {
+	mustSucceed(hostGetMetric(m, ptr(&value)))
+	return value
+}
+
+func mustSucceed(status uint32) {
+	if status != 0 {
+		panic("Envoy refused a call about a metric")
+	}
+}

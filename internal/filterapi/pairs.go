@@ -1,0 +1,27 @@
+package filterapi
+
+// Pairs are headers as Envoy gives them all at once: their count, the two sizes of each, and then
+// each name and value with a NUL after it. Numbers are 32 bits, little-endian.
+type Pairs string
+
+// Get is empty for a header that is absent.
+func (p Pairs) Get(name string) string {
+	if p == "" {
+		return ""
+	}
+	count := p.number(0)
+	at := 4 + 8*count
+	for i := range count {
+		value := at + p.number(4+8*i) + 1
+		end := value + p.number(8+8*i)
+		if string(p[at:value-1]) == name {
+			return string(p[value:end])
+		}
+		at = end + 1
+	}
+	return ""
+}
+
+func (p Pairs) number(at int) int {
+	return int(p[at]) | int(p[at+1])<<8 | int(p[at+2])<<16 | int(p[at+3])<<24
+}

@@ -1,0 +1,166 @@
+package sidecar
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"runtime"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/wire"
+)
+
+const usage = `  lameduck-sidecar --app ADDR [--listen :8012] [--hook :8022] [--controlplane ADDR]... [SETTINGS] [-- COMMAND...]
+  lameduck-sidecar gateway --listen ADDR --controlplane ADDR... [--hook ADDR] [SETTINGS]`
+
+// options are all that a sidecar or a gateway is told at its start.
+type options struct {
+	settings.Settings
+	gateway bool
+
+	app, listen, hook netip.AddrPort
+	controlPlanes     []string
+	services          []string
+	grace             time.Duration
+	hookToken         string
+	tlsCert, tlsKey   string
+	linkFiles         certs.Files
+	envoy, wasm       string
+	command           []string
+
+	// In Kubernetes the injector sets these.
+	pod    *wire.Pod
+	podIPs []netip.Addr
+	podUID string
+	cpus   int
+}
+
+func (o *options) table() settings.Table {
+	loopback, all := netip.MustParseAddr("127.0.0.1"), everyAddress()
+	table := settings.Table{
+		{Name: "listen", Default: ":8012", Help: "Where Envoy takes traffic.", Set: settings.Address(&o.listen, all)},
+		{Name: "hook", Default: ":8022", Help: "Where the hook, /ready, /status and /metrics are served, always as plain HTTP.", Set: settings.Address(&o.hook, all)},
+		{Name: "controlplane", Help: "A control-plane replica, or a name for several. Give it once for each.", Set: settings.HostPorts(&o.controlPlanes)},
+		{Name: "controlplane-ca", Help: "Outside Kubernetes, the CA of a control plane that serves TLS. The three files are read for each connection.", Set: settings.Text(&o.linkFiles.CA)},
+		{Name: "controlplane-cert", Help: "The PEM certificate to show it.", Set: settings.Text(&o.linkFiles.Cert)},
+		{Name: "controlplane-key", Help: "Its key.", Set: settings.Text(&o.linkFiles.Key)},
+		{Name: "grace-period", Default: "60s", Help: "The time from the hook to the kill.", Set: settings.Duration(&o.grace, 0)},
+		{Name: "hook-token", Help: "What X-Lameduck-Token must hold to start a drain. Without it any call starts one.", Set: settings.Text(&o.hookToken)},
+		{Name: "tls-cert", Help: "A PEM certificate chain, with which --listen serves TLS. It is read again when it changes.", Set: settings.Text(&o.tlsCert)},
+		{Name: "tls-key", Help: "The PEM key for --tls-cert.", Set: settings.Text(&o.tlsKey)},
+		{Name: "envoy", Help: "The Envoy program. By default it is looked for beside this one, then on PATH.", Set: settings.Text(&o.envoy)},
+		{Name: "wasm", Help: "The filter's file. By default lameduck.wasm is looked for in the same way.", Set: settings.Text(&o.wasm)},
+	}
+	if !o.gateway {
+		table = append(settings.Table{
+			{Name: "app", Help: "Where the app listens.", Set: settings.Address(&o.app, loopback)},
+			{Name: "service", Help: "The Services that this pod is of, with commas between. By default the control plane says.", Set: settings.List(&o.services, "", "web,web-admin")},
+		}, table...)
+	}
+	table = append(table, o.Table()...)
+	for i := range table {
+		// Gateways share a host with sidecars, and have no need of a gate.
+		if value, ok := map[string]string{"listen": "", "hook": "", "filter": "off"}[table[i].Name]; ok && o.gateway {
+			table[i].Default = value
+		}
+	}
+	return table
+}
+
+// Flags declares the sidecar's flags, for the reference.
+func Flags() settings.Table { return new(options).table() }
+
+func everyAddress() netip.Addr {
+	probe, err := net.ListenUDP("udp6", &net.UDPAddr{IP: net.IPv6unspecified})
+	if err != nil {
+		return netip.IPv4Unspecified()
+	}
+	probe.Close()
+	return netip.IPv6Unspecified()
+}
+
+func parseOptions(args []string, getenv func(string) string) (*options, error) {
+	o := &options{}
+	if len(args) > 0 && args[0] == "gateway" {
+		o.gateway, args = true, args[1:]
+	}
+	var err error
+	if o.command, err = o.table().Parse("Usage:\n"+usage, args, getenv); err != nil {
+		return nil, err
+	}
+	if err := o.readPod(getenv); err != nil {
+		return nil, err
+	}
+	return o, o.check()
+}
+
+func (o *options) readPod(getenv func(string) string) error {
+	text := getenv(wire.PodVariable)
+	if text == "" {
+		return nil
+	}
+	if err := json.Unmarshal([]byte(text), &o.pod); err != nil {
+		return fmt.Errorf("reading %s, which the injector writes: %w", wire.PodVariable, err)
+	}
+	for _, item := range settings.Items(getenv(wire.PodIPsVariable)) {
+		ip, err := netip.ParseAddr(item)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", wire.PodIPsVariable, err)
+		}
+		o.podIPs = append(o.podIPs, ip)
+	}
+	if len(o.podIPs) == 0 {
+		return fmt.Errorf("%s must hold the pod's addresses", wire.PodIPsVariable)
+	}
+	o.podUID = getenv(wire.PodUIDVariable)
+	_ = settings.Number(&o.cpus, 1, 256)(getenv(wire.CPUsVariable)) // with no request there is one worker
+	return nil
+}
+
+func (o *options) check() error {
+	overlap := func(a, b netip.AddrPort) bool {
+		return a.IsValid() && a.Port() == b.Port() && (a.Addr() == b.Addr() || a.Addr().IsUnspecified() && b.Addr().IsLoopback() ||
+			a.Addr().IsUnspecified() && b.Addr().IsUnspecified())
+	}
+	switch {
+	case o.gateway && !o.listen.IsValid():
+		return errors.New("a gateway needs --listen, such as --listen :8080")
+	case o.gateway && len(o.controlPlanes) == 0:
+		return errors.New("a gateway needs --controlplane, such as --controlplane 127.0.0.1:15010")
+	case o.gateway && len(o.command) > 0:
+		return errors.New("a gateway runs no COMMAND")
+	case !o.gateway && o.pod == nil && !o.app.IsValid():
+		return errors.New("--app is needed: where the app listens, such as --app 127.0.0.1:8080")
+	case overlap(o.listen, o.app):
+		return errors.New("--listen and --app are the same address, so Envoy would call itself; use, say, --listen :8012 --app 127.0.0.1:8080")
+	case overlap(o.listen, o.hook) || overlap(o.hook, o.listen) || overlap(o.hook, o.app):
+		return errors.New("--hook needs an address of its own, such as --hook :8022")
+	case (o.tlsCert == "") != (o.tlsKey == ""):
+		return errors.New("--tls-cert and --tls-key go together, such as --tls-cert tls.crt --tls-key tls.key")
+	case o.linkFiles.Partial():
+		return errors.New("--controlplane-ca, --controlplane-cert and --controlplane-key go together")
+	case o.pod == nil && o.Policy.Cleanup > 0 && o.Policy.Cleanup >= o.grace:
+		return fmt.Errorf("--cleanup %v leaves no time to drain; make it shorter than --grace-period, which is %v", o.Policy.Cleanup, o.grace)
+	}
+	return nil
+}
+
+func (o *options) workers() int {
+	switch {
+	case o.Workers > 0:
+		return o.Workers
+	case o.pod != nil:
+		return max(o.cpus, 1)
+	}
+	return min(runtime.GOMAXPROCS(0), 2)
+}
+
+// captured is true when nftables sends the pod's inbound traffic to Envoy.
+func (o *options) captured() bool { return o.pod != nil && o.pod.Mode != wire.Explicit && !o.gateway }
+
+// injected is true for a native sidecar, which kubelet stops only after the app.
+func (o *options) injected() bool { return o.pod != nil && !o.gateway }
