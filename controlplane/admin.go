@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 func (r *replica) adminRoutes() http.Handler {
@@ -35,28 +35,28 @@ func (r *replica) adminRoutes() http.Handler {
 	return routes
 }
 
-func (r *replica) status() wire.ReplicaStatus {
-	status := wire.ReplicaStatus{Version: version.Number, Problem: r.platform.Problem(), WatchAge: r.platform.WatchAge()}
+func (r *replica) status() statusapi.ReplicaStatus {
+	status := statusapi.ReplicaStatus{Version: version.Number, Problem: r.platform.Problem(), WatchAge: r.platform.WatchAge()}
 	roll := r.sidecars.call()
 	status.Sidecars = roll.versions
 	status.Callers, status.Behind = r.cache.Callers()
 	for _, listing := range r.mesh.Listings() {
-		service := wire.ServiceStatus{Name: listing.Name, Untouched: listing.Untouched}
+		service := statusapi.ServiceStatus{Name: listing.Name, Untouched: listing.Untouched}
 		for _, e := range listing.Endpoints {
-			state := wire.Serving
+			state := statusapi.Serving
 			if listing.Intent[e.Pod] != mesh.Staying || e.Terminating {
-				state = wire.Draining
+				state = statusapi.Draining
 			} else if !e.Serving {
-				state = wire.NotReady
+				state = statusapi.NotReady
 			}
-			service.Endpoints = append(service.Endpoints, wire.EndpointStatus{
+			service.Endpoints = append(service.Endpoints, statusapi.EndpointStatus{
 				Address: e.Address, State: state, Routed: listing.Routed[e.Pod],
 				Pod: e.PodName, Sidecar: roll.versionOf[e.Pod], EjectedBy: roll.ejectedBy[e.Address.String()],
 			})
 		}
-		slices.SortFunc(service.Endpoints, func(a, b wire.EndpointStatus) int { return a.Address.Compare(b.Address) })
+		slices.SortFunc(service.Endpoints, func(a, b statusapi.EndpointStatus) int { return a.Address.Compare(b.Address) })
 		status.Services = append(status.Services, service)
 	}
-	slices.SortFunc(status.Services, func(a, b wire.ServiceStatus) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(status.Services, func(a, b statusapi.ServiceStatus) int { return cmp.Compare(a.Name, b.Name) })
 	return status
 }

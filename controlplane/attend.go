@@ -11,7 +11,8 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
 const (
@@ -27,20 +28,20 @@ type session struct {
 	*replica
 	caller   mesh.Caller
 	presence *mesh.Presence
-	report   *wire.Report
+	report   *protocol.Report
 	// departure is for the drain of this number.
 	departure mesh.Departure
 	drain     int
 	began     time.Time
 	unrouted  bool
 	settled   int
-	recorded  *wire.Exit
+	recorded  *exitreport.Exit
 	named     []string
 	namedAt   time.Time
 }
 
 // attend takes a pod's reports, and sends it a notice whenever that would differ from the last.
-func (r *replica) attend(stream wire.AttendServer) error {
+func (r *replica) attend(stream protocol.SessionServer) error {
 	ctx, cancel := context.WithCancel(stream.Context())
 	defer cancel()
 	s, err := r.admit(ctx, stream)
@@ -60,7 +61,7 @@ func (r *replica) attend(stream wire.AttendServer) error {
 	s.caller.Follow(ctx, wake)
 	reports := receive(ctx, stream)
 
-	var sent *wire.Notice
+	var sent *protocol.Update
 	var recheck <-chan time.Time
 	for s.take(ctx); ; {
 		acknowledged := r.cache.Acknowledged.Next()
@@ -96,7 +97,7 @@ func (r *replica) attend(stream wire.AttendServer) error {
 	}
 }
 
-func (r *replica) admit(ctx context.Context, stream wire.AttendServer) (*session, error) {
+func (r *replica) admit(ctx context.Context, stream protocol.SessionServer) (*session, error) {
 	caller, err := r.platform.Identify(ctx)
 	if err != nil {
 		return nil, err
@@ -105,9 +106,9 @@ func (r *replica) admit(ctx context.Context, stream wire.AttendServer) (*session
 	switch {
 	case err != nil:
 		return nil, err
-	case report.Protocol > wire.ProtocolVersion:
-		return nil, status.Errorf(codes.FailedPrecondition, "this sidecar speaks protocol %d and the control plane only up to %d; upgrade the control plane first", report.Protocol, wire.ProtocolVersion)
-	case report.Protocol < wire.OldestProtocol:
+	case report.Protocol > protocol.Version:
+		return nil, status.Errorf(codes.FailedPrecondition, "this sidecar speaks protocol %d and the control plane only up to %d; upgrade the control plane first", report.Protocol, protocol.Version)
+	case report.Protocol < protocol.OldestVersion:
 		return nil, status.Errorf(codes.FailedPrecondition, "this sidecar speaks protocol %d, which is no longer served; restart the pod to give it a new one", report.Protocol)
 	case len(caller.Own(report.Addresses)) == 0:
 		return nil, status.Errorf(codes.PermissionDenied, "a pod may speak only for the address that it calls from, which is none of %v", report.Addresses)
@@ -115,8 +116,8 @@ func (r *replica) admit(ctx context.Context, stream wire.AttendServer) (*session
 	return &session{replica: r, caller: caller, report: report}, nil
 }
 
-func receive(ctx context.Context, stream wire.AttendServer) <-chan *wire.Report {
-	reports := make(chan *wire.Report)
+func receive(ctx context.Context, stream protocol.SessionServer) <-chan *protocol.Report {
+	reports := make(chan *protocol.Report)
 	go func() {
 		defer close(reports)
 		for {
@@ -177,9 +178,9 @@ func (s *session) askAgain(ctx context.Context) {
 	s.take(ctx)
 }
 
-func (s *session) notice() *wire.Notice {
+func (s *session) notice() *protocol.Update {
 	standing, facts := s.presence.Standing(), s.caller.Facts()
-	notice := &wire.Notice{
+	notice := &protocol.Update{
 		Replicas: facts.Replicas, Restarts: facts.Restarts, Deleting: facts.Deleting, Names: standing.Services, Ports: standing.Ports, TLS: facts.TLS,
 	}
 	if ports := s.report.Ports; ports != nil && ports.Changing != s.settled && len(s.cache.Behind(standing.Latest, 1)) == 0 {
@@ -192,7 +193,7 @@ func (s *session) notice() *wire.Notice {
 	if s.report.Leaving == nil {
 		return notice
 	}
-	verdict := &wire.Verdict{
+	verdict := &protocol.Verdict{
 		Drain: s.drain, Held: standing.Routed, Exposed: standing.Exposed, Unsure: facts.Unsure,
 		NotDeleted: s.departure.NotDeleted, GraceSeconds: s.departure.GraceSeconds,
 	}

@@ -28,9 +28,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/source/file"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/source/kube"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 type replica struct {
@@ -132,7 +132,7 @@ func (r *replica) start(ctx context.Context) error {
 		return err
 	}
 	server := grpc.NewServer(options...)
-	wire.Register(server, r.attend, r.sign)
+	protocol.RegisterServer(server, r.attend, r.sign)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, xds.Server{Cache: r.cache, Identify: r.callerName})
 	context.AfterFunc(ctx, server.Stop)
 	r.synced.Store(true)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/source/file"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
 
 // hosts is the platform outside Kubernetes, where a pod is known by its address.
@@ -45,4 +45,4 @@ func (host) Name() string                             { return "" }
 func (host) Follow(context.Context, func())           {}
 func (host) Facts() mesh.Facts                        { return mesh.Facts{} }
 func (host) Departure(context.Context) mesh.Departure { return mesh.Departure{} }
-func (host) Record(context.Context, wire.Exit)        {}
+func (host) Record(context.Context, exitreport.Exit)  {}

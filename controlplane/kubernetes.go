@@ -16,9 +16,11 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/source/kube"
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // startKubernetes returns when the mesh is whole and there is a CA. The credentials are for --listen.
@@ -34,7 +36,7 @@ func (r *replica) startKubernetes(ctx context.Context) (credentials.TransportCre
 	synced := make(chan struct{})
 	r.tasks.Go(func() error { cluster.Run(ctx, func() { close(synced) }); return nil })
 
-	trust := &kube.Trust{Cluster: cluster, Secret: r.caSecret, External: r.caSecret != wire.CASecret, Life: r.certificateLife, ServiceCIDRs: r.serviceCIDRs}
+	trust := &kube.Trust{Cluster: cluster, Secret: r.caSecret, External: r.caSecret != chart.CASecret, Life: r.certificateLife, ServiceCIDRs: r.serviceCIDRs}
 	for err := trust.Sync(ctx); err != nil; err = trust.Sync(ctx) {
 		if r.log.Error("not serving yet", "cause", err); !change.Sleep(ctx, 2*time.Second, nil) {
 			return nil, ctx.Err()
@@ -61,7 +63,7 @@ func (r *replica) startKubernetes(ctx context.Context) (credentials.TransportCre
 
 // self is where pods reach this replica. It is known only in the cluster.
 func (r *replica) self() string {
-	for _, text := range settings.Items(os.Getenv(wire.PodIPsVariable)) {
+	for _, text := range settings.Items(os.Getenv(podspec.PodIPsVariable)) {
 		if ip, err := netip.ParseAddr(text); err == nil {
 			return netip.AddrPortFrom(ip, r.listen.Port()).String()
 		}
@@ -79,7 +81,7 @@ func (r *replica) injector(cluster *kube.Cluster, trust *kube.Trust) http.Handle
 		},
 		Skipped: func(about corev1.ObjectReference, message string) {
 			occasion := string(about.UID) + message + time.Now().Truncate(time.Minute).String()
-			cluster.Event(about, corev1.EventTypeWarning, wire.ReasonNotInjected, message, occasion)
+			cluster.Event(about, corev1.EventTypeWarning, exitreport.ReasonNotInjected, message, occasion)
 		},
 	}
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
 
 // metrics keep the totals of drains, since a pod's last one is over before it is scraped again.
@@ -43,7 +43,7 @@ func newMetrics(r *replica) *metrics {
 	m := &metrics{
 		registry: registry,
 		drains: with.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "lameduck_drain_seconds", Help: "Time from the hook to the release. Each replica hears of every drain.", Buckets: wire.DrainBuckets(),
+			Name: "lameduck_drain_seconds", Help: "Time from the hook to the release. Each replica hears of every drain.", Buckets: exitreport.DrainBuckets(),
 		}, []string{"reason"}),
 		unfinished: with.NewCounter(prometheus.CounterOpts{
 			Name: "lameduck_unfinished_requests_total", Help: "Requests that were still in flight at a release.",
@@ -64,7 +64,7 @@ func reasons() []drain.Cause {
 	return []drain.Cause{drain.Settle, drain.Guard, drain.QuietPeriod, drain.Deadline}
 }
 
-func (m *metrics) observeExit(exit wire.Exit) {
+func (m *metrics) observeExit(exit exitreport.Exit) {
 	reason := drain.Cause(exit.Reason)
 	// A label must not be whatever a pod says.
 	if !slices.Contains(reasons(), reason) {

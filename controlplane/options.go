@@ -7,8 +7,9 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const usage = `Usage:
@@ -29,7 +30,7 @@ type options struct {
 	serviceCIDRs []netip.Prefix
 	staleAfter   time.Duration
 
-	tls             wire.TLSMode
+	tls             routing.TLSMode
 	caSecret        string
 	certificateLife time.Duration
 }
@@ -46,14 +47,14 @@ func (o *options) table() settings.Table {
 		{Name: "insecure", Default: "false", Help: "With --services, allow --listen beyond loopback without those, where nothing is encrypted and callers are known only by address.", Set: settings.Bool(&o.insecure)},
 		{Name: "ack-timeout", Default: "60s", Help: "How long a caller may leave an update unanswered before it is dropped and holds no more drains.", Set: settings.Duration(&o.patience, time.Second)},
 		{Name: "kubeconfig", Help: "How to reach Kubernetes from outside the cluster.", Set: settings.Text(&o.kubeconfig)},
-		{Name: "namespace", Default: wire.SystemNamespace, Help: "The control plane's own namespace, which holds its CA.", Set: settings.Text(&o.namespace)},
+		{Name: "namespace", Default: chart.SystemNamespace, Help: "The control plane's own namespace, which holds its CA.", Set: settings.Text(&o.namespace)},
 		{Name: "webhook", Help: "Where the injection webhook is served.", Set: settings.Address(&o.webhook, all)},
 		{Name: "image", Help: "The image that the webhook injects.", Set: settings.Text(&o.image)},
 		{Name: "image-pull-policy", Default: "IfNotPresent", Help: "Its pull policy.", Set: settings.Choice(&o.pullPolicy, "IfNotPresent", "Always", "Never")},
 		{Name: "service-cidr", Help: "The ranges of ClusterIPs, with commas between. By default they are read from the ServiceCIDR objects.", Set: settings.Prefixes(&o.serviceCIDRs)},
 		{Name: "stale-after", Default: "15s", Help: "How long a watch may lag a consistent read before it is taken for stale and listed again.", Set: settings.Duration(&o.staleAfter, 5*time.Second)},
-		{Name: "tls", Default: "off", Help: "Mutual TLS between pods, in namespaces that do not say: off, permissive or strict.", Set: settings.Choice(&o.tls, wire.TLSModes()...)},
-		{Name: "ca-secret", Default: wire.CASecret, Help: "The kubernetes.io/tls Secret that holds the CA. The default one is generated; any other is waited for.", Set: settings.Text(&o.caSecret)},
+		{Name: "tls", Default: "off", Help: "Mutual TLS between pods, in namespaces that do not say: off, permissive or strict.", Set: settings.Choice(&o.tls, routing.TLSModes()...)},
+		{Name: "ca-secret", Default: chart.CASecret, Help: "The kubernetes.io/tls Secret that holds the CA. The default one is generated; any other is waited for.", Set: settings.Text(&o.caSecret)},
 		{Name: "certificate-life", Default: "24h", Help: "How long the certificates that it signs last. They are renewed after a third of that.", Set: settings.Duration(&o.certificateLife, 6*time.Second)},
 	}
 }
@@ -77,7 +78,7 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 		return nil, errors.New("outside a cluster, give --services services.yaml or --kubeconfig ~/.kube/config")
 	case o.files.Partial() || o.files.Given() && o.services == "":
 		return nil, errors.New("--tls-cert, --tls-key and --tls-ca go together, with --services")
-	case o.services != "" && o.tls != wire.TLSOff:
+	case o.services != "" && o.tls != routing.TLSOff:
 		return nil, errors.New("--tls needs Kubernetes, whose service accounts are the pods' identities")
 	case o.services != "" && !o.listen.Addr().IsLoopback() && !o.insecure && !o.files.Given():
 		return nil, fmt.Errorf("--listen %s can be reached from other hosts, with no TLS; use --listen 127.0.0.1:%d, give --tls-cert, --tls-key and --tls-ca, or add --insecure on a network that you trust", o.listen, o.listen.Port())

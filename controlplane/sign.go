@@ -6,11 +6,11 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
 // sign gives a pod a certificate for the identity that its token proves. It cannot ask for another.
-func (r *replica) sign(ctx context.Context, request *wire.SignRequest) (*wire.SignResponse, error) {
+func (r *replica) sign(ctx context.Context, request *protocol.SignRequest) (*protocol.SignResponse, error) {
 	caller, err := r.platform.Identify(ctx)
 	if err != nil {
 		return nil, err
@@ -22,5 +22,5 @@ func (r *replica) sign(ctx context.Context, request *wire.SignRequest) (*wire.Si
 	if err != nil {
 		return nil, status.Error(codes.InvalidArgument, err.Error())
 	}
-	return &wire.SignResponse{Chain: chain}, nil
+	return &protocol.SignResponse{Chain: chain}, nil
 }

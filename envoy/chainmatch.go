@@ -10,7 +10,7 @@ import (
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 const (
@@ -52,14 +52,14 @@ func (d *destinations) matcher(otherwise string) *xdsmatcherv3.Matcher {
 	return choose("port", &networkv3.DestinationPortInput{}, ports, useChain(otherwise))
 }
 
-func tcpChain(protocol wire.Protocol) string {
+func tcpChain(protocol routing.Protocol) string {
 	if _, strict := protocol.Split(); strict {
 		return strictTCPChain
 	}
 	return unknownTCPChain
 }
 
-func fromTable(table wire.PortTable, chain func(wire.Protocol) string) destinations {
+func fromTable(table routing.PortTable, chain func(routing.Protocol) string) destinations {
 	d := destinations{byPort: map[uint16]string{}}
 	for port, rule := range table {
 		d.byPort[port] = chain(rule.Usual)
@@ -75,31 +75,31 @@ func fromTable(table wire.PortTable, chain func(wire.Protocol) string) destinati
 }
 
 // byDeclaredProtocol picks a chain without reading a byte.
-func byDeclaredProtocol(table wire.PortTable, services []service) *xdsmatcherv3.Matcher {
-	d := fromTable(table, func(protocol wire.Protocol) string {
-		if plain, _ := protocol.Split(); plain == wire.HTTP || plain == wire.Sniff {
+func byDeclaredProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
+	d := fromTable(table, func(protocol routing.Protocol) string {
+		if plain, _ := protocol.Split(); plain == routing.HTTP || plain == routing.Sniff {
 			return string(plain) // those chains have these names
 		}
 		return tcpChain(protocol)
 	})
 	for _, s := range services {
-		if address, ok := s.clusterIP(); ok && s.Protocol == wire.TCP {
+		if address, ok := s.clusterIP(); ok && s.Protocol == routing.TCP {
 			d.set(address, knownTCPChain)
 		}
 	}
-	return d.matcher(string(wire.Sniff))
+	return d.matcher(string(routing.Sniff))
 }
 
-func bySniffedProtocol(table wire.PortTable, services []service) *xdsmatcherv3.Matcher {
+func bySniffedProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
 	d := fromTable(table, tcpChain)
 	for _, s := range services {
-		if address, ok := s.clusterIP(); ok && s.Protocol != wire.HTTP {
+		if address, ok := s.clusterIP(); ok && s.Protocol != routing.HTTP {
 			d.set(address, knownTCPChain)
 		}
 	}
 	http := choices{}
 	for _, protocol := range sniffedHTTP() {
-		http["'"+protocol+"'"] = useChain(string(wire.HTTP))
+		http["'"+protocol+"'"] = useChain(string(routing.HTTP))
 	}
 	return choose("protocol", &networkv3.ApplicationProtocolInput{}, http, useMatcher(d.matcher(unknownTCPChain)))
 }

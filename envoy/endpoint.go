@@ -4,7 +4,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // nameKey, in an endpoint's metadata, is the name that goes into the mark.
@@ -12,10 +12,10 @@ const nameKey = "name"
 
 // Endpoints is a Service's EDS resource. A leaving pod is left out, not marked
 // as draining: only removal closes its idle connections.
-func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoadAssignment {
+func Endpoints(service string, endpoints []routing.Endpoint) *endpointv3.ClusterLoadAssignment {
 	resource := &endpointv3.ClusterLoadAssignment{ClusterName: service}
 	// An endpoint that changes locality is a new one to Envoy. Otherwise its plain connections would outlive a change to TLS.
-	for _, use := range []wire.TLSUse{"", wire.TLSOptional, wire.TLSRequired} {
+	for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
 		group := &endpointv3.LocalityLbEndpoints{Locality: &corev3.Locality{SubZone: string(use)}}
 		for _, e := range endpoints {
 			if e.TLS == use {
@@ -31,7 +31,7 @@ func Endpoints(service string, endpoints []wire.Endpoint) *endpointv3.ClusterLoa
 	return resource
 }
 
-func podEndpoint(pod wire.Endpoint) *endpointv3.LbEndpoint {
+func podEndpoint(pod routing.Endpoint) *endpointv3.LbEndpoint {
 	e := endpoint(socketAddress(pod.Address))
 	if pod.Name != "" || pod.TLS != "" {
 		e.Metadata = metadata(nameKey, pod.Name)

@@ -13,8 +13,8 @@ import (
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // Proxy is all that one Envoy's configuration depends on.
@@ -32,7 +32,7 @@ type Proxy struct {
 	Capture []netip.Addr
 	// Outbound is true if its calls to Services are captured too.
 	Outbound  bool
-	PortTable wire.PortTable
+	PortTable routing.PortTable
 
 	// Gateway is where a gateway listens.
 	Gateway netip.AddrPort
@@ -48,7 +48,7 @@ type Proxy struct {
 // Port is a listener in front of one of the app's ports. Under capture both addresses are the same.
 type Port struct {
 	Listen, App netip.AddrPort
-	Protocol    wire.Protocol
+	Protocol    routing.Protocol
 	// Exempt ports take anyone under strict. On the others, only kubelet's ProbePaths do.
 	Exempt     bool
 	ProbePaths []string

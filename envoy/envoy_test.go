@@ -14,8 +14,8 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/tests/golden"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
@@ -25,24 +25,24 @@ func proxies() map[string]envoy.Proxy {
 	off, odd := settings.Default(), settings.Default()
 	off.Filter = false
 	odd.Rules.ProbeAgents, odd.Rules.StreamPaths = []string{`a"b (%REQ(x)%) [`, "c"}, []string{"/watch.*"}
-	service := func(name string, protocol wire.Protocol, clusterIPs ...netip.AddrPort) *clusterv3.Cluster {
-		return envoy.ServiceCluster(wire.Service{Name: name, Protocol: protocol, Hosts: []string{"web"}, ClusterIPs: clusterIPs, Meshed: true,
-			TLS: wire.TLSRequired, Identities: []string{wire.Identity("shop", "web")}})
+	service := func(name string, protocol routing.Protocol, clusterIPs ...netip.AddrPort) *clusterv3.Cluster {
+		return envoy.ServiceCluster(routing.Service{Name: name, Protocol: protocol, Hosts: []string{"web"}, ClusterIPs: clusterIPs, Meshed: true,
+			TLS: routing.TLSRequired, Identities: []string{routing.Identity("shop", "web")}})
 	}
 	return map[string]envoy.Proxy{
 		"sidecar": {
 			Settings: odd, Names: []string{"web", "web.v2"},
-			Ports: []envoy.Port{{Listen: at("[::]:8012"), App: at("127.0.0.1:8080"), Protocol: wire.HTTP}},
+			Ports: []envoy.Port{{Listen: at("[::]:8012"), App: at("127.0.0.1:8080"), Protocol: routing.HTTP}},
 		},
-		"gateway": {Settings: off, Gateway: at("127.0.0.1:8080"), Certificate: &certs.Pair{}, Mesh: &envoy.MeshTLS{}, Services: map[string]*clusterv3.Cluster{"web": service("web", wire.HTTP)}},
+		"gateway": {Settings: off, Gateway: at("127.0.0.1:8080"), Certificate: &certs.Pair{}, Mesh: &envoy.MeshTLS{}, Services: map[string]*clusterv3.Cluster{"web": service("web", routing.HTTP)}},
 		"transparent": {
 			Settings: settings.Default(), Names: []string{"pod-uid"}, Outbound: true, Mesh: &envoy.MeshTLS{Stage: envoy.Strict, Identity: &certs.Pair{}},
 			Capture: []netip.Addr{netip.MustParseAddr("10.244.0.5"), netip.MustParseAddr("fd00::5")},
-			Ports:   []envoy.Port{{Listen: at("10.244.0.5:8080"), App: at("10.244.0.5:8080"), Protocol: wire.HTTP, ProbePaths: []string{"/health"}}},
-			PortTable: wire.PortTable{
-				80: {Usual: wire.HTTP, Except: map[wire.Protocol][]netip.Addr{wire.TCP: {netip.MustParseAddr("10.96.0.9")}}},
+			Ports:   []envoy.Port{{Listen: at("10.244.0.5:8080"), App: at("10.244.0.5:8080"), Protocol: routing.HTTP, ProbePaths: []string{"/health"}}},
+			PortTable: routing.PortTable{
+				80: {Usual: routing.HTTP, Except: map[routing.Protocol][]netip.Addr{routing.TCP: {netip.MustParseAddr("10.96.0.9")}}},
 			},
-			Services: map[string]*clusterv3.Cluster{"10.96.0.7:80": service("shop/web:80", wire.HTTP, at("10.96.0.7:80"))},
+			Services: map[string]*clusterv3.Cluster{"10.96.0.7:80": service("shop/web:80", routing.HTTP, at("10.96.0.7:80"))},
 		},
 	}
 }
@@ -70,7 +70,7 @@ func TestEnvoyAcceptsTheGoldenConfiguration(t *testing.T) {
 func TestWhatComesLaterIsGoldenToo(t *testing.T) {
 	filter := envoy.Filter{Path: "/usr/local/bin/lameduck.wasm", Generation: 2, Rules: settings.Default().Rules}
 	golden.Check(t, "testdata/filter.yaml", toYAML(t, filter.Plugins()[1]))
-	golden.Check(t, "testdata/endpoints.yaml", toYAML(t, envoy.Endpoints("web", []wire.Endpoint{
+	golden.Check(t, "testdata/endpoints.yaml", toYAML(t, envoy.Endpoints("web", []routing.Endpoint{
 		{Address: netip.MustParseAddrPort("10.244.0.5:8080"), Name: "pod-uid"}, {Address: netip.MustParseAddrPort("[fd00::6]:8080")},
 	})))
 }

@@ -16,8 +16,9 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // addPort puts a listener in front of one of the app's ports.
@@ -30,7 +31,7 @@ func (p Proxy) addPort(r *Resources, port Port) {
 	} else {
 		paceSlowReaders(l)
 	}
-	if port.Protocol == wire.Sniff {
+	if port.Protocol == routing.Sniff {
 		sniff(l)
 	}
 	p.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
@@ -40,14 +41,14 @@ func (p Proxy) addPort(r *Resources, port Port) {
 // listener of its port, and sniffs those for ports that nobody declared.
 func (p Proxy) addInboundCapture(r *Resources) {
 	const name = "inbound-sniff"
-	addresses := onEachFamily(p.Capture, netip.IPv4Unspecified(), netip.IPv6Unspecified(), wire.InboundPort)
+	addresses := onEachFamily(p.Capture, netip.IPv4Unspecified(), netip.IPv6Unspecified(), podspec.InboundPort)
 	l := listener("inbound", addresses[0], addresses[1:]...)
 	l.UseOriginalDst = wrapperspb.Bool(true)
 	l.FilterChains = []*listenerv3.FilterChain{toSniffer(name)}
 	paceSlowReaders(l)
 	inner, toInner := sniffer(name)
 	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, toInner)
-	p.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: wire.Sniff})
+	p.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: routing.Sniff})
 }
 
 // paceSlowReaders keeps little unsent data in the kernel. Envoy then sees a slow
@@ -59,15 +60,15 @@ func paceSlowReaders(l *listenerv3.Listener) {
 func (p Proxy) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
 	p.tuneForApp(app)
 	protocol := port.Protocol
-	if protocol != wire.TCP {
+	if protocol != routing.TCP {
 		chain := httpChain(p.inboundManager(app.GetName()))
-		if protocol == wire.Sniff {
+		if protocol == routing.Sniff {
 			chain.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
 		}
 		l.FilterChains = append(l.FilterChains, chain)
 		r.Routes = append(r.Routes, p.inboundRoutes(app.GetName(), port))
 	}
-	if protocol != wire.HTTP {
+	if protocol != routing.HTTP {
 		l.FilterChains = append(l.FilterChains, &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))})
 	}
 	p.serveTLS(l)
@@ -84,7 +85,7 @@ func (p Proxy) tuneForApp(app *clusterv3.Cluster) {
 	app.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(upstreamHTTP(closeFirst))}
 	if len(p.Capture) > 0 {
 		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
-			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, wire.AppPriority),
+			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority),
 		}}
 	}
 }

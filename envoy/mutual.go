@@ -17,8 +17,8 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const (
@@ -59,23 +59,23 @@ func (p Proxy) stage(port Port) (Stage, bool) {
 		return Lenient, false
 	}
 	if port.Exempt || p.Mesh.Stage == Lenient {
-		return Lenient, port.Protocol != wire.TCP
+		return Lenient, port.Protocol != routing.TCP
 	}
 	return p.Mesh.Stage, true
 }
 
 // Accepts says how each port takes mutual TLS under this configuration.
-func (p Proxy) Accepts() map[uint16]wire.Acceptance {
-	accepts := map[uint16]wire.Acceptance{}
+func (p Proxy) Accepts() map[uint16]routing.Acceptance {
+	accepts := map[uint16]routing.Acceptance{}
 	for _, port := range p.Ports {
 		switch stage, takesTLS := p.stage(port); {
 		case stage == Strict:
-			accepts[port.Listen.Port()] = wire.AcceptsOnlyTLS
+			accepts[port.Listen.Port()] = routing.AcceptsOnlyTLS
 		case !takesTLS || !p.hasIdentity():
-		case port.Protocol == wire.TCP:
-			accepts[port.Listen.Port()] = wire.AcceptsForNow
+		case port.Protocol == routing.TCP:
+			accepts[port.Listen.Port()] = routing.AcceptsForNow
 		default:
-			accepts[port.Listen.Port()] = wire.AcceptsEither
+			accepts[port.Listen.Port()] = routing.AcceptsEither
 		}
 	}
 	return accepts
@@ -111,7 +111,7 @@ func (p Proxy) acceptMutualTLS(l *listenerv3.Listener, port Port) {
 		case chain.GetFilterChainMatch() != nil:
 			chain.FilterChainMatch.TransportProtocol = "raw_buffer" // an app's own TLS names HTTP too
 			l.FilterChains = append(l.FilterChains, chain)
-		case stage == Strict && port.Protocol != wire.HTTP:
+		case stage == Strict && port.Protocol != routing.HTTP:
 			l.DefaultFilterChain = &listenerv3.FilterChain{Name: "refuse"} // with no filter, Envoy closes
 		default:
 			l.DefaultFilterChain = chain
@@ -153,7 +153,7 @@ func mutualContext(identities []string) *tlsv3.CommonTlsContext {
 		allow(exactly(identity))
 	}
 	if len(peers) == 0 {
-		allow(startsWith(wire.IdentityPrefix))
+		allow(startsWith(routing.IdentityPrefix))
 	}
 	return &tlsv3.CommonTlsContext{
 		TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{secretFromSidecar(identitySecret)},
@@ -166,7 +166,7 @@ func mutualContext(identities []string) *tlsv3.CommonTlsContext {
 
 // callWithTLS makes a cluster use TLS for the endpoints that are marked for it.
 func (p Proxy) callWithTLS(cluster *clusterv3.Cluster, identities []string) {
-	for _, use := range []wire.TLSUse{wire.TLSRequired, wire.TLSOptional} {
+	for _, use := range []routing.TLSUse{routing.TLSRequired, routing.TLSOptional} {
 		if p.Mesh.Uses(use) {
 			cluster.TransportSocketMatches = append(cluster.TransportSocketMatches, &clusterv3.Cluster_TransportSocketMatch{
 				Name: string(use), Match: socketMatch(use), TransportSocket: p.clientTLS(identities),
@@ -176,11 +176,11 @@ func (p Proxy) callWithTLS(cluster *clusterv3.Cluster, identities []string) {
 }
 
 // Uses reports whether the pod calls with TLS where it has that use.
-func (m *MeshTLS) Uses(use wire.TLSUse) bool {
-	return m != nil && (use == wire.TLSRequired || use == wire.TLSOptional && m.Identity != nil && !m.Overdue)
+func (m *MeshTLS) Uses(use routing.TLSUse) bool {
+	return m != nil && (use == routing.TLSRequired || use == routing.TLSOptional && m.Identity != nil && !m.Overdue)
 }
 
-func socketMatch(use wire.TLSUse) *structpb.Struct {
+func socketMatch(use routing.TLSUse) *structpb.Struct {
 	return &structpb.Struct{Fields: map[string]*structpb.Value{tlsKey: structpb.NewStringValue(string(use))}}
 }
 

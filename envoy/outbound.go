@@ -20,8 +20,9 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const (
@@ -51,7 +52,7 @@ func (p Proxy) addOutbound(r *Resources, services []service) {
 	chains := []*listenerv3.FilterChain{httpChain(p.outboundManager(name)), knownTCP(),
 		unknownTCP(unknownTCPChain, byClusterIPTCP), unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix)}
 
-	addresses := onEachFamily(p.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), wire.OutboundPort)
+	addresses := onEachFamily(p.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.OutboundPort)
 	outer := listener(name, addresses[0], addresses[1:]...)
 	outer.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
 	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName)}, chains...)
@@ -67,7 +68,7 @@ func (p Proxy) addOutbound(r *Resources, services []service) {
 	options := upstreamHTTP(closeFirst)
 	// Here the look-up sets the mark, which the router's own filter would take off.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
-	p.tuneForCalls(http, wire.HTTP, options)
+	p.tuneForCalls(http, routing.HTTP, options)
 	tcp.ConnectTimeout = http.GetConnectTimeout()
 
 	r.Listeners = append(r.Listeners, outer, inner)
@@ -152,7 +153,7 @@ func redialling(cluster string) *listenerv3.Filter {
 
 // LookupAnswer lets a call go by the ClusterIP of a Service, marked and with TLS as its pods take them.
 // It allows every call: authorization is only the way in which a worker can ask the sidecar something.
-func (p Proxy) LookupAnswer(service wire.Service) *authv3.CheckResponse {
+func (p Proxy) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 	allow := &authv3.OkHttpResponse{}
 	answer := &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}
 	withTLS := p.Mesh.Uses(service.TLS)

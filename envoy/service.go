@@ -21,8 +21,8 @@ import (
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const (
@@ -32,7 +32,7 @@ const (
 
 // ServiceCluster is what the control plane says of a Service: where its
 // endpoints come from, how they are balanced, and when one is ejected.
-func ServiceCluster(service wire.Service) *clusterv3.Cluster {
+func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 	description, _ := json.Marshal(service) //nolint:errchkjson // plain values only
 	return &clusterv3.Cluster{
 		Name:                 service.Name,
@@ -68,8 +68,8 @@ func ServiceCluster(service wire.Service) *clusterv3.Cluster {
 }
 
 // Describe reads back the Service that a cluster was made from.
-func Describe(cluster *clusterv3.Cluster) (wire.Service, error) {
-	var service wire.Service
+func Describe(cluster *clusterv3.Cluster) (routing.Service, error) {
+	var service routing.Service
 	text := cluster.GetMetadata().GetFilterMetadata()[metadataKey].GetFields()[serviceKey].GetStringValue()
 	if err := json.Unmarshal([]byte(text), &service); err != nil {
 		return service, fmt.Errorf("reading the description of cluster %q: %w", cluster.GetName(), err)
@@ -79,7 +79,7 @@ func Describe(cluster *clusterv3.Cluster) (wire.Service, error) {
 
 // service is a Service as one caller knows it.
 type service struct {
-	wire.Service
+	routing.Service
 	// called is the name that the caller asked for: the Service's, or a ClusterIP and port.
 	called  string
 	cluster *clusterv3.Cluster
@@ -107,7 +107,7 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 		if s.Meshed {
 			name = traffic.AnyPod
 		}
-		fallback = staticCluster(s.called+"|fallback", podEndpoint(wire.Endpoint{Address: clusterIP, Name: name, TLS: s.TLS}))
+		fallback = staticCluster(s.called+"|fallback", podEndpoint(routing.Endpoint{Address: clusterIP, Name: name, TLS: s.TLS}))
 	} else {
 		// Without Kubernetes, the last resort is the same pods, ejected or not.
 		fallback = proto.CloneOf(pods)
@@ -119,7 +119,7 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 
 	// An unused connection to a port that is sniffed would turn into raw TCP.
 	idle := closeFirst
-	if s.Meshed && s.Protocol == wire.HTTP && len(s.ClusterIPs) > 0 {
+	if s.Meshed && s.Protocol == routing.HTTP && len(s.ClusterIPs) > 0 {
 		idle = 30 * time.Second
 	}
 	options := upstreamHTTP(idle)
@@ -133,7 +133,7 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 	// Kube-proxy picks a pod for each connection, and nothing tells us when that pod leaves.
 	p.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
 	clusters := []*clusterv3.Cluster{pods, fallback, p.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
-	if p.Outbound && s.Protocol != wire.HTTP {
+	if p.Outbound && s.Protocol != routing.HTTP {
 		clusters = append(clusters, dialOrder(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
 	}
 	return clusters
@@ -186,7 +186,7 @@ func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 }
 
 // tuneForCalls has the kernel end calls to a silent pod within dead-after.
-func (p Proxy) tuneForCalls(cluster *clusterv3.Cluster, protocol wire.Protocol, options *httpv3.HttpProtocolOptions) {
+func (p Proxy) tuneForCalls(cluster *clusterv3.Cluster, protocol routing.Protocol, options *httpv3.HttpProtocolOptions) {
 	deadAfter := p.Settings.DeadAfter
 	// Keep-alive probes are sent on whole seconds, and the kernel's timers run late.
 	silence := (deadAfter - time.Second - deadAfter/20).Truncate(time.Second)
@@ -198,7 +198,7 @@ func (p Proxy) tuneForCalls(cluster *clusterv3.Cluster, protocol wire.Protocol, 
 		KeepaliveTime: u32(uint32(idle.Seconds())), KeepaliveInterval: u32(1),
 		KeepaliveProbes: u32(uint32(max(silence-idle, time.Second).Seconds())),
 	}}
-	if protocol == wire.TCP {
+	if protocol == routing.TCP {
 		return // a session may be left unread for any length of time, which the timeout below would cut
 	}
 	cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{

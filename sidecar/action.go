@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // ownHook is one container's turn after the release.
@@ -28,7 +28,7 @@ func (s *sidecar) runOwnHook(ctx context.Context, name string, p *progress) {
 	if s.pod == nil {
 		return
 	}
-	index := slices.IndexFunc(s.pod.Containers, func(c wire.Container) bool { return c.Name == name })
+	index := slices.IndexFunc(s.pod.Containers, func(c podspec.Container) bool { return c.Name == name })
 	if index < 0 {
 		return
 	}
@@ -92,7 +92,7 @@ func (s *sidecar) serveProbe(w http.ResponseWriter, r *http.Request) {
 }
 
 // perform does what kubelet would have.
-func (s *sidecar) perform(ctx context.Context, action wire.Action, agent string) error {
+func (s *sidecar) perform(ctx context.Context, action podspec.Action, agent string) error {
 	if action.Port == 0 {
 		change.Sleep(ctx, time.Duration(action.SleepSeconds)*time.Second, nil)
 		return nil

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
 )
 
@@ -45,7 +45,7 @@ func (s *sidecar) dialApp(ctx context.Context, network, address string) (net.Con
 	dialer := net.Dialer{Control: func(_, _ string, conn syscall.RawConn) error {
 		var err error
 		if controlErr := conn.Control(func(fd uintptr) {
-			err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PRIORITY, wire.AppPriority) //nolint:gosec // a descriptor
+			err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority) //nolint:gosec // a descriptor
 		}); controlErr != nil {
 			return controlErr
 		}
@@ -59,7 +59,7 @@ func (s *sidecar) dialApp(ctx context.Context, network, address string) (net.Con
 func (s *sidecar) unsent(before counts) bool {
 	at := []netip.AddrPort{s.listen}
 	if s.captured() {
-		at = []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), wire.InboundPort)}
+		at = []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), podspec.InboundPort)}
 	} else if s.injected() {
 		for _, port := range s.proxy.Current().Ports {
 			at = append(at, port.Listen)

@@ -15,7 +15,8 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // credentials are TLS and the pod's token in Kubernetes. Elsewhere they come from files, if at all.
@@ -58,7 +59,7 @@ type podToken struct{}
 func (podToken) RequireTransportSecurity() bool { return true }
 
 func (podToken) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	token, err := os.ReadFile(wire.TokenDir + "/token")
+	token, err := os.ReadFile(podspec.TokenDir + "/token")
 	if err != nil {
 		return nil, fmt.Errorf("reading the pod's token: %w", err)
 	}
@@ -99,7 +100,7 @@ func (r *roots) verify(ctx context.Context, chain []*x509.Certificate) error {
 }
 
 func (r *roots) check(chain []*x509.Certificate) error {
-	options := x509.VerifyOptions{DNSName: wire.ControlPlaneHost(r.system), Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
+	options := x509.VerifyOptions{DNSName: chart.ControlPlaneHost(r.system), Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool()}
 	options.Roots.AppendCertsFromPEM([]byte(r.pem))
 	for _, link := range chain[1:] {
 		options.Intermediates.AddCert(link)

@@ -8,8 +8,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 )
 
@@ -31,20 +32,20 @@ type tracker struct {
 	graceKnown                          bool
 	byEnvoy, byFilter, tcp, lastRequest drain.Arrivals
 	sampled                             drain.Cause
-	lastSample                          atomic.Pointer[[]wire.Exchange]
+	lastSample                          atomic.Pointer[[]exitreport.Exchange]
 }
 
 // drain runs one drain to its release. It returns nil if ctx ends first.
 func (s *sidecar) drain(ctx context.Context, first progress) *progress {
 	t := &tracker{progress: first}
 	s.proxy.SetPosture(proxy.Leaving)
-	leaving := &wire.Leaving{Drain: t.number, MayHold: s.Policy.HoldUntil(t.grace) > 0}
+	leaving := &protocol.Leaving{Drain: t.number, MayHold: s.Policy.HoldUntil(t.grace) > 0}
 	s.link.Announce(leaving)
 	for {
 		wake := s.link.Changed.Next()
 		t.takeVerdict(s.link.View().Verdict, s.ShortGrace)
 		if leaving.MayHold && time.Since(t.hook) >= s.Policy.HoldUntil(t.grace) {
-			leaving = &wire.Leaving{Drain: t.number}
+			leaving = &protocol.Leaving{Drain: t.number}
 			s.link.Announce(leaving)
 		}
 		t.observed.Held = t.observed.Held && leaving.MayHold
@@ -66,7 +67,7 @@ func (s *sidecar) drain(ctx context.Context, first progress) *progress {
 	}
 }
 
-func (t *tracker) takeVerdict(verdict wire.Verdict, shortGrace time.Duration) {
+func (t *tracker) takeVerdict(verdict protocol.Verdict, shortGrace time.Duration) {
 	// The first answer stands: kubelet does not change a running hook's time for a later delete.
 	switch {
 	case t.graceKnown:
@@ -133,7 +134,7 @@ func (s *sidecar) release(t *tracker) *progress {
 	if !o.Counted && t.lastCounts.Requests > 0 && time.Since(t.countedAt) < hiccup {
 		o.Counted, o.Requests, o.Streams = true, t.lastCounts.Requests, t.lastCounts.Streams
 	}
-	exit := &wire.Exit{Hook: t.hook, Release: seconds(time.Since(t.hook)), Reason: string(t.decision.Cause), Streams: o.Streams}
+	exit := &exitreport.Exit{Hook: t.hook, Release: seconds(time.Since(t.hook)), Reason: string(t.decision.Cause), Streams: o.Streams}
 	if o.Counted {
 		exit.Unfinished = &o.Requests
 	}
@@ -144,14 +145,14 @@ func (s *sidecar) release(t *tracker) *progress {
 		exit.LastRequest = new(seconds(t.lastRequest.Last))
 	}
 	if sample := t.lastSample.Load(); sample != nil && exit.CutOff() {
-		exit.Open = wire.WithoutPaths((*sample)[:min(len(*sample), 5)])
+		exit.Open = exitreport.WithoutPaths((*sample)[:min(len(*sample), 5)])
 	}
 	released := t.progress
 	released.exit = exit
 	// Before the hook is answered, or a quick restart would pass for the same app.
 	released.app = s.appListeners()
 	s.metrics.observeExit(exit)
-	s.link.Announce(&wire.Leaving{Drain: t.number, Exit: exit})
+	s.link.Announce(&protocol.Leaving{Drain: t.number, Exit: exit})
 	s.drains.edit(func() { s.drains.current, s.drains.report.exit = &released, *exit })
 	s.log.Info("released", "seconds", exit.Release, "reason", exit.Reason)
 	return &released

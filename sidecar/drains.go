@@ -7,7 +7,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
 
 // drains holds the pod's state: serving, draining or released.
@@ -41,7 +41,7 @@ type progress struct {
 	lastCounted drain.Decision
 	countedAt   time.Time
 	// exit is nil until the release.
-	exit *wire.Exit
+	exit *exitreport.Exit
 	// app identifies the app's listening sockets at the release.
 	app []uint32
 }

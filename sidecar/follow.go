@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // firstContact is how long Ready waits for a control plane that may be down.
@@ -60,21 +62,21 @@ func (s *sidecar) takeCatalog() (revision int) {
 }
 
 // lookup describes the Service at a ClusterIP. With no control plane to ask, the port table still keeps strict ones from the clear.
-func (s *sidecar) lookup(ctx context.Context, destination netip.AddrPort) wire.Service {
+func (s *sidecar) lookup(ctx context.Context, destination netip.AddrPort) routing.Service {
 	service, err := envoy.Describe(s.catalog.Lookup(ctx, destination.String()))
 	if err != nil && s.catalog.Contents().Ports.IsStrict(destination) {
-		service.TLS = wire.TLSRequired
+		service.TLS = routing.TLSRequired
 	}
 	return service
 }
 
 func (s *sidecar) followNotices(ctx context.Context) {
-	var taken, latest []wire.Notice
+	var taken, latest []protocol.Update
 	for s.link.Changed.Until(ctx, func() bool {
 		latest = s.link.View().Notices
 		for i, whole := range latest {
 			// The rest changes in every drain, and is no part of the configuration.
-			latest[i] = wire.Notice{Roots: whole.Roots, Names: whole.Names, Ports: whole.Ports}
+			latest[i] = protocol.Update{Roots: whole.Roots, Names: whole.Names, Ports: whole.Ports}
 		}
 		return !reflect.DeepEqual(taken, latest)
 	}) {
@@ -83,7 +85,7 @@ func (s *sidecar) followNotices(ctx context.Context) {
 	}
 }
 
-func (s *sidecar) takeNotices(notices []wire.Notice) {
+func (s *sidecar) takeNotices(notices []protocol.Update) {
 	if len(notices) == 0 {
 		return
 	}
@@ -111,7 +113,7 @@ func (s *sidecar) takeNotices(notices []wire.Notice) {
 
 // ownNames are what callers may call this pod. In Kubernetes that is its UID,
 // which it knows even when the control plane is stale or down.
-func (s *sidecar) ownNames(notices []wire.Notice) []string {
+func (s *sidecar) ownNames(notices []protocol.Update) []string {
 	switch {
 	case s.podUID != "":
 		return []string{s.podUID}
@@ -127,12 +129,12 @@ func (s *sidecar) ownNames(notices []wire.Notice) []string {
 }
 
 // appPorts joins what the pod declares with what Services declare of it.
-func (s *sidecar) appPorts(byServices map[uint16]wire.Protocol) []envoy.Port {
+func (s *sidecar) appPorts(byServices map[uint16]routing.Protocol) []envoy.Port {
 	switch {
 	case s.gateway:
 		return nil
 	case s.pod == nil:
-		return []envoy.Port{{Listen: s.listen, App: s.app, Protocol: wire.HTTP}}
+		return []envoy.Port{{Listen: s.listen, App: s.app, Protocol: routing.HTTP}}
 	}
 	var ports []envoy.Port
 	if !s.captured() {
@@ -144,17 +146,17 @@ func (s *sidecar) appPorts(byServices map[uint16]wire.Protocol) []envoy.Port {
 		}
 		return ports
 	}
-	protocols := map[uint16]wire.Protocol{}
+	protocols := map[uint16]routing.Protocol{}
 	maps.Copy(protocols, byServices)
-	own := map[uint16]wire.Port{}
+	own := map[uint16]podspec.Port{}
 	for _, port := range s.pod.Ports {
 		own[port.App] = port
-		if declared, ok := protocols[port.App]; !ok || declared == wire.Sniff || port.Pinned {
+		if declared, ok := protocols[port.App]; !ok || declared == routing.Sniff || port.Pinned {
 			protocols[port.App] = port.Protocol
 		}
 	}
 	for _, number := range slices.Sorted(maps.Keys(protocols)) {
-		if number == wire.HookPort || number == wire.InboundPort || number == wire.OutboundPort {
+		if number == podspec.HookPort || number == podspec.InboundPort || number == podspec.OutboundPort {
 			continue
 		}
 		for _, ip := range s.podIPs {

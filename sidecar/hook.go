@@ -8,18 +8,19 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // serveHook is plain HTTP whatever else is TLS: kubelet takes a failed handshake for a release.
 func (s *sidecar) serveHook(ctx context.Context, socket net.Listener) {
 	routes := http.NewServeMux()
 	// Any method, since an error would be an answer too.
-	routes.HandleFunc(wire.HookPath, func(w http.ResponseWriter, r *http.Request) { s.waitForDrain(ctx, w, r) })
+	routes.HandleFunc(podspec.HookPath, func(w http.ResponseWriter, r *http.Request) { s.waitForDrain(ctx, w, r) })
 	routes.HandleFunc("GET /ready", s.serveReady)
 	routes.HandleFunc("GET /status", s.serveStatus)
-	routes.HandleFunc("GET "+wire.WhyPath, func(w http.ResponseWriter, r *http.Request) { s.serveWhy(ctx, w, r) })
-	routes.HandleFunc("GET "+wire.ProbePath+"{index}", s.serveProbe)
+	routes.HandleFunc("GET "+statusapi.WhyPath, func(w http.ResponseWriter, r *http.Request) { s.serveWhy(ctx, w, r) })
+	routes.HandleFunc("GET "+podspec.ProbePath+"{index}", s.serveProbe)
 	routes.Handle("GET /metrics", s.metrics.handler())
 	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	go server.Serve(socket) //nolint:errcheck // it ends with Close
@@ -33,7 +34,7 @@ func (s *sidecar) serveHook(ctx context.Context, socket net.Listener) {
 
 // waitForDrain answers at the release and never before, because kubelet takes any answer as one.
 func (s *sidecar) waitForDrain(life context.Context, w http.ResponseWriter, r *http.Request) {
-	container := r.URL.Query().Get(wire.ContainerParameter)
+	container := r.URL.Query().Get(podspec.ContainerParameter)
 	allowed := s.hasToken(r)
 	if allowed {
 		// The app may have restarted a moment ago, and then needs a drain of its own.
@@ -54,7 +55,7 @@ func (s *sidecar) waitForDrain(life context.Context, w http.ResponseWriter, r *h
 }
 
 func (s *sidecar) hasToken(r *http.Request) bool {
-	return s.hookToken == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get(wire.TokenHeader)), []byte(s.hookToken)) == 1
+	return s.hookToken == "" || subtle.ConstantTimeCompare([]byte(r.Header.Get(podspec.TokenHeader)), []byte(s.hookToken)) == 1
 }
 
 // serveReady fails for a drain only when nothing else would tell outside callers.

@@ -15,7 +15,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/capture"
 )
 
@@ -28,7 +29,7 @@ func runCapture(ctx context.Context, log *slog.Logger) error {
 		return errors.New("capture runs only in an injected pod")
 	}
 	var ranges []netip.Prefix
-	if o.pod.Mode == wire.Transparent {
+	if o.pod.Mode == podspec.Transparent {
 		mesh := o.pod.Mesh
 		if mesh == nil {
 			var err error
@@ -48,10 +49,10 @@ func runCapture(ctx context.Context, log *slog.Logger) error {
 
 // readMesh asks the API server for the mesh's ConfigMap. It is one GET, which is not worth client-go's memory.
 // The result is never nil.
-func readMesh(ctx context.Context, system string) (*wire.Mesh, error) {
-	mesh := &wire.Mesh{}
-	token, tokenErr := os.ReadFile(wire.APICredentialsDir + "/token")
-	authority, authorityErr := os.ReadFile(wire.APICredentialsDir + "/ca.crt")
+func readMesh(ctx context.Context, system string) (*podspec.Mesh, error) {
+	mesh := &podspec.Mesh{}
+	token, tokenErr := os.ReadFile(podspec.APICredentialsDir + "/token")
+	authority, authorityErr := os.ReadFile(podspec.APICredentialsDir + "/ca.crt")
 	if err := errors.Join(tokenErr, authorityErr); err != nil {
 		return mesh, err
 	}
@@ -60,7 +61,7 @@ func readMesh(ctx context.Context, system string) (*wire.Mesh, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	server := net.JoinHostPort(os.Getenv("KUBERNETES_SERVICE_HOST"), os.Getenv("KUBERNETES_SERVICE_PORT"))
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server+"/api/v1/namespaces/"+system+"/configmaps/"+wire.MeshConfigMap, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+server+"/api/v1/namespaces/"+system+"/configmaps/"+chart.MeshConfigMap, nil)
 	if err != nil {
 		return mesh, err
 	}
@@ -75,7 +76,7 @@ func readMesh(ctx context.Context, system string) (*wire.Mesh, error) {
 		Data map[string]string `json:"data"`
 	}
 	if response.StatusCode != http.StatusOK || json.NewDecoder(response.Body).Decode(&config) != nil {
-		return mesh, fmt.Errorf("reading the ConfigMap %s/%s: %s; is lameduck installed?", system, wire.MeshConfigMap, response.Status)
+		return mesh, fmt.Errorf("reading the ConfigMap %s/%s: %s; is lameduck installed?", system, chart.MeshConfigMap, response.Status)
 	}
-	return mesh, json.Unmarshal([]byte(config.Data[wire.MeshKey]), mesh)
+	return mesh, json.Unmarshal([]byte(config.Data[chart.MeshKey]), mesh)
 }

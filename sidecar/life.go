@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 )
@@ -133,7 +133,7 @@ func (s *sidecar) finish(ctx context.Context) {
 		limit = p.kill()
 	} else {
 		s.proxy.SetPosture(proxy.Leaving)
-		s.link.Announce(&wire.Leaving{Drain: -1})
+		s.link.Announce(&protocol.Leaving{Drain: -1})
 		telling, cancel := context.WithTimeout(ctx, lastWord)
 		defer cancel()
 		s.link.Changed.Until(telling, func() bool {

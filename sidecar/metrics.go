@@ -8,7 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 )
 
@@ -23,7 +23,7 @@ func newMetrics(s *sidecar) *metrics {
 	return &metrics{
 		sidecar: s,
 		drains: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "lameduck_drain_seconds", Help: "Time from the hook to the release.", Buckets: wire.DrainBuckets(),
+			Name: "lameduck_drain_seconds", Help: "Time from the hook to the release.", Buckets: exitreport.DrainBuckets(),
 		}, []string{"reason"}),
 		unfinished: prometheus.NewCounter(prometheus.CounterOpts{
 			Name: "lameduck_unfinished_requests_total", Help: "Requests that were still in flight at a release.",
@@ -31,7 +31,7 @@ func newMetrics(s *sidecar) *metrics {
 	}
 }
 
-func (m *metrics) observeExit(exit *wire.Exit) {
+func (m *metrics) observeExit(exit *exitreport.Exit) {
 	m.drains.WithLabelValues(exit.Reason).Observe(exit.Release)
 	if exit.Unfinished != nil {
 		m.unfinished.Add(float64(*exit.Unfinished))

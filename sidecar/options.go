@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const usage = `  lameduck-sidecar --app ADDR [--listen :8012] [--hook :8022] [--controlplane ADDR]... [SETTINGS] [-- COMMAND...]
@@ -33,7 +33,7 @@ type options struct {
 	command           []string
 
 	// In Kubernetes the injector sets these.
-	pod    *wire.Pod
+	pod    *podspec.Pod
 	podIPs []netip.Addr
 	podUID string
 	cpus   int
@@ -99,25 +99,25 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 }
 
 func (o *options) readPod(getenv func(string) string) error {
-	text := getenv(wire.PodVariable)
+	text := getenv(podspec.PodVariable)
 	if text == "" {
 		return nil
 	}
 	if err := json.Unmarshal([]byte(text), &o.pod); err != nil {
-		return fmt.Errorf("reading %s, which the injector writes: %w", wire.PodVariable, err)
+		return fmt.Errorf("reading %s, which the injector writes: %w", podspec.PodVariable, err)
 	}
-	for _, item := range settings.Items(getenv(wire.PodIPsVariable)) {
+	for _, item := range settings.Items(getenv(podspec.PodIPsVariable)) {
 		ip, err := netip.ParseAddr(item)
 		if err != nil {
-			return fmt.Errorf("reading %s: %w", wire.PodIPsVariable, err)
+			return fmt.Errorf("reading %s: %w", podspec.PodIPsVariable, err)
 		}
 		o.podIPs = append(o.podIPs, ip)
 	}
 	if len(o.podIPs) == 0 {
-		return fmt.Errorf("%s must hold the pod's addresses", wire.PodIPsVariable)
+		return fmt.Errorf("%s must hold the pod's addresses", podspec.PodIPsVariable)
 	}
-	o.podUID = getenv(wire.PodUIDVariable)
-	_ = settings.Number(&o.cpus, 1, 256)(getenv(wire.CPUsVariable)) // with no request there is one worker
+	o.podUID = getenv(podspec.PodUIDVariable)
+	_ = settings.Number(&o.cpus, 1, 256)(getenv(podspec.CPUsVariable)) // with no request there is one worker
 	return nil
 }
 
@@ -160,7 +160,9 @@ func (o *options) workers() int {
 }
 
 // captured is true when nftables sends the pod's inbound traffic to Envoy.
-func (o *options) captured() bool { return o.pod != nil && o.pod.Mode != wire.Explicit && !o.gateway }
+func (o *options) captured() bool {
+	return o.pod != nil && o.pod.Mode != podspec.Explicit && !o.gateway
+}
 
 // injected is true for a native sidecar, which kubelet stops only after the app.
 func (o *options) injected() bool { return o.pod != nil && !o.gateway }

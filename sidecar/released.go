@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
 )
@@ -128,6 +128,6 @@ func (s *sidecar) reportLingering(p *progress) bool {
 		return false
 	}
 	s.log.Warn("the app still runs after its SIGTERM", "containers", lingering, "seconds", int(waited.Seconds()))
-	s.amendReport(p, func(exit *wire.Exit) { exit.Lingering = lingering })
+	s.amendReport(p, func(exit *exitreport.Exit) { exit.Lingering = lingering })
 	return true
 }

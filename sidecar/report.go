@@ -7,13 +7,14 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 )
 
 // report is a drain's exit report, which grows after the release.
 type report struct {
-	exit   wire.Exit
+	exit   exitreport.Exit
 	logged bool
 }
 
@@ -28,12 +29,12 @@ func (s *sidecar) sampleBeforeCut(ctx context.Context, t *tracker) {
 }
 
 // amendReport tells the control plane more of a drain that has been released and not undone.
-func (s *sidecar) amendReport(p *progress, amend func(*wire.Exit)) {
+func (s *sidecar) amendReport(p *progress, amend func(*exitreport.Exit)) {
 	d := &s.drains
 	d.edit(func() {
 		if d.current == p {
 			amend(&d.report.exit)
-			s.link.Announce(&wire.Leaving{Drain: p.number, Exit: new(d.report.exit)})
+			s.link.Announce(&protocol.Leaving{Drain: p.number, Exit: new(d.report.exit)})
 		}
 	})
 }
@@ -49,7 +50,7 @@ func (s *sidecar) noteAppExit(p *progress, listening, ending bool) {
 	if !exited || s.gateway {
 		return
 	}
-	s.amendReport(p, func(exit *wire.Exit) {
+	s.amendReport(p, func(exit *exitreport.Exit) {
 		if exit.AppExit == nil {
 			exit.AppExit = new(seconds(time.Since(p.hook)))
 		}
@@ -66,7 +67,7 @@ func (s *sidecar) closeReport(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, lastWord)
 	defer cancel()
 	s.link.Changed.Until(ctx, func() bool {
-		return !whole || !slices.ContainsFunc(s.link.View().Notices, func(n wire.Notice) bool { return !n.Recorded })
+		return !whole || !slices.ContainsFunc(s.link.View().Notices, func(n protocol.Update) bool { return !n.Recorded })
 	})
 }
 

@@ -21,9 +21,10 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/locate"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
@@ -115,7 +116,7 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 	}
 	s.link = link.New(link.Options{
 		Seeds: s.controlPlanes, Source: s.source(), Credentials: credentials, Log: s.log,
-		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: version.Number, Addresses: s.addresses(), Name: s.name()},
+		Report: protocol.Report{Protocol: protocol.Version, Version: version.Number, Addresses: s.addresses(), Name: s.name()},
 	})
 	s.catalog = link.NewCatalog(s.link, s.gateway)
 	var hook net.Listener
@@ -167,7 +168,7 @@ func (s *sidecar) firstConfig() (envoy.Proxy, error) {
 		config.Mesh = &envoy.MeshTLS{Stage: s.stageFor(s.pod.TLS)}
 	}
 	if s.captured() {
-		config.Capture, config.Outbound = s.podIPs, s.pod.Mode == wire.Transparent
+		config.Capture, config.Outbound = s.podIPs, s.pod.Mode == podspec.Transparent
 	}
 	var err error
 	if s.tlsCert != "" {

@@ -8,8 +8,8 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 )
 
@@ -32,10 +32,10 @@ func (s *sidecar) count(ctx context.Context, patience time.Duration) counts {
 	return c
 }
 
-func (s *sidecar) status(counts counts) wire.Status {
+func (s *sidecar) status(counts counts) statusapi.Status {
 	view := s.link.View()
-	status := wire.Status{
-		State: wire.Serving, Filter: string(s.proxy.State().Filter), Version: version.Number,
+	status := statusapi.Status{
+		State: statusapi.Serving, Filter: string(s.proxy.State().Filter), Version: version.Number,
 		Replicas: len(view.Notices), Unreachable: view.Unreachable,
 	}
 	if counts.Counted {
@@ -43,14 +43,14 @@ func (s *sidecar) status(counts counts) wire.Status {
 	}
 	switch p := s.drains.snapshot(); {
 	case p.released():
-		status.State = wire.Released
-		status.Drain = &wire.DrainStatus{
+		status.State = statusapi.Released
+		status.Drain = &statusapi.DrainStatus{
 			Seconds: p.exit.Release, Reason: p.exit.Reason, Unfinished: p.exit.Unfinished, Unrouted: p.exit.Unrouted != nil,
 			Deadline: seconds(s.Policy.Deadline(p.grace)),
 		}
 	case p != nil:
-		status.State = wire.Draining
-		status.Drain = &wire.DrainStatus{
+		status.State = statusapi.Draining
+		status.Drain = &statusapi.DrainStatus{
 			Seconds: seconds(time.Since(p.hook)), WaitingFor: string(p.wait().Cause), Unfinished: status.Requests,
 			Unrouted: view.Verdict.Unrouted, Behind: view.Verdict.Behind, Deadline: seconds(s.Policy.Deadline(p.grace)),
 		}

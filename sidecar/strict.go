@@ -9,7 +9,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 const (
@@ -19,8 +21,8 @@ const (
 	settleSlack = 3 * time.Second
 )
 
-func (s *sidecar) stageFor(mode wire.TLSMode) envoy.Stage {
-	if mode == wire.TLSStrict && !s.gateway {
+func (s *sidecar) stageFor(mode routing.TLSMode) envoy.Stage {
+	if mode == routing.TLSStrict && !s.gateway {
 		return envoy.Strict
 	}
 	return envoy.Lenient
@@ -39,7 +41,7 @@ func (s *sidecar) wantedStage() (stage envoy.Stage, known bool) {
 // followTLSMode takes the pod into and out of strict, and tells the control plane what its ports accept.
 // On the way the ports take both, until the callers have acknowledged the change.
 func (s *sidecar) followTLSMode(ctx context.Context) {
-	var told map[uint16]wire.Acceptance
+	var told map[uint16]routing.Acceptance
 	for changes := 0; ctx.Err() == nil; {
 		linkChanged, configChanged := s.link.Changed.Next(), s.proxy.NextChange()
 		config := s.proxy.Current()
@@ -72,10 +74,10 @@ func (s *sidecar) setStage(stage envoy.Stage) {
 }
 
 // tellPorts reports only what Envoy already does.
-func (s *sidecar) tellPorts(ctx context.Context, changing int) map[uint16]wire.Acceptance {
+func (s *sidecar) tellPorts(ctx context.Context, changing int) map[uint16]routing.Acceptance {
 	accepts := s.proxy.Current().Accepts()
 	if s.proxy.Configured(ctx) {
-		s.link.Offer(&wire.PortsReport{Accepts: accepts, Changing: changing})
+		s.link.Offer(&protocol.PortsReport{Accepts: accepts, Changing: changing})
 	}
 	return accepts
 }
@@ -86,7 +88,7 @@ func (s *sidecar) awaitSettled(ctx context.Context, number int, wanted envoy.Sta
 	defer cancel()
 	s.link.Changed.Until(patient, func() bool {
 		view := s.link.View()
-		return len(view.Unreachable) == 0 && !slices.ContainsFunc(view.Notices, func(n wire.Notice) bool { return n.Settled != number })
+		return len(view.Unreachable) == 0 && !slices.ContainsFunc(view.Notices, func(n protocol.Update) bool { return n.Settled != number })
 	})
 	change.Sleep(ctx, settleSlack, nil)
 	now, known := s.wantedStage()
@@ -102,6 +104,6 @@ func (s *sidecar) isStrict() bool {
 func (s *sidecar) policy() drain.Policy {
 	policy := s.Policy
 	policy.MeshOnly = policy.MeshOnly || s.isStrict() && s.captured() && len(s.pod.SkipInbound) == 0 &&
-		!slices.ContainsFunc(s.pod.Ports, func(port wire.Port) bool { return port.Exempt })
+		!slices.ContainsFunc(s.pod.Ports, func(port podspec.Port) bool { return port.Exempt })
 	return policy
 }

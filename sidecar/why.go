@@ -11,13 +11,14 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 func (s *sidecar) serveWhy(life context.Context, w http.ResponseWriter, r *http.Request) {
 	why := s.why(life)
 	if !s.maySeePaths(r) {
-		why.Open, why.PathsHidden = wire.WithoutPaths(why.Open), true
+		why.Open, why.PathsHidden = exitreport.WithoutPaths(why.Open), true
 	}
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(why) // the caller has hung up
@@ -33,8 +34,8 @@ func (s *sidecar) maySeePaths(r *http.Request) bool {
 	return from.Addr().IsLoopback() || s.pod == nil && from.Addr().Unmap() == local.AddrPort().Addr().Unmap()
 }
 
-func (s *sidecar) why(ctx context.Context) wire.Why {
-	var why wire.Why
+func (s *sidecar) why(ctx context.Context) statusapi.Why {
+	var why statusapi.Why
 	patience := hiccup
 	if p := s.drains.snapshot(); p != nil && p.decision.Cause == drain.UnknownCount {
 		patience = max(hiccup-time.Since(p.countedAt), readPatience)

@@ -14,8 +14,8 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 var errNoCluster = errors.New("no cluster is configured; set KUBECONFIG or give --kubeconfig")
@@ -41,7 +41,7 @@ func (c *cluster) addFlags(command *cobra.Command) {
 	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig file")
 	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "the user to impersonate")
 	flags.StringVar(&c.overrides.Timeout, "request-timeout", "15s", "how long to wait for each answer of the API server")
-	flags.StringVar(&c.system, "system-namespace", wire.SystemNamespace, "the control plane's namespace")
+	flags.StringVar(&c.system, "system-namespace", chart.SystemNamespace, "the control plane's namespace")
 
 	_ = command.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 		raw, _ := c.loader().RawConfig()

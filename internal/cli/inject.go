@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 func injectCommand() *cobra.Command {
@@ -37,6 +37,6 @@ func injectCommand() *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&config.Image, "image", "lameduck:"+version.Number, "the sidecar's image")
-	command.Flags().StringVar(&config.System, "system-namespace", wire.SystemNamespace, "the control plane's namespace")
+	command.Flags().StringVar(&config.System, "system-namespace", chart.SystemNamespace, "the control plane's namespace")
 	return command
 }

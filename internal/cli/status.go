@@ -17,9 +17,11 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/cli/status"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/cli/overview"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 func statusCommand() *cobra.Command {
@@ -33,7 +35,7 @@ func statusCommand() *cobra.Command {
 		RunE: func(command *cobra.Command, _ []string) error {
 			ask := c.askReplicas
 			if len(admins) > 0 {
-				ask = func(ctx context.Context) ([]status.Reply, error) { return askAdmins(ctx, admins) }
+				ask = func(ctx context.Context) ([]overview.Reply, error) { return askAdmins(ctx, admins) }
 			} else if err := c.connect(); err != nil {
 				return fmt.Errorf("%w; outside Kubernetes, give the control plane's --admin address", err)
 			}
@@ -42,13 +44,13 @@ func statusCommand() *cobra.Command {
 			out, last := command.OutOrStdout(), ""
 			for {
 				replies, err := ask(ctx)
-				if err == nil && !slices.ContainsFunc(replies, func(r status.Reply) bool { return r.Err == nil }) {
+				if err == nil && !slices.ContainsFunc(replies, func(r overview.Reply) bool { return r.Err == nil }) {
 					err = fmt.Errorf("no replica of the control plane answers: %s: %w", replies[0].Name, replies[0].Err)
 				}
 				if !watch && err != nil {
 					return err
 				}
-				mesh := status.Merge(replies, c.namespace)
+				mesh := overview.Merge(replies, c.namespace)
 				if now := fmt.Sprint(mesh.Steady(), err); now != last && ctx.Err() == nil {
 					if watch && output == "" {
 						startFrame(out, last == "")
@@ -81,8 +83,8 @@ func startFrame(out io.Writer, first bool) {
 	fmt.Fprintln(out, time.Now().Format(time.TimeOnly))
 }
 
-func askEach(names []string, ask func(i int, into *wire.ReplicaStatus) error) []status.Reply {
-	replies := make([]status.Reply, len(names))
+func askEach(names []string, ask func(i int, into *statusapi.ReplicaStatus) error) []overview.Reply {
+	replies := make([]overview.Reply, len(names))
 	var tasks sync.WaitGroup
 	for i, name := range names {
 		tasks.Go(func() { replies[i].Name, replies[i].Err = name, ask(i, &replies[i].ReplicaStatus) })
@@ -91,16 +93,18 @@ func askEach(names []string, ask func(i int, into *wire.ReplicaStatus) error) []
 	return replies
 }
 
-func askAdmins(ctx context.Context, given []string) ([]status.Reply, error) {
+func askAdmins(ctx context.Context, given []string) ([]overview.Reply, error) {
 	var addresses []string
 	if err := settings.HostPorts(&addresses)(strings.Join(given, ",")); err != nil || len(addresses) == 0 {
 		return nil, errors.New("--admin wants a host and a port, such as 127.0.0.1:15011")
 	}
-	return askEach(addresses, func(i int, into *wire.ReplicaStatus) error { return fetch(ctx, nil, addresses[i], "/status", into) }), nil
+	return askEach(addresses, func(i int, into *statusapi.ReplicaStatus) error {
+		return fetch(ctx, nil, addresses[i], "/status", into)
+	}), nil
 }
 
-func (c *cluster) askReplicas(ctx context.Context) ([]status.Reply, error) {
-	pods, err := c.client.CoreV1().Pods(c.system).List(ctx, metav1.ListOptions{LabelSelector: wire.ControlPlaneSelector})
+func (c *cluster) askReplicas(ctx context.Context) ([]overview.Reply, error) {
+	pods, err := c.client.CoreV1().Pods(c.system).List(ctx, metav1.ListOptions{LabelSelector: chart.ControlPlaneSelector})
 	if err != nil {
 		return nil, err
 	}
@@ -111,17 +115,17 @@ func (c *cluster) askReplicas(ctx context.Context) ([]status.Reply, error) {
 	for _, pod := range pods.Items {
 		names = append(names, pod.Name)
 	}
-	return askEach(names, func(i int, into *wire.ReplicaStatus) error {
-		return c.fetchFromPod(ctx, &pods.Items[i], wire.ControlPlaneAdminPort, "/status", into)
+	return askEach(names, func(i int, into *statusapi.ReplicaStatus) error {
+		return c.fetchFromPod(ctx, &pods.Items[i], chart.ControlPlaneAdminPort, "/status", into)
 	}), nil
 }
 
-func printStatus(out io.Writer, mesh status.Mesh) {
+func printStatus(out io.Writer, mesh overview.Mesh) {
 	var text bytes.Buffer
 	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
 	row := func(cells ...string) {
 		for i, cell := range cells {
-			if cells[i] = wire.Printable(cell); cell == "" {
+			if cells[i] = exitreport.Printable(cell); cell == "" {
 				cells[i] = "-"
 			}
 		}
@@ -159,7 +163,7 @@ func printStatus(out io.Writer, mesh status.Mesh) {
 		if len(items) == 0 {
 			return "none"
 		}
-		return wire.Printable(strings.Join(items, ", "))
+		return exitreport.Printable(strings.Join(items, ", "))
 	}
 	fmt.Fprintf(out, "%s\nSidecars: %s\nCallers that are behind: %s\n", &text, list(versions), list(mesh.Behind))
 }

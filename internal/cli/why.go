@@ -17,8 +17,10 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/lameduck-mesh/lameduck/internal/cli/why"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 func whyCommand() *cobra.Command {
@@ -63,8 +65,8 @@ func factsAtHook(ctx context.Context, address string) (why.Facts, error) {
 	if address = strings.TrimSuffix(strings.TrimPrefix(address, "http://"), "/"); strings.HasPrefix(address, ":") {
 		address = "127.0.0.1" + address
 	}
-	facts := why.Facts{Name: address, Sidecar: &wire.Why{}}
-	if err := fetch(ctx, nil, address, wire.WhyPath, facts.Sidecar); err != nil {
+	facts := why.Facts{Name: address, Sidecar: &statusapi.Why{}}
+	if err := fetch(ctx, nil, address, statusapi.WhyPath, facts.Sidecar); err != nil {
 		return facts, fmt.Errorf("asking the sidecar whose --hook is %s: %w; if it has ended, the line msg=exit in its log says how", address, err)
 	}
 	return facts, nil
@@ -81,8 +83,8 @@ func (c *cluster) factsOfPod(ctx context.Context, name string) (facts why.Facts,
 		return facts, err
 	}
 	if facts.Pod != nil && inject.HasSidecar(facts.Pod) && facts.Pod.Status.Phase == corev1.PodRunning {
-		facts.Sidecar = &wire.Why{}
-		if err := c.fetchFromPod(ctx, facts.Pod, wire.HookPort, wire.WhyPath, facts.Sidecar); err != nil {
+		facts.Sidecar = &statusapi.Why{}
+		if err := c.fetchFromPod(ctx, facts.Pod, podspec.HookPort, statusapi.WhyPath, facts.Sidecar); err != nil {
 			facts.Sidecar, facts.SidecarError = nil, err.Error()
 		}
 		// That took a moment, in which the pod may have gone.
@@ -128,7 +130,7 @@ func (c *cluster) findPod(ctx context.Context, name string) (*corev1.Pod, error)
 }
 
 // lastExit reads the latest drain's Event: of the pod if it exists, and otherwise of any that had its name.
-func (c *cluster) lastExit(ctx context.Context, name string, pod *corev1.Pod) (namespace string, last *wire.Exit, err error) {
+func (c *cluster) lastExit(ctx context.Context, name string, pod *corev1.Pod) (namespace string, last *exitreport.Exit, err error) {
 	about := fields.Set{"involvedObject.kind": "Pod", "involvedObject.name": name}
 	if pod != nil {
 		about["involvedObject.uid"] = string(pod.UID)
@@ -138,9 +140,9 @@ func (c *cluster) lastExit(ctx context.Context, name string, pod *corev1.Pod) (n
 		return "", nil, err
 	}
 	for _, event := range events.Items {
-		var exit wire.Exit
-		if slices.Contains([]string{wire.ReasonDrained, wire.ReasonCutOff}, event.Reason) &&
-			json.Unmarshal([]byte(event.Annotations[wire.ExitAnnotation]), &exit) == nil && (last == nil || exit.Hook.After(last.Hook)) {
+		var exit exitreport.Exit
+		if slices.Contains([]string{exitreport.ReasonDrained, exitreport.ReasonCutOff}, event.Reason) &&
+			json.Unmarshal([]byte(event.Annotations[exitreport.Annotation]), &exit) == nil && (last == nil || exit.Hook.After(last.Hook)) {
 			namespace, last = event.Namespace, &exit
 		}
 	}

@@ -12,13 +12,14 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const (
-	annotationPrefix           = settings.AnnotationPrefix
-	autoMode         wire.Mode = "auto"
+	annotationPrefix              = settings.AnnotationPrefix
+	autoMode         podspec.Mode = "auto"
 )
 
 // choices are a pod's annotations: the sidecar's settings, and those that only the injector reads.
@@ -27,8 +28,8 @@ type choices struct {
 	// variables pass the settings that were annotated on to the sidecar.
 	variables []corev1.EnvVar
 
-	mode                              wire.Mode
-	protocols                         map[uint16]wire.Protocol
+	mode                              podspec.Mode
+	protocols                         map[uint16]routing.Protocol
 	skipInbound, skipOutbound, exempt []uint16
 	shareProcesses                    bool
 	tlsSecret                         string
@@ -38,7 +39,7 @@ type choices struct {
 
 func (c *choices) ownTable() settings.Table {
 	return settings.Table{
-		{Name: "mode", Default: "auto", Help: "How traffic reaches the sidecar: transparent, inbound-only or explicit. With auto it is transparent, or explicit where Pod Security forbids that.", Set: settings.Choice(&c.mode, autoMode, wire.Transparent, wire.InboundOnly, wire.Explicit)},
+		{Name: "mode", Default: "auto", Help: "How traffic reaches the sidecar: transparent, inbound-only or explicit. With auto it is transparent, or explicit where Pod Security forbids that.", Set: settings.Choice(&c.mode, autoMode, podspec.Transparent, podspec.InboundOnly, podspec.Explicit)},
 		{Name: "port-protocols", Help: "The protocols of the pod's ports, such as 8080=http,6379=tcp. It overrides their names and their Services.", Set: c.setProtocols},
 		{Name: "skip-inbound-ports", Help: "The pod's ports whose traffic goes straight to the app, with commas between.", Set: ports(&c.skipInbound)},
 		{Name: "skip-outbound-ports", Help: "Service ports that the pod calls without the sidecar, with commas between.", Set: ports(&c.skipOutbound)},
@@ -90,10 +91,10 @@ func readChoices(pod *corev1.Pod, namespace *corev1.Namespace) (*choices, error)
 }
 
 func unknownAnnotation(key string, table settings.Table) error {
-	if key == wire.InjectLabel {
+	if key == podspec.InjectLabel {
 		return fmt.Errorf("%s is a label, not an annotation; move it to metadata.labels", key)
 	}
-	if key == wire.TLSAnnotation {
+	if key == routing.TLSAnnotation {
 		return fmt.Errorf("the annotation %s belongs on the namespace", key)
 	}
 	names := make([]string, len(table))
@@ -104,12 +105,12 @@ func unknownAnnotation(key string, table settings.Table) error {
 }
 
 func (c *choices) setProtocols(text string) error {
-	c.protocols = map[uint16]wire.Protocol{}
+	c.protocols = map[uint16]routing.Protocol{}
 	for _, item := range settings.Items(text) {
 		number, word, _ := strings.Cut(item, "=")
 		port, err := settings.Port(number)
-		protocol := wire.ProtocolOf("", strings.TrimSpace(word))
-		if err != nil || protocol == wire.Sniff {
+		protocol := routing.ProtocolOf("", strings.TrimSpace(word))
+		if err != nil || protocol == routing.Sniff {
 			return errors.New("want a list such as 8080=http,6379=tcp")
 		}
 		c.protocols[port] = protocol

@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const (
@@ -36,12 +37,12 @@ func (in *injection) addContainers() {
 	}
 	inMemory := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}
 	mount("lameduck-sockets", "/tmp", inMemory, &sidecar)
-	mount("lameduck-token", wire.TokenDir, projected(corev1.VolumeProjection{
-		ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: wire.TokenAudience, Path: "token"},
+	mount("lameduck-token", podspec.TokenDir, projected(corev1.VolumeProjection{
+		ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: podspec.TokenAudience, Path: "token"},
 	}), &sidecar)
 	if in.Mesh == nil {
 		// The pod has to read the mesh's ConfigMap, even if it has turned off the usual mount.
-		mount("lameduck-api", wire.APICredentialsDir, projected(
+		mount("lameduck-api", podspec.APICredentialsDir, projected(
 			corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}},
 			corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"}}},
 		), &sidecar, &capture)
@@ -57,7 +58,7 @@ func (in *injection) addContainers() {
 			variable(settings.Variable("tls-cert"), tlsDir+"/"+corev1.TLSCertKey), variable(settings.Variable("tls-key"), tlsDir+"/"+corev1.TLSPrivateKeyKey))
 	}
 	containers := []corev1.Container{capture, sidecar}
-	if in.spec.Mode == wire.Explicit {
+	if in.spec.Mode == podspec.Explicit {
 		containers = containers[1:]
 	}
 	insert(in, "/spec/initContainers", in.pod.Spec.InitContainers, containers...)
@@ -72,11 +73,11 @@ func (in *injection) container(name string, args ...string) corev1.Container {
 	spec, _ := json.Marshal(in.spec) //nolint:errchkjson // plain values only
 	return corev1.Container{
 		Name: name, Image: in.Image, ImagePullPolicy: in.PullPolicy, Command: append([]string{programDir + "lameduck-sidecar"}, args...),
-		Env:                      []corev1.EnvVar{variable(wire.PodVariable, string(spec)), field(wire.PodIPsVariable, "status.podIPs")},
+		Env:                      []corev1.EnvVar{variable(podspec.PodVariable, string(spec)), field(podspec.PodIPsVariable, "status.podIPs")},
 		Resources:                in.resources(),
 		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
 		SecurityContext: &corev1.SecurityContext{
-			RunAsUser: new(int64(wire.ProxyID)), RunAsGroup: new(int64(wire.ProxyID)), RunAsNonRoot: new(true),
+			RunAsUser: new(int64(podspec.ProxyID)), RunAsGroup: new(int64(podspec.ProxyID)), RunAsNonRoot: new(true),
 			AllowPrivilegeEscalation: new(false), ReadOnlyRootFilesystem: new(true),
 			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
@@ -93,17 +94,17 @@ func (in *injection) capture() corev1.Container {
 }
 
 func (in *injection) sidecar() corev1.Container {
-	c := in.container(wire.SidecarContainer)
+	c := in.container(podspec.SidecarContainer)
 	c.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
-	c.Ports = append(slices.Clone(in.ports), corev1.ContainerPort{Name: "lameduck", ContainerPort: wire.HookPort})
+	c.Ports = append(slices.Clone(in.ports), corev1.ContainerPort{Name: "lameduck", ContainerPort: podspec.HookPort})
 	cpus := in.choices.cpu.Value()
 	if !in.choices.cpuLimit.IsZero() {
 		cpus = in.choices.cpuLimit.Value()
 	}
 	c.Env = slices.Concat(c.Env, []corev1.EnvVar{
-		field(wire.PodUIDVariable, "metadata.uid"),
-		variable(wire.CPUsVariable, fmt.Sprint(cpus)),
-		variable(settings.Variable("controlplane"), fmt.Sprintf("%s:%d", wire.ControlPlaneHost(in.System), wire.ControlPlanePort)),
+		field(podspec.PodUIDVariable, "metadata.uid"),
+		variable(podspec.CPUsVariable, fmt.Sprint(cpus)),
+		variable(settings.Variable("controlplane"), fmt.Sprintf("%s:%d", chart.ControlPlaneHost(in.System), chart.ControlPlanePort)),
 		variable(settings.Variable("grace-period"), fmt.Sprint(in.grace(), "s")),
 		variable(settings.Variable("hook-token"), in.token),
 	}, in.choices.variables)
@@ -111,7 +112,7 @@ func (in *injection) sidecar() corev1.Container {
 	c.Lifecycle = &corev1.Lifecycle{PostStart: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{programDir + hookProgram, "poststart"}}}}
 	// There is no liveness probe: the sidecar watches Envoy, and its own restart would drop a hook.
 	c.ReadinessProbe = &corev1.Probe{
-		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready", Port: intstr.FromInt(wire.HookPort)}},
+		ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/ready", Port: intstr.FromInt(podspec.HookPort)}},
 		PeriodSeconds: 1, TimeoutSeconds: 3, FailureThreshold: 2,
 	}
 	return c

@@ -14,9 +14,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // Config is the same for every pod.
@@ -26,9 +27,9 @@ type Config struct {
 	// System is the control plane's namespace.
 	System string
 	// Mesh is nil when injecting offline.
-	Mesh *wire.Mesh
+	Mesh *podspec.Mesh
 	// TLS is the mode of namespaces that set none.
-	TLS wire.TLSMode
+	TLS routing.TLSMode
 }
 
 // Result is what to do with a pod.
@@ -45,7 +46,7 @@ type Result struct {
 // Plan is what a pod's sidecar will run with, for `lameduck check`.
 type Plan struct {
 	settings.Settings
-	Pod       wire.Pod
+	Pod       podspec.Pod
 	Grace     time.Duration
 	Resources corev1.ResourceRequirements
 }
@@ -65,7 +66,7 @@ type injection struct {
 	choices *choices
 	token   string
 	// spec is what the sidecar will be told.
-	spec wire.Pod
+	spec podspec.Pod
 	// ports are those that the sidecar takes over, in explicit mode.
 	ports []corev1.ContainerPort
 	// sharesHook is true when an app container needs the hook program.
@@ -76,11 +77,11 @@ type injection struct {
 // An error means a bad annotation, for which the pod is refused.
 func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, error) {
 	in := &injection{Config: config, pod: pod, token: rand.Text()}
-	if pod.Labels[wire.InjectLabel] == wire.InjectDisabled {
+	if pod.Labels[podspec.InjectLabel] == podspec.InjectDisabled {
 		return Result{}, nil
 	}
 	if HasSidecar(pod) {
-		if pod.Labels[wire.SidecarLabel] == "" {
+		if pod.Labels[podspec.SidecarLabel] == "" {
 			in.label() // a copy made by kubectl debug has lost it
 		}
 		return in.Result, nil
@@ -89,16 +90,16 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 	if in.choices, err = readChoices(pod, namespace); err != nil {
 		return Result{}, err
 	}
-	in.spec = wire.Pod{
+	in.spec = podspec.Pod{
 		Mode: in.mode(namespace), System: config.System, Mesh: config.Mesh,
 		SkipInbound: in.choices.skipInbound, SkipOutbound: in.choices.skipOutbound, TLS: config.TLS, ServesTLS: in.choices.tlsSecret != "",
 	}
-	if text := namespace.Annotations[wire.TLSAnnotation]; text != "" {
-		if err := settings.Choice(&in.spec.TLS, wire.TLSModes()...)(text); err != nil {
-			return Result{}, fmt.Errorf("the annotation %s: %q on its namespace: %w", wire.TLSAnnotation, text, err)
+	if text := namespace.Annotations[routing.TLSAnnotation]; text != "" {
+		if err := settings.Choice(&in.spec.TLS, routing.TLSModes()...)(text); err != nil {
+			return Result{}, fmt.Errorf("the annotation %s: %q on its namespace: %w", routing.TLSAnnotation, text, err)
 		}
 	}
-	if in.choices.tlsSecret != "" && in.spec.Mode != wire.Explicit {
+	if in.choices.tlsSecret != "" && in.spec.Mode != podspec.Explicit {
 		return Result{}, fmt.Errorf("the annotation %stls-secret needs %[1]smode: explicit", annotationPrefix)
 	}
 	in.planPorts()
@@ -119,14 +120,14 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 
 // HasSidecar reports whether a pod has been injected.
 func HasSidecar(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == wire.SidecarContainer })
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == podspec.SidecarContainer })
 }
 
 // SpecOf reads what a pod's sidecar was told. It is false for a pod without one.
-func SpecOf(pod *corev1.Pod) (spec wire.Pod, ok bool) {
+func SpecOf(pod *corev1.Pod) (spec podspec.Pod, ok bool) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, variable := range c.Env {
-			if c.Name == wire.SidecarContainer && variable.Name == wire.PodVariable {
+			if c.Name == podspec.SidecarContainer && variable.Name == podspec.PodVariable {
 				ok = json.Unmarshal([]byte(variable.Value), &spec) == nil
 			}
 		}
@@ -135,15 +136,15 @@ func SpecOf(pod *corev1.Pod) (spec wire.Pod, ok bool) {
 }
 
 // mode avoids capture where Pod Security would refuse the pod for it.
-func (in *injection) mode(namespace *corev1.Namespace) wire.Mode {
+func (in *injection) mode(namespace *corev1.Namespace) podspec.Mode {
 	if in.choices.mode != autoMode {
 		return in.choices.mode
 	}
 	if level := namespace.Labels["pod-security.kubernetes.io/enforce"]; level == "baseline" || level == "restricted" {
 		in.warn("the namespace's Pod Security level %s forbids capture, so lameduck uses explicit mode; a Service must name its targetPort to pass through the sidecar", level)
-		return wire.Explicit
+		return podspec.Explicit
 	}
-	return wire.Transparent
+	return podspec.Transparent
 }
 
 // grace adds the longest wait, so that the app keeps all the time that it had.
@@ -190,8 +191,8 @@ func insert[T any](in *injection, path string, existing []T, items ...T) {
 
 func (in *injection) label() {
 	if len(in.pod.Labels) == 0 {
-		in.set("/metadata/labels", map[string]string{wire.SidecarLabel: version.Number})
+		in.set("/metadata/labels", map[string]string{podspec.SidecarLabel: version.Number})
 		return
 	}
-	in.set("/metadata/labels/"+strings.ReplaceAll(wire.SidecarLabel, "/", "~1"), version.Number)
+	in.set("/metadata/labels/"+strings.ReplaceAll(podspec.SidecarLabel, "/", "~1"), version.Number)
 }

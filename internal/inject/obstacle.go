@@ -8,7 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // obstacle is why the pod cannot take the sidecar, with the way round it, or empty.
@@ -39,18 +39,18 @@ func (in *injection) containerObstacle(c corev1.Container) string {
 		return "is Knative's proxy, which also uses port 8022 and drains the pod itself"
 	case "istio-proxy", "linkerd-proxy", "consul-dataplane", "kuma-sidecar":
 		return "is another mesh's proxy; a pod can be in one mesh only"
-	case wire.SidecarContainer, captureContainer:
+	case podspec.SidecarContainer, captureContainer:
 		return "has a name that lameduck uses; rename it"
 	}
-	taken := []uint16{wire.HookPort}
-	if in.spec.Mode != wire.Explicit {
-		taken = append(taken, wire.InboundPort, wire.OutboundPort)
+	taken := []uint16{podspec.HookPort}
+	if in.spec.Mode != podspec.Explicit {
+		taken = append(taken, podspec.InboundPort, podspec.OutboundPort)
 		group := ptr.Deref(in.pod.Spec.SecurityContext, corev1.PodSecurityContext{}).RunAsGroup
 		if c.SecurityContext != nil && c.SecurityContext.RunAsGroup != nil {
 			group = c.SecurityContext.RunAsGroup
 		}
-		if ptr.Deref(group, 0) == wire.ProxyID {
-			return fmt.Sprintf("runs as group %d, by which capture knows the sidecar; choose another runAsGroup", wire.ProxyID)
+		if ptr.Deref(group, 0) == podspec.ProxyID {
+			return fmt.Sprintf("runs as group %d, by which capture knows the sidecar; choose another runAsGroup", podspec.ProxyID)
 		}
 	}
 	for _, port := range in.spec.Ports {

@@ -8,7 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 func isTCP(port corev1.ContainerPort) bool {
@@ -43,26 +44,26 @@ func resolve(c *corev1.Container, port intstr.IntOrString) uint16 {
 
 // planPorts gathers what the pod says of its ports.
 func (in *injection) planPorts() {
-	explicit := in.spec.Mode == wire.Explicit
-	declare := func(app uint16, protocol wire.Protocol) {
-		index := slices.IndexFunc(in.spec.Ports, func(p wire.Port) bool { return p.App == app })
+	explicit := in.spec.Mode == podspec.Explicit
+	declare := func(app uint16, protocol routing.Protocol) {
+		index := slices.IndexFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == app })
 		if index < 0 && app != 0 && !slices.Contains(in.spec.SkipInbound, app) {
-			in.spec.Ports = append(in.spec.Ports, wire.Port{App: app, Protocol: protocol})
-		} else if index >= 0 && in.spec.Ports[index].Protocol == wire.Sniff {
+			in.spec.Ports = append(in.spec.Ports, podspec.Port{App: app, Protocol: protocol})
+		} else if index >= 0 && in.spec.Ports[index].Protocol == routing.Sniff {
 			in.spec.Ports[index].Protocol = protocol
 		}
 	}
 	in.eachContainer(func(_ string, c *corev1.Container, _ bool) {
 		for _, port := range c.Ports {
 			if isTCP(port) {
-				declare(number(port), wire.ProtocolOf("", port.Name))
+				declare(number(port), routing.ProtocolOf("", port.Name))
 			}
 		}
 	})
 	for _, app := range slices.Concat(slices.Sorted(maps.Keys(in.choices.protocols)), in.choices.exempt) {
-		declare(app, wire.Sniff)
+		declare(app, routing.Sniff)
 	}
-	listen := uint16(wire.ExplicitPort)
+	listen := uint16(podspec.ExplicitPort)
 	for i := range in.spec.Ports {
 		port := &in.spec.Ports[i]
 		port.Exempt = slices.Contains(in.choices.exempt, port.App)
@@ -72,10 +73,10 @@ func (in *injection) planPorts() {
 		if !explicit {
 			continue
 		}
-		if in.choices.tlsSecret != "" && port.Protocol == wire.Sniff {
-			port.Protocol = wire.HTTP // what is inside TLS cannot be sniffed
+		if in.choices.tlsSecret != "" && port.Protocol == routing.Sniff {
+			port.Protocol = routing.HTTP // what is inside TLS cannot be sniffed
 		}
-		if listen == wire.HookPort {
+		if listen == podspec.HookPort {
 			listen++
 		}
 		port.Listen = listen
@@ -88,9 +89,9 @@ func (in *injection) planPorts() {
 
 // allowProbe lets kubelet reach a path without TLS.
 func (in *injection) allowProbe(app uint16, path string) {
-	index := slices.IndexFunc(in.spec.Ports, func(p wire.Port) bool { return p.App == app })
+	index := slices.IndexFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == app })
 	if index < 0 {
-		index, in.spec.Ports = len(in.spec.Ports), append(in.spec.Ports, wire.Port{App: app, Protocol: wire.Sniff})
+		index, in.spec.Ports = len(in.spec.Ports), append(in.spec.Ports, podspec.Port{App: app, Protocol: routing.Sniff})
 	}
 	if port := &in.spec.Ports[index]; !slices.Contains(port.ProbePaths, path) {
 		port.ProbePaths = append(port.ProbePaths, path)
@@ -100,7 +101,7 @@ func (in *injection) allowProbe(app uint16, path string) {
 // movePorts gives the names of a container's ports to the sidecar, so that Services which use them reach Envoy.
 func (in *injection) movePorts(path string, c *corev1.Container) {
 	for i, port := range c.Ports {
-		index := slices.IndexFunc(in.spec.Ports, func(p wire.Port) bool { return p.App == number(port) })
+		index := slices.IndexFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == number(port) })
 		if index < 0 || !isTCP(port) {
 			continue
 		}

@@ -10,8 +10,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // rewrite changes one of the pod's own containers.
@@ -25,7 +26,7 @@ func (in *injection) rewrite(path string, c *corev1.Container, isApp bool) {
 		}
 	}
 	hooks := ptr.Deref(c.Lifecycle, corev1.Lifecycle{})
-	if in.spec.Mode == wire.Explicit {
+	if in.spec.Mode == podspec.Explicit {
 		in.movePorts(path, c)
 	}
 	in.rewriteHook(path+"/lifecycle/postStart", c, hooks.PostStart)
@@ -43,16 +44,16 @@ func (in *injection) rewrite(path string, c *corev1.Container, isApp bool) {
 // pass with no app, and an HTTPS one would look like an outside caller.
 func (in *injection) rewriteProbe(path string, c *corev1.Container, probe corev1.ProbeHandler) {
 	get, dial := probe.HTTPGet, probe.TCPSocket
-	if in.spec.Mode == wire.Explicit {
+	if in.spec.Mode == podspec.Explicit {
 		if in.numberPort(path, c, get); dial != nil && resolve(c, dial.Port) != 0 {
 			in.set(path+"/tcpSocket/port", resolve(c, dial.Port))
 		}
 		return
 	}
-	var action wire.Action
+	var action podspec.Action
 	switch {
 	case dial != nil && dial.Host == "":
-		action = wire.Action{Port: resolve(c, dial.Port)}
+		action = podspec.Action{Port: resolve(c, dial.Port)}
 	case get != nil && get.Host == "":
 		action = getAction(c, get)
 	}
@@ -87,7 +88,7 @@ func requestPath(declared string) string {
 func (in *injection) rewriteHook(path string, c *corev1.Container, hook *corev1.LifecycleHandler) {
 	switch {
 	case hook == nil || hook.HTTPGet == nil:
-	case in.spec.Mode == wire.Explicit:
+	case in.spec.Mode == podspec.Explicit:
 		in.numberPort(path, c, hook.HTTPGet)
 	case hook.HTTPGet.Host == "" && resolve(c, hook.HTTPGet.Port) != 0:
 		action := getAction(c, hook.HTTPGet)
@@ -96,19 +97,19 @@ func (in *injection) rewriteHook(path string, c *corev1.Container, hook *corev1.
 	}
 }
 
-func (in *injection) delegate(path string, action wire.Action) {
-	get := corev1.HTTPGetAction{Path: wire.ProbePath + strconv.Itoa(len(in.spec.Probes)), Port: intstr.FromInt(wire.HookPort)}
+func (in *injection) delegate(path string, action podspec.Action) {
+	get := corev1.HTTPGetAction{Path: podspec.ProbePath + strconv.Itoa(len(in.spec.Probes)), Port: intstr.FromInt(podspec.HookPort)}
 	if action.IsHook {
-		get.HTTPHeaders = []corev1.HTTPHeader{{Name: wire.TokenHeader, Value: in.token}}
+		get.HTTPHeaders = []corev1.HTTPHeader{{Name: podspec.TokenHeader, Value: in.token}}
 	}
 	in.set(path+"/httpGet", get)
 	in.spec.Probes = append(in.spec.Probes, action)
 }
 
 // hidesProbe is true when Envoy could not tell a plain HTTP probe from traffic.
-func (in *injection) hidesProbe(action wire.Action) bool {
+func (in *injection) hidesProbe(action podspec.Action) bool {
 	return slices.ContainsFunc(action.Headers, func(h [2]string) bool { return strings.EqualFold(h[0], "User-Agent") }) ||
-		slices.ContainsFunc(in.spec.Ports, func(p wire.Port) bool { return p.App == action.Port && p.Protocol == wire.TCP }) ||
+		slices.ContainsFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == action.Port && p.Protocol == routing.TCP }) ||
 		!slices.Contains(in.choices.Rules.ProbeAgents, "kube-probe/")
 }
 
@@ -119,8 +120,8 @@ func (in *injection) numberPort(path string, c *corev1.Container, get *corev1.HT
 	}
 }
 
-func getAction(c *corev1.Container, get *corev1.HTTPGetAction) wire.Action {
-	action := wire.Action{Scheme: "http", Host: get.Host, Port: resolve(c, get.Port), Path: get.Path}
+func getAction(c *corev1.Container, get *corev1.HTTPGetAction) podspec.Action {
+	action := podspec.Action{Scheme: "http", Host: get.Host, Port: resolve(c, get.Port), Path: get.Path}
 	if get.Scheme == corev1.URISchemeHTTPS {
 		action.Scheme = "https"
 	}
@@ -132,15 +133,15 @@ func getAction(c *corev1.Container, get *corev1.HTTPGetAction) wire.Action {
 
 // preStop is the hook. Kubernetes allows a container one, so its own is chained after the drain.
 func (in *injection) preStop(path string, c *corev1.Container, own corev1.LifecycleHandler) corev1.LifecycleHandler {
-	container := wire.Container{Name: c.Name, Ports: tcpPorts(c)}
+	container := podspec.Container{Name: c.Name, Ports: tcpPorts(c)}
 	switch {
 	case own.HTTPGet != nil:
 		container.PreStop = new(getAction(c, own.HTTPGet))
 	case own.Sleep != nil:
-		container.PreStop = &wire.Action{SleepSeconds: own.Sleep.Seconds}
+		container.PreStop = &podspec.Action{SleepSeconds: own.Sleep.Seconds}
 	}
 	in.spec.Containers = append(in.spec.Containers, container)
-	target := wire.HookPath + "?" + url.Values{wire.ContainerParameter: {c.Name}}.Encode()
+	target := podspec.HookPath + "?" + url.Values{podspec.ContainerParameter: {c.Name}}.Encode()
 	if own.Exec != nil {
 		in.sharesHook = true
 		insert(in, path+"/volumeMounts", c.VolumeMounts, corev1.VolumeMount{Name: hookVolume, MountPath: hookDir, ReadOnly: true})
@@ -149,6 +150,6 @@ func (in *injection) preStop(path string, c *corev1.Container, own corev1.Lifecy
 	}
 	// By number: the name of another container's port does not resolve in a hook.
 	return corev1.LifecycleHandler{HTTPGet: &corev1.HTTPGetAction{
-		Path: target, Port: intstr.FromInt(wire.HookPort), HTTPHeaders: []corev1.HTTPHeader{{Name: wire.TokenHeader, Value: in.token}},
+		Path: target, Port: intstr.FromInt(podspec.HookPort), HTTPHeaders: []corev1.HTTPHeader{{Name: podspec.TokenHeader, Value: in.token}},
 	}}
 }

@@ -13,7 +13,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -111,7 +111,7 @@ func startReverseProxy(b *testing.B, h hop) *Process {
 }
 
 func startWithMutualTLS(b *testing.B, h hop, filter bool) *Process {
-	c := h.ca.Issue(b, wire.Identity("bench", "web"), time.Hour)
+	c := h.ca.Issue(b, routing.Identity("bench", "web"), time.Hour)
 	if !filter {
 		return h.startPeer(b, c, "--envoy", Built(b, "envoy"), "lameduck")
 	}

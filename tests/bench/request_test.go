@@ -15,8 +15,8 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/tests/bench/results"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
@@ -83,7 +83,7 @@ func BenchmarkParts(b *testing.B) {
 		address, dir := newAddress(), Must(os.MkdirTemp("", "ldb"))(b) //nolint:usetesting // a socket's path must be short
 		b.Cleanup(func() { os.RemoveAll(dir) })
 		config := envoy.Proxy{Settings: settings.Default(), Names: []string{"web"}, Ports: []envoy.Port{
-			{Listen: netip.MustParseAddrPort(address), App: netip.MustParseAddrPort(backend), Protocol: wire.HTTP},
+			{Listen: netip.MustParseAddrPort(address), App: netip.MustParseAddrPort(backend), Protocol: routing.HTTP},
 		}}
 		config.Settings.Filter = false
 		bootstrap, manager := StaticEnvoy(b, config, envoy.Dir(dir)), &hcmv3.HttpConnectionManager{}

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/tests/bench/results"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
@@ -79,7 +79,7 @@ func drainAndUndo(b *testing.B, m *Mesh, p *Pod) float64 {
 	p.WantRelease("settle")
 	p.App.Kill()
 	p.StartApp()
-	p.AwaitState(wire.Serving)
+	p.AwaitState(statusapi.Serving)
 	Await(b, "the pod to be routed", func() bool {
 		return len(m.Replicas[0].Endpoints("web", true)) == 2 && len(m.Replicas[0].Status().Behind) == 0
 	})

@@ -19,7 +19,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/sidecartest"
 )
 
@@ -37,7 +37,7 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 	}
 	l := sidecartest.NewLink(sidecartest.LinkOptions{
 		Seeds: []string{controlPlane}, Log: slog.New(slog.DiscardHandler), Credentials: []grpc.DialOption{grpc.WithTransportCredentials(transport)},
-		Report: wire.Report{Protocol: wire.ProtocolVersion, Version: "simulated", Addresses: []string{address}},
+		Report: protocol.Report{Protocol: protocol.Version, Version: "simulated", Addresses: []string{address}},
 	})
 	ctx, catalog := b.Context(), sidecartest.NewCatalog(l, false)
 	for _, service := range services {
@@ -64,7 +64,7 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 func (s *simulated) leave(ctx context.Context) time.Duration {
 	s.drains++
 	began := time.Now()
-	s.Announce(&wire.Leaving{Drain: s.drains})
+	s.Announce(&protocol.Leaving{Drain: s.drains})
 	s.Changed.Until(ctx, func() bool { return s.View().Verdict.Unrouted })
 	return time.Since(began)
 }

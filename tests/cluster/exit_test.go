@@ -14,7 +14,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -130,8 +131,8 @@ func TestADeletesOwnGracePeriodSetsTheDeadline(t *testing.T) {
 	Call{URL: p.address + "/hold"}.Start(t)
 	s.ledger.Await("web", "holding", 1)
 	p.delete(12)
-	status := p.sidecar.AwaitStatus("the real deadline", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Deadline == 10 })
-	if status.State != wire.Draining || !Get(t, p.sidecar.HookAddress+"/ready").OK() {
+	status := p.sidecar.AwaitStatus("the real deadline", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Deadline == 10 })
+	if status.State != statusapi.Draining || !Get(t, p.sidecar.HookAddress+"/ready").OK() {
 		t.Errorf("a pod that is being deleted must stay ready; got %+v", status)
 	}
 	s.ledger.Await("web", "exit", 1)
@@ -166,7 +167,7 @@ func TestAnIdlePodDoesNotUseItsGracePeriod(t *testing.T) {
 	s.expose("web")
 	p := s.run("web", keepRecord, func(p *corev1.PodTemplateSpec) { p.Spec.TerminationGracePeriodSeconds = new(int64(300)) })
 	p.delete()
-	if got := finalStatuses(p); len(got) != 3 || got[wire.SidecarContainer] != 0 || got["app"] != 0 {
+	if got := finalStatuses(p); len(got) != 3 || got[podspec.SidecarContainer] != 0 || got["app"] != 0 {
 		t.Errorf("want each to exit by itself, with 0; got %v", got)
 	}
 	p.wantDrained("guard")
@@ -190,7 +191,7 @@ func TestNginxShutsDownCleanly(t *testing.T) {
 	download := Call{URL: p.address + "/app"}.Start(t)
 	p.sidecar.AwaitCounts(1, 0)
 	p.delete()
-	if got := finalStatuses(p); got["app"] != 0 || got[wire.SidecarContainer] != 0 {
+	if got := finalStatuses(p); got["app"] != 0 || got[podspec.SidecarContainer] != 0 {
 		t.Errorf("got %v", got)
 	}
 	WantOK(t, download)
@@ -233,7 +234,7 @@ func TestTheLastPodWaitsForItsReplacement(t *testing.T) {
 				load.WantLoss()
 				return
 			}
-			only.sidecar.AwaitStatus("the hold", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Seconds > 5 && !s.Drain.Unrouted })
+			only.sidecar.AwaitStatus("the hold", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Seconds > 5 && !s.Drain.Unrouted })
 			next := s.await("web", 1, only)[0]
 			load.WantNoLoss()
 			only.wantDrained("settle")
@@ -261,7 +262,7 @@ func TestALivenessRestartIsUndone(t *testing.T) {
 	s.awaitAnswer(from, web.address)
 	p.tell("/sicken")
 	s.ledger.Await("web", "start", 2)
-	p.sidecar.AwaitState(wire.Serving)
+	p.sidecar.AwaitState(statusapi.Serving)
 	s.await("web", 1)
 	s.awaitAnswer(from, web.address)
 
@@ -282,14 +283,14 @@ func TestAHookWithNoDeleteGetsTheShortGrace(t *testing.T) {
 	Call{URL: p.address + "/hold"}.Start(t)
 	s.ledger.Await("web", "holding", 1)
 
-	stranger := Call{URL: p.sidecar.HookAddress + wire.HookPath, Dial: s.run("stranger", light).dialer()}.Start(t)
+	stranger := Call{URL: p.sidecar.HookAddress + podspec.HookPath, Dial: s.run("stranger", light).dialer()}.Start(t)
 	for range 50 {
-		if p.sidecar.Status().State != wire.Serving || stranger.Done() {
+		if p.sidecar.Status().State != statusapi.Serving || stranger.Done() {
 			t.Fatal("another pod's call started a drain, or was answered")
 		}
 	}
 	hook := p.Spec.Containers[0].Lifecycle.PreStop.HTTPGet
-	Call{URL: p.sidecar.HookAddress + hook.Path, Header: map[string]string{wire.TokenHeader: hook.HTTPHeaders[0].Value}}.Want(t)
+	Call{URL: p.sidecar.HookAddress + hook.Path, Header: map[string]string{podspec.TokenHeader: hook.HTTPHeaders[0].Value}}.Want(t)
 	// A spot node kills 15 s after the hook.
 	if drain := p.sidecar.WantRelease("deadline"); drain.Deadline != 10 || drain.Seconds > 13 {
 		t.Errorf("got %+v", drain)

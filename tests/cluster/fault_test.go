@@ -11,8 +11,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -41,7 +41,7 @@ func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
 		return control.routes(s, p.address)
 	})
 	p.delete()
-	p.sidecar.AwaitStatus("being unrouted", func(s wire.Status) bool {
+	p.sidecar.AwaitStatus("being unrouted", func(s statusapi.Status) bool {
 		return s.Drain != nil && s.Drain.Unrouted && s.Drain.WaitingFor == "quiet-period"
 	})
 	p.wantWhy("stale-watch")
@@ -80,7 +80,7 @@ func TestTheRealDeadlineOutlastsAFailedRead(t *testing.T) {
 	p.delete(100)
 	Await(t, "the read to fail", func() bool { return control.relay.refusals.Load() > 0 })
 	control.relay.set(&control.relay.refusedPods, false)
-	p.sidecar.AwaitStatus("the real deadline", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Deadline == 95 })
+	p.sidecar.AwaitStatus("the real deadline", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Deadline == 95 })
 }
 
 func TestEndpointsEqualTheSlices(t *testing.T) {
@@ -191,7 +191,7 @@ func TestACrashedAppOrEnvoyInAPod(t *testing.T) {
 	}
 	deaths := []Death{crash(pods[0], pods[0].pid("app")), crash(pods[1], pods[1].pid("envoy"))}
 	for _, p := range s.await("web", 3) {
-		p.sidecar.AwaitState(wire.Serving)
+		p.sidecar.AwaitState(statusapi.Serving)
 		s.ledger.Await(p.Name, "got", len(s.ledger.Events(p.Name, "got"))+1)
 	}
 	load.WantNoLossBut(deaths...)

@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -58,7 +58,7 @@ func install() error {
 
 func awaitControlPlane() error {
 	_, err := command("", "timeout", "120", "sh", "-c", `
-		kubectl -n `+wire.SystemNamespace+` rollout status deployment/lameduck-controlplane || exit
+		kubectl -n `+chart.SystemNamespace+` rollout status deployment/lameduck-controlplane || exit
 		until kubectl run probe --image x --labels lameduck.dev/inject=enabled --dry-run=server -o yaml | grep -q lameduck-sidecar; do sleep 0.2; done`)
 	return err
 }

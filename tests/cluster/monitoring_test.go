@@ -12,7 +12,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -31,7 +31,7 @@ func TestTheRulesAndTheDashboardWorkOnARealPrometheus(t *testing.T) {
 	s := newSpace(t, "filter=off")
 	s.expose("web")
 	caller, doomed := s.run("caller"), s.run("web")
-	replicas := strings.Fields(kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", `jsonpath={range .items[*]}{.status.podIP}:15011 {end}`))
+	replicas := strings.Fields(kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", `jsonpath={range .items[*]}{.status.podIP}:15011 {end}`))
 	dir, address := t.TempDir(), NewIP()+":9090"
 	Check(t, os.WriteFile(dir+"/config", fmt.Appendf(nil, `
 global: {scrape_interval: 2s, evaluation_interval: 2s}

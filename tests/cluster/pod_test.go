@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -29,7 +29,7 @@ func (s *space) wrap(p *corev1.Pod) *pod {
 	return &pod{p, s, SidecarAt(s.t, p.Status.PodIP+":8022"), p.Status.PodIP + ":8080"}
 }
 
-func (p *pod) meshed() bool { return p.Labels[wire.SidecarLabel] != "" }
+func (p *pod) meshed() bool { return p.Labels[podspec.SidecarLabel] != "" }
 
 func (p *pod) refresh() *corev1.Pod {
 	p.space.t.Helper()

@@ -20,7 +20,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -118,7 +119,7 @@ func newPrivateMesh(t testing.TB, flags []string, settings ...string) (*space, *
 func (c *private) start() {
 	c.t.Helper()
 	command := exec.Command(Built(c.t, "test/lameduck-controlplane"), c.args...) //nolint:noctx // the test's cleanup ends it
-	command.Env = append(os.Environ(), wire.PodIPsVariable+"="+nodeIP)
+	command.Env = append(os.Environ(), podspec.PodIPsVariable+"="+nodeIP)
 	c.Process = Start(c.t, "the control plane", command)
 }
 
@@ -127,8 +128,8 @@ func (c *private) awaitReady() {
 	Await(c.t, "the control plane", func() bool { return Get(c.t, c.admin+"/ready").OK() })
 }
 
-func (c *private) status() wire.ReplicaStatus {
-	return GetJSON[wire.ReplicaStatus](c.t, c.admin+"/status")
+func (c *private) status() statusapi.ReplicaStatus {
+	return GetJSON[statusapi.ReplicaStatus](c.t, c.admin+"/status")
 }
 
 // routes reports whether the addresses are exactly those that the port 80 of the Service web is routed to.

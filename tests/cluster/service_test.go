@@ -16,7 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -164,7 +164,7 @@ func TestNewRedisConnectionsGoToThePodsThatStay(t *testing.T) {
 	// Its replacement would have no Redis.
 	s.kubectl("annotate", "pod", pods[0].Name, corev1.PodDeletionCost+"=-1")
 	s.kubectl("scale", "deployment/redis", "--replicas", "1")
-	pods[0].sidecar.AwaitStatus("it to be unrouted", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+	pods[0].sidecar.AwaitStatus("it to be unrouted", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
 	Await(t, "it to be gone", func() bool {
 		if got := who(); got != pods[1].Name {
 			t.Fatalf("a new connection reached %q", got)

@@ -19,7 +19,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -40,7 +41,7 @@ type edit = func(*corev1.PodTemplateSpec)
 // newSpace makes a namespace that has opted in. Settings are its defaults, as name=value.
 func newSpace(t testing.TB, settings ...string) *space {
 	t.Helper()
-	return newLabelledSpace(t, map[string]string{wire.InjectLabel: wire.InjectEnabled}, settings...)
+	return newLabelledSpace(t, map[string]string{podspec.InjectLabel: podspec.InjectEnabled}, settings...)
 }
 
 func newLabelledSpace(t testing.TB, labels map[string]string, settings ...string) *space {
@@ -86,7 +87,7 @@ func with(settings ...string) edit {
 // light is for pods whose drain is not under test, to spare the node their compile.
 func light(p *corev1.PodTemplateSpec) { with("filter=off")(p) }
 
-func unmeshed(p *corev1.PodTemplateSpec) { p.Labels[wire.InjectLabel] = wire.InjectDisabled }
+func unmeshed(p *corev1.PodTemplateSpec) { p.Labels[podspec.InjectLabel] = podspec.InjectDisabled }
 
 func flags(args ...string) edit {
 	return func(p *corev1.PodTemplateSpec) { app(p).Args = append(app(p).Args, args...) }
@@ -218,7 +219,7 @@ func (s *space) await(name string, count int, old ...*pod) []*pod {
 	pods := make([]*pod, count)
 	for i := range found {
 		if pods[i] = s.wrap(&found[i]); pods[i].meshed() {
-			pods[i].sidecar.AwaitStatus("the filter", func(status wire.Status) bool { return status.Filter != "loading" })
+			pods[i].sidecar.AwaitStatus("the filter", func(status statusapi.Status) bool { return status.Filter != "loading" })
 		}
 	}
 	return pods

@@ -10,7 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -21,7 +22,7 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 	s.deploy("web", 2)
 	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
 	traffic := s.load(from, web.address)
-	old := strings.Fields(kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", "name"))
+	old := strings.Fields(kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", "name"))
 	var rolled atomic.Bool
 	defer rolled.Store(true)
 	missed := Go(func() (count int) {
@@ -33,10 +34,10 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 		}
 		return count
 	})
-	kubectl(t, "-n", wire.SystemNamespace, "rollout", "restart", "deployment/lameduck-controlplane")
+	kubectl(t, "-n", chart.SystemNamespace, "rollout", "restart", "deployment/lameduck-controlplane")
 	s.deploy("web", 2)
 	pods = s.await("web", 2, pods...)
-	kubectl(t, append([]string{"-n", wire.SystemNamespace, "wait", "--for", "delete", "--timeout", "90s"}, old...)...)
+	kubectl(t, append([]string{"-n", chart.SystemNamespace, "wait", "--for", "delete", "--timeout", "90s"}, old...)...)
 	if rolled.Store(true); missed.Wait(t) > 0 {
 		t.Errorf("%d admissions missed the injector", missed.Wait(t))
 	}
@@ -45,7 +46,7 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 		if !p.meshed() {
 			t.Fatalf("%s got no sidecar", p.Name)
 		}
-		p.sidecar.AwaitStatus("both new replicas", func(s wire.Status) bool { return s.Replicas == 2 && len(s.Unreachable) == 0 })
+		p.sidecar.AwaitStatus("both new replicas", func(s statusapi.Status) bool { return s.Replicas == 2 && len(s.Unreachable) == 0 })
 	}
 }
 
@@ -58,8 +59,8 @@ func TestPodsOutliveAnUninstall(t *testing.T) {
 	traffic := s.load(from, web.address)
 
 	t.Cleanup(func() { Check(t, install()) })
-	kubectl(t, "-n", wire.SystemNamespace, "scale", "deployment/lameduck-controlplane", "--replicas", "0")
-	kubectl(t, "-n", wire.SystemNamespace, "wait", "--for", "delete", "pods", "--all", "--timeout", "90s")
+	kubectl(t, "-n", chart.SystemNamespace, "scale", "deployment/lameduck-controlplane", "--replicas", "0")
+	kubectl(t, "-n", chart.SystemNamespace, "wait", "--for", "delete", "pods", "--all", "--timeout", "90s")
 	if s.run("meanwhile").meshed() {
 		t.Error("with the injector down, a pod should start as it is")
 	}
@@ -74,8 +75,8 @@ func TestPodsOutliveAnUninstall(t *testing.T) {
 	traffic.WantNoLoss()
 
 	Check(t, install())
-	admin := kubectl(t, "-n", wire.SystemNamespace, "get", "pods", "-o", "jsonpath={.items[0].status.podIP}") + ":15011"
+	admin := kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", "jsonpath={.items[0].status.podIP}") + ":15011"
 	Await(t, "the pods without a sidecar to be counted", func() bool { return Metric(t, admin, "lameduck_uninjected_pods") >= 3 })
 	// The new install has a new CA, which the old sidecar finds by itself.
-	s.await("client", 1)[0].sidecar.AwaitStatus("the new control plane", func(s wire.Status) bool { return s.Replicas == 2 })
+	s.await("client", 1)[0].sidecar.AwaitStatus("the new control plane", func(s statusapi.Status) bool { return s.Replicas == 2 })
 }

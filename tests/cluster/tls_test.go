@@ -25,14 +25,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
 func (s *space) setTLS(mode string) {
 	s.t.Helper()
-	kubectl(s.t, "annotate", "--overwrite", "namespace", s.name, wire.TLSAnnotation+"="+mode)
+	kubectl(s.t, "annotate", "--overwrite", "namespace", s.name, routing.TLSAnnotation+"="+mode)
 }
 
 func (p *pod) awaitStrict(strict float64) {
@@ -106,13 +109,13 @@ func TestGoingToStrictAndBackLosesNothing(t *testing.T) {
 func (p *pod) awaitLog(text string, times int) {
 	p.space.t.Helper()
 	Await(p.space.t, text+" in the log", func() bool {
-		return strings.Count(p.space.kubectl("logs", p.Name, "-c", wire.SidecarContainer), text) >= times
+		return strings.Count(p.space.kubectl("logs", p.Name, "-c", podspec.SidecarContainer), text) >= times
 	})
 }
 
 func meshCA(t *testing.T, namespace string) *Certificate {
 	t.Helper()
-	secret := Must(client.CoreV1().Secrets(namespace).Get(t.Context(), wire.CASecret, metav1.GetOptions{}))(t)
+	secret := Must(client.CoreV1().Secrets(namespace).Get(t.Context(), chart.CASecret, metav1.GetOptions{}))(t)
 	return ParseCertificate(t, secret.Data[corev1.TLSCertKey], secret.Data[corev1.TLSPrivateKeyKey])
 }
 
@@ -146,7 +149,7 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 		t.Error("plain TCP gets in")
 	}
 
-	authority, name := meshCA(t, wire.SystemNamespace), wire.Identity(s.name, "x")
+	authority, name := meshCA(t, chart.SystemNamespace), routing.Identity(s.name, "x")
 	for what, identity := range map[string]*Certificate{
 		"none": nil, "another CA's": NewCA(t, nil).Issue(t, name, time.Hour), "expired": authority.Issue(t, name, -time.Minute),
 		"of another domain": authority.Issue(t, "spiffe://elsewhere/ns/a/sa/b", time.Hour),
@@ -160,10 +163,10 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 		t.Error("the hook port speaks TLS")
 	}
 
-	shown := s.kubectl("logs", "web", "-c", wire.SidecarContainer) + Get(t, p.sidecar.HookAddress+"/status").Body + Get(t, p.sidecar.HookAddress+"/metrics").Body
+	shown := s.kubectl("logs", "web", "-c", podspec.SidecarContainer) + Get(t, p.sidecar.HookAddress+"/status").Body + Get(t, p.sidecar.HookAddress+"/metrics").Body
 	p.delete()
 	s.ledger.Await("web", "own-hook", 1)
-	shown += s.awaitEvent("web", "Drained") + kubectl(t, "-n", wire.SystemNamespace, "logs", "-l", "app.kubernetes.io/component=controlplane", "--tail=-1")
+	shown += s.awaitEvent("web", "Drained") + kubectl(t, "-n", chart.SystemNamespace, "logs", "-l", "app.kubernetes.io/component=controlplane", "--tail=-1")
 	for _, secret := range []string{"PRIVATE KEY", "eyJ", p.Spec.Containers[0].Lifecycle.PreStop.HTTPGet.HTTPHeaders[0].Value} {
 		if strings.Contains(shown, secret) {
 			t.Errorf("%s is shown", secret)
@@ -215,24 +218,24 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 		return strings.TrimSpace(s.kubectl(append([]string{"create", "token", "default"}, args...)...))
 	}
 	ofPod := func(name string) string {
-		return token("--audience", wire.TokenAudience, "--bound-object-kind", "Pod", "--bound-object-name", name)
+		return token("--audience", podspec.TokenAudience, "--bound-object-kind", "Pod", "--bound-object-name", name)
 	}
 	conn := Must(grpc.NewClient(control.address, grpc.WithTransportCredentials(credentials.NewTLS(meshTLS(nil)))))(t)
 	defer conn.Close()
 	as := func(token string) context.Context {
 		return metadata.AppendToOutgoingContext(t.Context(), "authorization", "Bearer "+token)
 	}
-	key := &wire.SignRequest{PublicKey: Must(x509.MarshalPKIXPublicKey(NewCA(t, nil).Leaf.PublicKey))(t)}
+	key := &protocol.SignRequest{PublicKey: Must(x509.MarshalPKIXPublicKey(NewCA(t, nil).Leaf.PublicKey))(t)}
 	dead := ofPod("gone")
 	gone.delete()
 	gone.awaitGone()
 
 	for what, token := range map[string]string{
 		"missing": "", "nonsense": "a.b.c", "for the API server": token("--bound-object-kind", "Pod", "--bound-object-name", "other"),
-		"of no pod": token("--audience", wire.TokenAudience), "of a pod that has gone": dead,
+		"of no pod": token("--audience", podspec.TokenAudience), "of a pod that has gone": dead,
 	} {
-		_, signErr := wire.Sign(as(token), conn, key)
-		_, attendErr := Must(wire.Attend(as(token), conn))(t).Recv()
+		_, signErr := protocol.Sign(as(token), conn, key)
+		_, attendErr := Must(protocol.OpenSession(as(token), conn))(t).Recv()
 		_, xdsErr := Must(discoveryv3.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(as(token)))(t).Recv()
 		for _, err := range []error{signErr, attendErr, xdsErr} {
 			if status.Code(err) != codes.Unauthenticated {
@@ -242,17 +245,17 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 	}
 
 	own := as(ofPod("other"))
-	if leaf := certs.Decode([]byte(Must(wire.Sign(own, conn, key))(t).Chain))[0]; fmt.Sprint(leaf.URIs) != "["+wire.Identity(s.name, "default")+"]" {
+	if leaf := certs.Decode([]byte(Must(protocol.Sign(own, conn, key))(t).Chain))[0]; fmt.Sprint(leaf.URIs) != "["+routing.Identity(s.name, "default")+"]" {
 		t.Errorf("got a certificate for %v", leaf.URIs)
 	}
 	Await(t, "the victim to be routed", func() bool { return control.routes(s, victim.address) })
-	stream := Must(wire.Attend(own, conn))(t)
-	Check(t, stream.Send(&wire.Report{Protocol: wire.ProtocolVersion, Addresses: []string{victim.address}, Leaving: &wire.Leaving{Drain: 1}}))
+	stream := Must(protocol.OpenSession(own, conn))(t)
+	Check(t, stream.Send(&protocol.Report{Protocol: protocol.Version, Addresses: []string{victim.address}, Leaving: &protocol.Leaving{Drain: 1}}))
 	if Must(stream.Recv())(t).Verdict == nil || !control.routes(s, victim.address) {
 		t.Error("one pod announced another's leaving")
 	}
-	stream = Must(wire.Attend(own, conn))(t)
-	Check(t, stream.Send(&wire.Report{Protocol: wire.ProtocolVersion + 1}))
+	stream = Must(protocol.OpenSession(own, conn))(t)
+	Check(t, stream.Send(&protocol.Report{Protocol: protocol.Version + 1}))
 	if _, err := stream.Recv(); !strings.Contains(fmt.Sprint(err), "upgrade the control plane") {
 		t.Errorf("a sidecar from the future got %v", err)
 	}
@@ -283,11 +286,11 @@ func TestCertificatesAndTheRootAreReplacedUnderLoad(t *testing.T) {
 	old, root := meshCA(t, control.system), NewCA(t, nil)
 	issuer := NewCA(t, root)
 	Must(client.CoreV1().Secrets(control.system).Update(t.Context(), &corev1.Secret{
-		ObjectMeta: metav1.ObjectMeta{Name: wire.CASecret}, Type: corev1.SecretTypeTLS,
+		ObjectMeta: metav1.ObjectMeta{Name: chart.CASecret}, Type: corev1.SecretTypeTLS,
 		Data: map[string][]byte{corev1.TLSCertKey: []byte(certs.Encode(issuer.Leaf)), corev1.TLSPrivateKeyKey: issuer.KeyPEM, "ca.crt": root.ChainPEM},
 	}, metav1.UpdateOptions{}))(t)
 	gets := func(authority *Certificate) bool {
-		return try(t, WithTLS(nil, meshTLS(authority.Issue(t, wire.Identity("a", "b"), time.Hour))), p.address).OK()
+		return try(t, WithTLS(nil, meshTLS(authority.Issue(t, routing.Identity("a", "b"), time.Hour))), p.address).OK()
 	}
 	Await(t, "only the new root to be trusted", func() bool { return gets(issuer) && !gets(old) })
 	awaitRenewals(1)

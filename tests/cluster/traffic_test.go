@@ -17,8 +17,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -155,7 +156,7 @@ func TestTheOtherModesDrain(t *testing.T) {
 	}{"explicit": {"restricted", restricted}, "inbound-only": {"privileged", with("mode=inbound-only")}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newLabelledSpace(t, map[string]string{wire.InjectLabel: wire.InjectEnabled, "pod-security.kubernetes.io/enforce": c.level},
+			s := newLabelledSpace(t, map[string]string{podspec.InjectLabel: podspec.InjectEnabled, "pod-security.kubernetes.io/enforce": c.level},
 				"filter=off", "quiet-period=3s")
 			s.deploy("web", 2, c.pod)
 			web, pods := s.expose("web"), s.await("web", 2)
@@ -175,12 +176,12 @@ func TestTheOtherModesDrain(t *testing.T) {
 func TestTheGatewayRoutesAndDrains(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "callers=mesh", "filter=off", "guard=1s")
-	gateway := Must(command("", "helm", "template", "lameduck", "deploy/chart", "--namespace", wire.SystemNamespace, "--show-only", "templates/gateway.yaml",
+	gateway := Must(command("", "helm", "template", "lameduck", "deploy/chart", "--namespace", chart.SystemNamespace, "--show-only", "templates/gateway.yaml",
 		"--set", "gateway.enabled=true,gateway.service.type=NodePort,gateway.settings.quiet-period=3s,gateway.resources.requests.cpu=10m"))(t)
 	Must(command(gateway, "kubectl", "apply", "-f", "-"))(t)
 	t.Cleanup(func() { Must(command(gateway, "kubectl", "delete", "--wait=false", "-f", "-"))(t) })
 	system := func(args ...string) string {
-		return kubectl(t, append([]string{"-n", wire.SystemNamespace}, args...)...)
+		return kubectl(t, append([]string{"-n", chart.SystemNamespace}, args...)...)
 	}
 	s.deploy("web", 2)
 	s.expose("web", func(web *corev1.Service) { web.Annotations = annotations([]string{"hosts=web.example.com"}) })

@@ -12,9 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/cli/status"
+	"github.com/lameduck-mesh/lameduck/internal/cli/overview"
 	"github.com/lameduck-mesh/lameduck/internal/cli/why"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -48,7 +48,7 @@ func TestWhyFollowsAPodToItsEnd(t *testing.T) {
 	p.sidecar.AwaitHeld("requests", 0)
 	WantText(t, p.wantWhy("requests", forwarder), "GET /hold from 10.244.0.1:", "lameduck.dev/stream-paths")
 	hidden := p.wantWhy("requests", viewer)
-	if WantText(t, hidden, "GET from", "paths are shown only"); strings.Contains(hidden+Get(t, p.sidecar.HookAddress+wire.WhyPath).Body, "/hold") {
+	if WantText(t, hidden, "GET from", "paths are shown only"); strings.Contains(hidden+Get(t, p.sidecar.HookAddress+statusapi.WhyPath).Body, "/hold") {
 		t.Error("a path was shown without a port-forward")
 	}
 	WantText(t, p.wantWhy("unreachable", stranger), "pods/portforward")
@@ -97,18 +97,18 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 		p.delete()
 	}
 	last.sidecar.AwaitHeld("replacement", 0)
-	exposed.sidecar.AwaitStatus("being unrouted", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+	exposed.sidecar.AwaitStatus("being unrouted", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
 	exposed.wantWhy("exposed")
 	session.sidecar.AwaitHeld("streams", 0)
 	WantText(t, session.wantWhy("streams"), "TCP from "+last.Status.PodIP)
-	sleeper.sidecar.AwaitState(wire.Released)
+	sleeper.sidecar.AwaitState(statusapi.Released)
 	WantText(t, sleeper.wantWhy("own-hook"), "- app")
 	last.wantWhy("replacement")
 
-	mesh := LameduckJSON[status.Mesh](t, "status", "-n", s.name)
+	mesh := LameduckJSON[overview.Mesh](t, "status", "-n", s.name)
 	table, _ := Lameduck(t, "status", "-n", s.name)
 	t.Log("\n" + table)
-	if len(mesh.Services) != 2 || mesh.Services[0].Endpoints[0].State != wire.Draining || mesh.Services[0].Endpoints[0].Pod != "exposed" ||
+	if len(mesh.Services) != 2 || mesh.Services[0].Endpoints[0].State != statusapi.Draining || mesh.Services[0].Endpoints[0].Pod != "exposed" ||
 		len(mesh.Replicas) != 2 || mesh.Replicas[0].WatchAge == nil {
 		t.Errorf("got %+v", mesh)
 	}

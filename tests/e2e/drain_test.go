@@ -12,9 +12,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -120,7 +120,7 @@ func TestACallerThatHasNotAcknowledgedMeansTheQuietPeriod(t *testing.T) {
 			caller := Subscribe(t, Dial(t, m.Replicas[0].Address), "by hand", nil, "web")
 			caller.Ack(caller.Next())
 			pod.Hook()
-			pod.AwaitStatus("the caller to be named", func(s wire.Status) bool {
+			pod.AwaitStatus("the caller to be named", func(s statusapi.Status) bool {
 				return s.Drain != nil && slices.Contains(s.Drain.Behind, "by hand")
 			})
 			c.answer(t, m, caller)
@@ -147,7 +147,7 @@ func TestArrivalsRestartTheWaitAndProbesDoNot(t *testing.T) {
 		stuckProbe := pod.Hold(probe)
 		connect(t, pod.Address) // and send nothing
 		hook := pod.Hook()
-		pod.AwaitState(wire.Draining)
+		pod.AwaitState(statusapi.Draining)
 
 		var lastSent time.Time
 		var last Answer
@@ -306,7 +306,7 @@ func TestADrainIsUndoneWhenTheAppRestarts(t *testing.T) {
 	WantOK(t, pod.Hook())
 	pod.App.Kill()
 	pod.StartApp()
-	pod.AwaitState(wire.Serving)
+	pod.AwaitState(statusapi.Serving)
 	pod.AwaitReady()
 	Await(t, "the pod to be routed, and to keep connections", func() bool {
 		return gateway.Call("/").Do(t.Context()).OK() && !pod.Call("/").Want(t).Close

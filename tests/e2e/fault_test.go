@@ -6,7 +6,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -126,10 +126,10 @@ func TestNoReleaseOnOneReplicasWordAlone(t *testing.T) {
 	m.List(leaving, staying)
 	load := gateway.Load(16, false)
 	leaving.Hook()
-	leaving.AwaitStatus("both replicas' word", func(s wire.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+	leaving.AwaitStatus("both replicas' word", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
 
 	second.Kill()
-	leaving.AwaitStatus("the loss of a replica", func(s wire.Status) bool { return len(s.Unreachable) == 1 })
+	leaving.AwaitStatus("the loss of a replica", func(s statusapi.Status) bool { return len(s.Unreachable) == 1 })
 	leaving.Free()
 	WantOK(t, held)
 	leaving.AwaitHeld("quiet-period", leaving.Status().Drain.Seconds+1)
@@ -170,7 +170,7 @@ func TestASilentCallerHoldsDrainsOnlyForAWhile(t *testing.T) {
 
 	link.Stall(true)
 	pod.Hook()
-	if healthy.Ack(healthy.Next()); len(healthy.Endpoints["web"]) != 1 || pod.Status().State != wire.Draining {
+	if healthy.Ack(healthy.Next()); len(healthy.Endpoints["web"]) != 1 || pod.Status().State != statusapi.Draining {
 		t.Errorf("the healthy caller waited for the silent one, or got %v", healthy.Endpoints)
 	}
 	m.Replicas[0].AwaitLog("dropping a caller")

@@ -4,7 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -12,11 +13,11 @@ func TestOnlyTheTokenStartsADrain(t *testing.T) {
 	t.Parallel()
 	pod := NewMesh(t).Pod("--filter", "off", "--hook-token", "secret", "--quiet-period", "200ms", "--guard", "200ms")
 	hook := func(token string) Call {
-		return Call{URL: pod.HookAddress + wire.HookPath, Header: map[string]string{wire.TokenHeader: token}}
+		return Call{URL: pod.HookAddress + podspec.HookPath, Header: map[string]string{podspec.TokenHeader: token}}
 	}
 	waiting := []*Pending[Answer]{pod.Hook(), hook("wrong").Start(t), hook("secre").Start(t)}
 	for range 50 {
-		if answer := pod.Call("/").Want(t); answer.Close || pod.Status().State != wire.Serving {
+		if answer := pod.Call("/").Want(t); answer.Close || pod.Status().State != statusapi.Serving {
 			t.Fatal("a call without the token started a drain")
 		}
 	}
@@ -24,7 +25,7 @@ func TestOnlyTheTokenStartsADrain(t *testing.T) {
 	pod.Hold(pod.Call("/hold"))
 	impatient, hangUp := context.WithCancel(t.Context())
 	first := Go(func() Answer { return hook("secret").Do(impatient) })
-	pod.AwaitState(wire.Draining)
+	pod.AwaitState(statusapi.Draining)
 	hangUp()
 	first.Wait(t)
 	pod.AwaitHeld("requests", 1)

@@ -8,7 +8,8 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -45,7 +46,7 @@ func TestAPodServesTLSAndItsHookDoesNot(t *testing.T) {
 		t.Error("want TLS on the traffic port alone")
 	}
 	request := pod.Hold(Call{URL: pod.Address + "/hold", Dial: secure, HTTP2: true})
-	hook := Call{URL: pod.HookAddress + wire.HookPath, Header: map[string]string{wire.TokenHeader: "s3cr3t"}}.Start(t)
+	hook := Call{URL: pod.HookAddress + podspec.HookPath, Header: map[string]string{podspec.TokenHeader: "s3cr3t"}}.Start(t)
 	pod.AwaitHeld("requests", 1)
 	pod.Free()
 	WantOK(t, request)
@@ -90,7 +91,7 @@ func TestAControlPlaneWithCertificatesFromFiles(t *testing.T) {
 		}
 	}
 	pod := m.Pod(as(ca.Issue(t, "127.0.0.1", time.Hour))...)
-	pod.AwaitStatus("the control plane", func(s wire.Status) bool { return s.Replicas == 1 })
+	pod.AwaitStatus("the control plane", func(s statusapi.Status) bool { return s.Replicas == 1 })
 }
 
 // A change to a cluster alone leaves Envoy waiting for endpoints that it already has.

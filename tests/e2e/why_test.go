@@ -9,10 +9,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/cli/status"
+	"github.com/lameduck-mesh/lameduck/internal/cli/overview"
 	"github.com/lameduck-mesh/lameduck/internal/cli/why"
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -53,7 +53,7 @@ func TestWhyNamesRequestsAndKeepsTheirTextHarmless(t *testing.T) {
 	if len(text) > 1500 || regexp.MustCompile(`[^ -~\n]`).MatchString(text) {
 		t.Errorf("got %q", text)
 	}
-	if all := text + Get(t, p.HookAddress+wire.WhyPath).Body + p.Log(); strings.Contains(all, "SECRET") {
+	if all := text + Get(t, p.HookAddress+statusapi.WhyPath).Body + p.Log(); strings.Contains(all, "SECRET") {
 		t.Errorf("a query or a header was kept: %s", all)
 	}
 }
@@ -66,7 +66,7 @@ func TestWhyLooksPastOneSlowReading(t *testing.T) {
 	p.AwaitHeld("requests", 0)
 	envoy := p.Child("envoy")
 	Freeze(t, envoy)
-	asked := Go(func() wire.Why { return GetJSON[wire.Why](t, p.HookAddress+wire.WhyPath) })
+	asked := Go(func() statusapi.Why { return GetJSON[statusapi.Why](t, p.HookAddress+statusapi.WhyPath) })
 	// Each of these lasts as long as a reading may, so by the last the drain's own has failed too.
 	for range 3 {
 		if s := p.Status(); s.Requests != nil || s.Drain.WaitingFor != "requests" {
@@ -99,7 +99,7 @@ func TestWhyNamesEachWait(t *testing.T) {
 		"outside": {nil, func(t *testing.T, _ *Mesh, p *Pod) {
 			Await(t, "a sample", func() bool {
 				Call{URL: p.Address, Header: map[string]string{"X-Forwarded-For": "192.0.2.1"}}.Want(t)
-				return len(GetJSON[wire.Why](t, p.HookAddress+wire.WhyPath).Outside) > 0
+				return len(GetJSON[statusapi.Why](t, p.HookAddress+statusapi.WhyPath).Outside) > 0
 			})
 		}, "quiet-period", "- 127.0.0.1, last seen"},
 		"quiet-period": {nil, func(t *testing.T, _ *Mesh, p *Pod) {
@@ -121,7 +121,7 @@ func TestWhyNamesEachWait(t *testing.T) {
 			c.before(t, m, p)
 			p.Hook()
 			p.AwaitHeld(c.held, 0)
-			p.AwaitStatus("the control plane's word", func(s wire.Status) bool { return s.Drain.Unrouted || len(s.Drain.Behind)+len(s.Unreachable) > 0 })
+			p.AwaitStatus("the control plane's word", func(s statusapi.Status) bool { return s.Drain.Unrouted || len(s.Drain.Behind)+len(s.Unreachable) > 0 })
 			WantText(t, WantWhy(t, cause, p.HookAddress), c.says)
 		})
 	}
@@ -140,7 +140,7 @@ func TestWhyNamesTheAppAndThenASlowReader(t *testing.T) {
 	send(t, p.Address, "GET /download?size=1000000 HTTP/1.1\r\nHost: a\r\nX-Number: 1\r\n\r\n")
 	m.Ledger.Await(p.Name, "done", 1)
 	Get(t, p.AppAddress+"/exit")
-	Await(t, "the app's exit", func() bool { return !GetJSON[wire.Why](t, p.HookAddress+wire.WhyPath).AppRunning })
+	Await(t, "the app's exit", func() bool { return !GetJSON[statusapi.Why](t, p.HookAddress+statusapi.WhyPath).AppRunning })
 	WantText(t, WantWhy(t, "slow-reader", p.HookAddress), "app exit +")
 }
 
@@ -185,7 +185,7 @@ func TestStatusFollowsAMesh(t *testing.T) {
 	})
 	traffic.WantNoLoss()
 	m.Replicas[0].Kill()
-	mesh := LameduckJSON[status.Mesh](t, args...)
+	mesh := LameduckJSON[overview.Mesh](t, args...)
 	if len(mesh.Services[0].Endpoints) != 3 || !strings.HasPrefix(mesh.Replicas[0].Problem, "no answer") || mesh.Replicas[1].Problem != "" {
 		t.Errorf("got %+v", mesh)
 	}

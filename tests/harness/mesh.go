@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // Mesh is a services file, with the control planes, gateways and pods that a test starts around it.
@@ -74,8 +74,8 @@ func (r *Replica) Start(more ...string) {
 }
 
 // Status is the replica's /status.
-func (r *Replica) Status() wire.ReplicaStatus {
-	return GetJSON[wire.ReplicaStatus](r.mesh.t, r.Admin+"/status")
+func (r *Replica) Status() statusapi.ReplicaStatus {
+	return GetJSON[statusapi.ReplicaStatus](r.mesh.t, r.Admin+"/status")
 }
 
 // Endpoints are a Service's listed addresses, in order: all of them, or only those that are routed.

@@ -6,7 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // Sidecar is what a pod and a gateway have in common.
@@ -28,40 +29,42 @@ func (s *Sidecar) AwaitReady() {
 }
 
 // Status is /status, or the zero value if that cannot be read.
-func (s *Sidecar) Status() wire.Status { return GetJSON[wire.Status](s.t, s.HookAddress+"/status") }
+func (s *Sidecar) Status() statusapi.Status {
+	return GetJSON[statusapi.Status](s.t, s.HookAddress+"/status")
+}
 
 // AwaitStatus waits for a status, and returns it.
-func (s *Sidecar) AwaitStatus(what string, done func(wire.Status) bool) (status wire.Status) {
+func (s *Sidecar) AwaitStatus(what string, done func(statusapi.Status) bool) (status statusapi.Status) {
 	s.t.Helper()
 	Await(s.t, what, func() bool { status = s.Status(); return status.State != "" && done(status) })
 	return status
 }
 
 // AwaitState waits for serving, draining or released.
-func (s *Sidecar) AwaitState(state wire.State) wire.Status {
+func (s *Sidecar) AwaitState(state statusapi.State) statusapi.Status {
 	s.t.Helper()
-	return s.AwaitStatus("the state "+string(state), func(status wire.Status) bool { return status.State == state })
+	return s.AwaitStatus("the state "+string(state), func(status statusapi.Status) bool { return status.State == state })
 }
 
 // AwaitFilter waits for the filter's state.
 func (s *Sidecar) AwaitFilter(state string) {
 	s.t.Helper()
-	s.AwaitStatus("the filter to be "+state, func(status wire.Status) bool { return status.Filter == state })
+	s.AwaitStatus("the filter to be "+state, func(status statusapi.Status) bool { return status.Filter == state })
 }
 
 // AwaitCounts waits for exact counts.
 func (s *Sidecar) AwaitCounts(requests, streams int64) {
 	s.t.Helper()
-	s.AwaitStatus(fmt.Sprintf("%d requests and %d streams", requests, streams), func(status wire.Status) bool {
+	s.AwaitStatus(fmt.Sprintf("%d requests and %d streams", requests, streams), func(status statusapi.Status) bool {
 		return status.Requests != nil && *status.Requests == requests && *status.Streams == streams
 	})
 }
 
 // AwaitHeld waits until a drain has lasted some seconds and is held by cause. A release fails the test.
-func (s *Sidecar) AwaitHeld(cause string, seconds float64) wire.Status {
+func (s *Sidecar) AwaitHeld(cause string, seconds float64) statusapi.Status {
 	s.t.Helper()
-	return s.AwaitStatus("a drain held by "+cause, func(status wire.Status) bool {
-		if status.State == wire.Released {
+	return s.AwaitStatus("a drain held by "+cause, func(status statusapi.Status) bool {
+		if status.State == statusapi.Released {
 			s.t.Fatalf("released while %s should hold it: %+v", cause, *status.Drain)
 		}
 		return status.Drain != nil && status.Drain.WaitingFor == cause && status.Drain.Seconds >= seconds
@@ -69,9 +72,9 @@ func (s *Sidecar) AwaitHeld(cause string, seconds float64) wire.Status {
 }
 
 // WantRelease waits for the release, and fails the test if it had another reason.
-func (s *Sidecar) WantRelease(reason string) wire.DrainStatus {
+func (s *Sidecar) WantRelease(reason string) statusapi.DrainStatus {
 	s.t.Helper()
-	drain := *s.AwaitState(wire.Released).Drain
+	drain := *s.AwaitState(statusapi.Released).Drain
 	if drain.Reason != reason {
 		s.t.Fatalf("want a release on %s, got %+v", reason, drain)
 	}
@@ -79,7 +82,9 @@ func (s *Sidecar) WantRelease(reason string) wire.DrainStatus {
 }
 
 // Hook calls the hook as kubelet does.
-func (s *Sidecar) Hook() *Pending[Answer] { return Call{URL: s.HookAddress + wire.HookPath}.Start(s.t) }
+func (s *Sidecar) Hook() *Pending[Answer] {
+	return Call{URL: s.HookAddress + podspec.HookPath}.Start(s.t)
+}
 
 // Metric reads one series.
 func (s *Sidecar) Metric(series string) float64 { return Metric(s.t, s.HookAddress, series) }
@@ -171,7 +176,7 @@ func (p *Pod) StartSidecar(flags ...string) {
 // AwaitSettled waits until the filter has loaded, or will not.
 func (p *Pod) AwaitSettled() {
 	p.t.Helper()
-	p.AwaitStatus("the filter", func(status wire.Status) bool { return status.Filter != "loading" })
+	p.AwaitStatus("the filter", func(status statusapi.Status) bool { return status.Filter != "loading" })
 }
 
 // Call is a request from an outside caller.

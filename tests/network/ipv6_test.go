@@ -12,22 +12,23 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
 // inject does to a network namespace what the injector and kubelet do to a pod.
-func inject(t *testing.T, network *Network, ips string, pod wire.Pod) {
+func inject(t *testing.T, network *Network, ips string, pod podspec.Pod) {
 	t.Helper()
 	run := func(args ...string) *exec.Cmd {
 		command := network.Command(args...)
-		command.Env = append(os.Environ(), wire.PodVariable+"="+string(Must(json.Marshal(pod))(t)), wire.PodIPsVariable+"="+ips, "LAMEDUCK_FILTER=off")
+		command.Env = append(os.Environ(), podspec.PodVariable+"="+string(Must(json.Marshal(pod))(t)), podspec.PodIPsVariable+"="+ips, "LAMEDUCK_FILTER=off")
 		return command
 	}
 	if output, err := run(Built(t, "lameduck-sidecar"), "capture").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	Start(t, "a sidecar", run("setpriv", "--regid", fmt.Sprint(wire.ProxyID), "--clear-groups", "--pdeathsig", "KILL", Built(t, "lameduck-sidecar"))).AwaitLog("serving")
+	Start(t, "a sidecar", run("setpriv", "--regid", fmt.Sprint(podspec.ProxyID), "--clear-groups", "--pdeathsig", "KILL", Built(t, "lameduck-sidecar"))).AwaitLog("serving")
 }
 
 func TestCaptureInBothFamilies(t *testing.T) {
@@ -51,9 +52,9 @@ func TestCaptureInBothFamilies(t *testing.T) {
 			server.Output("sh", "-ec", up+"ip addr add 10.96.0.7 dev lo; ip addr add fd96::7 dev lo", serverIPs[0], serverIPs[1])
 			client.Output("sh", "-ec", up+"ip route add default via 10.1.0.2; ip -6 route add default via fd01::2", clientIPs[0], clientIPs[1])
 
-			var mesh wire.Mesh
+			var mesh podspec.Mesh
 			Check(t, json.Unmarshal([]byte(`{"serviceCIDRs": ["10.96.0.0/16", "fd96::/112"]}`), &mesh))
-			pod := wire.Pod{Mode: wire.Transparent, Mesh: &mesh, Ports: []wire.Port{{App: 8080, Protocol: wire.HTTP}}}
+			pod := podspec.Pod{Mode: podspec.Transparent, Mesh: &mesh, Ports: []podspec.Port{{App: 8080, Protocol: routing.HTTP}}}
 			inject(t, client, strings.Join(clientIPs[families[0]:], ","), pod)
 			inject(t, server, strings.Join(serverIPs[families[0]:], ","), pod)
 

@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -89,7 +89,7 @@ func (s *soak) exit(p *Pod) {
 	p.App.Wait()
 	if s.random.IntN(10) > 0 {
 		p.StartApp()
-		p.AwaitState(wire.Serving)
+		p.AwaitState(statusapi.Serving)
 		return
 	}
 	p.Signal(syscall.SIGTERM)
@@ -141,7 +141,7 @@ func (s *soak) silenceLink(p *Pod) {
 // exitUnheard begins an exit that a caller cannot hear of, and mends the fault while the pod waits.
 func (s *soak) exitUnheard(p *Pod, mend func()) {
 	p.Hook()
-	p.AwaitStatus("a drain", func(status wire.Status) bool { return status.Drain != nil })
+	p.AwaitStatus("a drain", func(status statusapi.Status) bool { return status.Drain != nil })
 	s.flow()
 	mend()
 	s.exit(p)

@@ -4,15 +4,16 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // Publisher passes the mesh on to callers. It must not block, or call the mesh.
 type Publisher interface {
 	// Publish returns the revision that a caller must hold to know these endpoints.
-	Publish(service wire.Service, endpoints []wire.Endpoint) (revision uint64)
+	Publish(service routing.Service, endpoints []routing.Endpoint) (revision uint64)
 	Withdraw(name string) (revision uint64)
-	PublishPorts(wire.PortTable)
+	PublishPorts(routing.PortTable)
 }
 
 // Mesh holds the Services and the pods' intents, and publishes what follows from them.
@@ -30,7 +31,7 @@ type Mesh struct {
 // pod is kept while it is listed or attends.
 type pod struct {
 	intent   Intent
-	accepts  *wire.PortsReport
+	accepts  *protocol.PortsReport
 	listedIn map[string]bool
 	// routedIn is where callers are sent to it now.
 	routedIn map[string]bool
@@ -113,7 +114,7 @@ func (m *Mesh) route(name string) {
 		m.portsChanged = m.portsChanged || service.TLS != m.services[name].TLS
 		m.services[name] = service
 		now = Route(service, func(id PodID) Intent { return m.pod(id).intent })
-		endpoints := make([]wire.Endpoint, len(now))
+		endpoints := make([]routing.Endpoint, len(now))
 		for i, e := range now {
 			endpoints[i] = e.Endpoint
 		}

@@ -6,7 +6,8 @@ import (
 	"testing"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 func endpoint(n byte, serving, terminating, meshed bool) mesh.Endpoint {
@@ -46,23 +47,23 @@ func TestRoute(t *testing.T) {
 
 type recorder struct {
 	revision  uint64
-	service   wire.Service
+	service   routing.Service
 	endpoints int
-	ports     wire.PortTable
+	ports     routing.PortTable
 }
 
-func (r *recorder) Publish(service wire.Service, endpoints []wire.Endpoint) uint64 {
+func (r *recorder) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
 	r.service, r.endpoints = service, len(endpoints)
 	return r.Withdraw("")
 }
-func (r *recorder) Withdraw(string) uint64            { r.revision++; return r.revision }
-func (r *recorder) PublishPorts(table wire.PortTable) { r.ports = table }
+func (r *recorder) Withdraw(string) uint64               { r.revision++; return r.revision }
+func (r *recorder) PublishPorts(table routing.PortTable) { r.ports = table }
 
 func TestLeavingLastsWhileThePodIsListed(t *testing.T) {
 	out := &recorder{}
 	m := mesh.New(out)
 	list := func(endpoints ...mesh.Endpoint) {
-		m.Update([]mesh.Service{{Service: wire.Service{Name: "web"}, Endpoints: endpoints}}, nil)
+		m.Update([]mesh.Service{{Service: routing.Service{Name: "web"}, Endpoints: endpoints}}, nil)
 	}
 	pod := endpoint(1, true, false, true)
 	list(pod)
@@ -87,7 +88,7 @@ func TestThePortTableNamesOnlyExceptions(t *testing.T) {
 	services := map[string]mesh.Service{}
 	for n := range byte(200) {
 		services[fmt.Sprint(n)] = mesh.Service{
-			Service: wire.Service{Protocol: wire.HTTP, ClusterIPs: []netip.AddrPort{endpoint(n, true, false, true).Address}}, Untouched: n == 7,
+			Service: routing.Service{Protocol: routing.HTTP, ClusterIPs: []netip.AddrPort{endpoint(n, true, false, true).Address}}, Untouched: n == 7,
 		}
 	}
 	if got := fmt.Sprint(mesh.PortTable(services)); got != "map[80:{http map[tcp:[10.0.0.7]]}]" {
@@ -96,25 +97,25 @@ func TestThePortTableNamesOnlyExceptions(t *testing.T) {
 }
 
 func TestTLSFollowsThePodsWordBeforeTheMode(t *testing.T) {
-	const none = wire.Acceptance("")
+	const none = routing.Acceptance("")
 	for _, c := range []struct {
-		mode     wire.TLSMode
-		protocol wire.Protocol
-		accepts  wire.Acceptance
-		want     wire.TLSUse
+		mode     routing.TLSMode
+		protocol routing.Protocol
+		accepts  routing.Acceptance
+		want     routing.TLSUse
 	}{
-		{wire.TLSOff, wire.HTTP, wire.AcceptsEither, ""},
-		{wire.TLSOff, wire.HTTP, wire.AcceptsOnlyTLS, wire.TLSRequired},
-		{wire.TLSPermissive, wire.HTTP, wire.AcceptsEither, wire.TLSOptional},
-		{wire.TLSPermissive, wire.HTTP, none, ""},
-		{wire.TLSPermissive, wire.TCP, wire.AcceptsForNow, ""},
-		{wire.TLSStrict, wire.TCP, none, ""},
-		{wire.TLSStrict, wire.TCP, wire.AcceptsForNow, wire.TLSRequired},
+		{routing.TLSOff, routing.HTTP, routing.AcceptsEither, ""},
+		{routing.TLSOff, routing.HTTP, routing.AcceptsOnlyTLS, routing.TLSRequired},
+		{routing.TLSPermissive, routing.HTTP, routing.AcceptsEither, routing.TLSOptional},
+		{routing.TLSPermissive, routing.HTTP, none, ""},
+		{routing.TLSPermissive, routing.TCP, routing.AcceptsForNow, ""},
+		{routing.TLSStrict, routing.TCP, none, ""},
+		{routing.TLSStrict, routing.TCP, routing.AcceptsForNow, routing.TLSRequired},
 	} {
 		e := endpoint(1, true, false, true)
 		e.Identity = "a"
-		service := mesh.Service{Service: wire.Service{Protocol: c.protocol}, Mode: c.mode}
-		if got := mesh.UseTLS(service, e, &wire.PortsReport{Accepts: map[uint16]wire.Acceptance{80: c.accepts}}); got != c.want {
+		service := mesh.Service{Service: routing.Service{Protocol: c.protocol}, Mode: c.mode}
+		if got := mesh.UseTLS(service, e, &protocol.PortsReport{Accepts: map[uint16]routing.Acceptance{80: c.accepts}}); got != c.want {
 			t.Errorf("%+v: got %q", c, got)
 		}
 	}

@@ -3,7 +3,8 @@ package mesh
 import (
 	"context"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // Platform is what the pods run on: Kubernetes, or hosts that a file lists.
@@ -30,7 +31,7 @@ type Caller interface {
 	// Departure finds out, by consistent reads, why the pod is leaving.
 	Departure(ctx context.Context) Departure
 	// Record keeps an exit where it outlives the pod.
-	Record(ctx context.Context, exit wire.Exit)
+	Record(ctx context.Context, exit exitreport.Exit)
 }
 
 // Facts are what the platform's watches say of a pod.
@@ -40,7 +41,7 @@ type Facts struct {
 	Replicas []string
 	Restarts int32
 	Deleting bool
-	TLS      wire.TLSMode
+	TLS      routing.TLSMode
 }
 
 // Departure is why a pod is leaving. Its zero value is a delete of which nothing more is known.

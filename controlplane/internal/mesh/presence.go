@@ -4,7 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // Presence is one stream's right to speak for a pod. A later one for the same pod takes it over.
@@ -49,7 +50,7 @@ func (m *Mesh) intend(p *pod, intent Intent) {
 }
 
 // Accept records how the pod's ports take mutual TLS.
-func (p *Presence) Accept(ports *wire.PortsReport) {
+func (p *Presence) Accept(ports *protocol.PortsReport) {
 	p.each(func(_ PodID, own *pod) {
 		if ports != nil && (own.accepts == nil || !maps.Equal(own.accepts.Accepts, ports.Accepts)) {
 			own.accepts = ports
@@ -79,7 +80,7 @@ func (p *Presence) End() {
 // Standing is a pod's place in the mesh.
 type Standing struct {
 	Services []string
-	Ports    map[uint16]wire.Protocol
+	Ports    map[uint16]routing.Protocol
 	Routed   bool
 	// DroppedAt is the revision of each Service that its callers must hold, to hold it without the pod.
 	DroppedAt map[string]uint64
@@ -90,7 +91,7 @@ type Standing struct {
 
 // Standing is a snapshot.
 func (p *Presence) Standing() Standing {
-	s := Standing{Ports: map[uint16]wire.Protocol{}, DroppedAt: map[string]uint64{}, Latest: map[string]uint64{}}
+	s := Standing{Ports: map[uint16]routing.Protocol{}, DroppedAt: map[string]uint64{}, Latest: map[string]uint64{}}
 	p.each(func(id PodID, own *pod) {
 		s.Routed, s.Exposed = s.Routed || len(own.routedIn) > 0, s.Exposed || own.exposed
 		for name, revision := range own.droppedAt {
@@ -103,7 +104,7 @@ func (p *Presence) Standing() Standing {
 				if e.Pod != id {
 					continue
 				}
-				if known, ok := s.Ports[e.Address.Port()]; !ok || known == wire.Sniff {
+				if known, ok := s.Ports[e.Address.Port()]; !ok || known == routing.Sniff {
 					s.Ports[e.Address.Port()] = service.Protocol
 				}
 			}

@@ -9,7 +9,7 @@ import (
 	"net/netip"
 	"slices"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // PodID is a pod's UID in Kubernetes, and its address elsewhere.
@@ -17,18 +17,18 @@ type PodID string
 
 // Service is one port of a Service, as a source lists it.
 type Service struct {
-	wire.Service
+	routing.Service
 	Endpoints []Endpoint
 	// Exposed is true for a NodePort or LoadBalancer Service.
 	Exposed bool
 	// Untouched is true when we cannot honour the Service's meaning, so that kube-proxy keeps its traffic.
 	Untouched bool
-	Mode      wire.TLSMode
+	Mode      routing.TLSMode
 }
 
 // Endpoint is one that is listed, whatever its state.
 type Endpoint struct {
-	wire.Endpoint
+	routing.Endpoint
 	Pod PodID
 	// PodName is for people, and may be empty.
 	PodName              string
@@ -71,30 +71,30 @@ func Route(service Service, intent func(PodID) Intent) []Endpoint {
 }
 
 // PortTable sums up the Services' protocols by port number.
-func PortTable(services map[string]Service) wire.PortTable {
-	byPort := map[uint16]map[wire.Protocol][]netip.Addr{}
+func PortTable(services map[string]Service) routing.PortTable {
+	byPort := map[uint16]map[routing.Protocol][]netip.Addr{}
 	for _, s := range services {
 		protocol := s.Protocol
 		if s.Untouched {
-			protocol = wire.TCP
-		} else if s.TLS == wire.TLSRequired {
+			protocol = routing.TCP
+		} else if s.TLS == routing.TLSRequired {
 			protocol = protocol.Strictly()
 		}
 		for _, address := range s.ClusterIPs {
 			if byPort[address.Port()] == nil {
-				byPort[address.Port()] = map[wire.Protocol][]netip.Addr{}
+				byPort[address.Port()] = map[routing.Protocol][]netip.Addr{}
 			}
 			byPort[address.Port()][protocol] = append(byPort[address.Port()][protocol], address.Addr())
 		}
 	}
-	table := wire.PortTable{}
+	table := routing.PortTable{}
 	for port, ips := range byPort {
-		usual := slices.MaxFunc(slices.Sorted(maps.Keys(ips)), func(a, b wire.Protocol) int { return len(ips[a]) - len(ips[b]) })
+		usual := slices.MaxFunc(slices.Sorted(maps.Keys(ips)), func(a, b routing.Protocol) int { return len(ips[a]) - len(ips[b]) })
 		delete(ips, usual)
 		for _, list := range ips {
 			slices.SortFunc(list, netip.Addr.Compare)
 		}
-		table[port] = wire.PortRule{Usual: usual, Except: ips}
+		table[port] = routing.PortRule{Usual: usual, Except: ips}
 	}
 	return table
 }

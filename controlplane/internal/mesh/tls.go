@@ -3,27 +3,28 @@ package mesh
 import (
 	"slices"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // UseTLS says what callers do for one endpoint. Accepts is what its pod has said, or nil.
 // It follows the pod's word before the mode, so that a change of mode never outruns the pod.
-func UseTLS(service Service, e Endpoint, accepts *wire.PortsReport) wire.TLSUse {
-	strict := service.Mode == wire.TLSStrict && !e.Exempt
+func UseTLS(service Service, e Endpoint, accepts *protocol.PortsReport) routing.TLSUse {
+	strict := service.Mode == routing.TLSStrict && !e.Exempt
 	if e.Identity == "" {
 		return ""
 	}
 	if accepts == nil {
 		if strict {
-			return wire.TLSRequired
+			return routing.TLSRequired
 		}
 		return ""
 	}
 	switch acceptance := accepts.Accepts[e.Address.Port()]; {
-	case acceptance == wire.AcceptsOnlyTLS, strict && acceptance != "":
-		return wire.TLSRequired
-	case acceptance == wire.AcceptsEither && service.Mode != wire.TLSOff && service.Protocol != wire.TCP:
-		return wire.TLSOptional
+	case acceptance == routing.AcceptsOnlyTLS, strict && acceptance != "":
+		return routing.TLSRequired
+	case acceptance == routing.AcceptsEither && service.Mode != routing.TLSOff && service.Protocol != routing.TCP:
+		return routing.TLSOptional
 	}
 	return ""
 }
@@ -43,7 +44,7 @@ func describe(service *Service) {
 		if serving++; e.Name != "" {
 			meshed++
 		}
-		if required = required || e.TLS == wire.TLSRequired; e.TLS != "" {
+		if required = required || e.TLS == routing.TLSRequired; e.TLS != "" {
 			withTLS++
 		}
 	}
@@ -51,15 +52,15 @@ func describe(service *Service) {
 		service.Identities = slices.Compact(identities)
 	}
 	switch {
-	case serving == 0 && service.Mode == wire.TLSStrict && len(service.Identities) > 0:
-		service.TLS = wire.TLSRequired
-	case serving == 0 && service.Mode == wire.TLSOff:
+	case serving == 0 && service.Mode == routing.TLSStrict && len(service.Identities) > 0:
+		service.TLS = routing.TLSRequired
+	case serving == 0 && service.Mode == routing.TLSOff:
 		service.TLS = ""
 	case serving == 0:
 	case required:
-		service.TLS = wire.TLSRequired
+		service.TLS = routing.TLSRequired
 	case withTLS == serving:
-		service.TLS = wire.TLSOptional
+		service.TLS = routing.TLSOptional
 	default:
 		service.TLS = ""
 	}

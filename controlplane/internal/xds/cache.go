@@ -19,7 +19,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // Cache holds each resource once, encoded, and for each stream only the names
@@ -62,7 +62,7 @@ func NewCache(patience time.Duration, log *slog.Logger) *Cache {
 }
 
 // Publish sets a Service's endpoints and its cluster.
-func (c *Cache) Publish(service wire.Service, endpoints []wire.Endpoint) uint64 {
+func (c *Cache) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
 	cluster, assignment := envoy.ServiceCluster(service), envoy.Endpoints(service.Name, endpoints)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -94,11 +94,11 @@ func (c *Cache) Withdraw(name string) uint64 {
 }
 
 // PublishPorts sets the port table.
-func (c *Cache) PublishPorts(table wire.PortTable) {
+func (c *Cache) PublishPorts(table routing.PortTable) {
 	text, _ := json.Marshal(table) //nolint:errchkjson // plain values only
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.set(key{wire.PortTableType, wire.PortTableName}, wire.PortTableName, wrapperspb.String(string(text)), false)
+	c.set(key{routing.PortTableType, routing.PortTableName}, routing.PortTableName, wrapperspb.String(string(text)), false)
 }
 
 func (c *Cache) setAliases(service string, aliases []string) {

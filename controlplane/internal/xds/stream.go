@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // maxNames and maxUnanswered bound what one stream can make us keep.
@@ -126,7 +126,7 @@ func (s *stream) OnStreamDeltaRequest(_ int64, request *cachev3.DeltaRequest) er
 
 func (s *stream) CreateDeltaWatch(request *cachev3.DeltaRequest, _ cachev3.Subscription, watch chan cachev3.DeltaResponse) (func(), error) {
 	c, kind := s.cache, request.GetTypeUrl()
-	if kind != resource.EndpointType && kind != resource.ClusterType && kind != wire.PortTableType {
+	if kind != resource.EndpointType && kind != resource.ClusterType && kind != routing.PortTableType {
 		return func() {}, nil
 	}
 	if kind == resource.EndpointType {

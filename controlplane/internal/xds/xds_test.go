@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -28,8 +28,8 @@ func serve(t *testing.T) (*xds.Cache, *grpc.ClientConn) {
 }
 
 func publish(cache *xds.Cache, name string, port uint16) map[string]uint64 {
-	endpoints := []wire.Endpoint{{Address: netip.AddrPortFrom(netip.IPv6Loopback(), port)}}
-	return map[string]uint64{name: cache.Publish(wire.Service{Name: name}, endpoints)}
+	endpoints := []routing.Endpoint{{Address: netip.AddrPortFrom(netip.IPv6Loopback(), port)}}
+	return map[string]uint64{name: cache.Publish(routing.Service{Name: name}, endpoints)}
 }
 
 func TestALaterAckDoesNotCoverARejectedResource(t *testing.T) {

@@ -15,8 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 const applyAgain = "Apply deploy/lameduck.yaml, or upgrade the chart, again."
@@ -43,8 +44,8 @@ func (c *checker) version() bool {
 
 func (c *checker) install(ctx context.Context) {
 	t := c.about("install", "control plane")
-	deployment, err := c.client.AppsV1().Deployments(c.system).Get(ctx, wire.ControlPlaneService, metav1.GetOptions{})
-	webhook, webhookErr := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, wire.WebhookConfiguration, metav1.GetOptions{})
+	deployment, err := c.client.AppsV1().Deployments(c.system).Get(ctx, chart.ControlPlaneService, metav1.GetOptions{})
+	webhook, webhookErr := c.client.AdmissionregistrationV1().MutatingWebhookConfigurations().Get(ctx, chart.WebhookConfiguration, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		if webhookErr == nil {
 			t.add(Error, "Give --system-namespace if it is elsewhere. Otherwise install it, or delete the webhook.", "there is a webhook, but no control plane in %s", c.system)
@@ -58,7 +59,7 @@ func (c *checker) install(ctx context.Context) {
 		return
 	}
 	c.Installed = true
-	logs := "Read `kubectl -n " + c.system + " logs deployment/" + wire.ControlPlaneService + "`."
+	logs := "Read `kubectl -n " + c.system + " logs deployment/" + chart.ControlPlaneService + "`."
 	switch ready := deployment.Status.ReadyReplicas; ready {
 	case 0:
 		t.add(Error, logs, "no replica is ready")
@@ -83,7 +84,7 @@ func (c *checker) install(ctx context.Context) {
 
 func (c *checker) tryWebhook(ctx context.Context, t topic) {
 	pod, err := c.client.CoreV1().Pods(metav1.NamespaceDefault).Create(ctx, &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "lameduck-check-", Labels: map[string]string{wire.InjectLabel: wire.InjectEnabled}},
+		ObjectMeta: metav1.ObjectMeta{GenerateName: "lameduck-check-", Labels: map[string]string{podspec.InjectLabel: podspec.InjectEnabled}},
 		Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "app", Image: "app"}}},
 	}, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	switch {
@@ -97,13 +98,13 @@ func (c *checker) tryWebhook(ctx context.Context, t topic) {
 // certificates returns the mesh's roots, or "".
 func (c *checker) certificates(ctx context.Context, logs string) string {
 	t := c.about("certificates", "CA")
-	config, err := c.client.CoreV1().ConfigMaps(c.system).Get(ctx, wire.MeshConfigMap, metav1.GetOptions{})
+	config, err := c.client.CoreV1().ConfigMaps(c.system).Get(ctx, chart.MeshConfigMap, metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) && t.unread(err) {
 		return ""
 	}
-	var mesh wire.Mesh
+	var mesh podspec.Mesh
 	var expiry time.Time
-	if err == nil && json.Unmarshal([]byte(config.Data[wire.MeshKey]), &mesh) == nil {
+	if err == nil && json.Unmarshal([]byte(config.Data[chart.MeshKey]), &mesh) == nil {
 		for _, root := range certs.Decode([]byte(mesh.Roots)) {
 			if root.NotAfter.After(expiry) {
 				expiry = root.NotAfter
@@ -170,6 +171,6 @@ func (c *checker) rbac(ctx context.Context, account string) {
 		return err == nil && review.Status.Allowed, err
 	}, "list services", "watch services", "list endpointslices.discovery.k8s.io", "watch endpointslices.discovery.k8s.io",
 		"get pods", "list pods", "watch pods", "get namespaces", "list namespaces", "watch namespaces", "get replicasets.apps", "get deployments.apps",
-		"create events", "patch events", "create tokenreviews.authentication.k8s.io", "update configmaps/"+wire.MeshConfigMap,
-		"update mutatingwebhookconfigurations.admissionregistration.k8s.io/"+wire.WebhookConfiguration)
+		"create events", "patch events", "create tokenreviews.authentication.k8s.io", "update configmaps/"+chart.MeshConfigMap,
+		"update mutatingwebhookconfigurations.admissionregistration.k8s.io/"+chart.WebhookConfiguration)
 }

@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lameduck-mesh/lameduck/internal/inject"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 func (c *checker) workloads(ctx context.Context, name string) {
@@ -48,9 +48,9 @@ func (c *checker) namespace(ctx context.Context, namespace *corev1.Namespace, as
 	}
 	checked, left := 0, 0
 	for _, w := range in.workloads {
-		label := w.pod.Labels[wire.InjectLabel]
-		optedIn := label == wire.InjectEnabled || namespace.Labels[wire.InjectLabel] == wire.InjectEnabled || inject.HasSidecar(&w.pod)
-		if label == wire.InjectDisabled || !optedIn && !asIf {
+		label := w.pod.Labels[podspec.InjectLabel]
+		optedIn := label == podspec.InjectEnabled || namespace.Labels[podspec.InjectLabel] == podspec.InjectEnabled || inject.HasSidecar(&w.pod)
+		if label == podspec.InjectDisabled || !optedIn && !asIf {
 			continue
 		}
 		if checked++; !optedIn {
@@ -59,7 +59,7 @@ func (c *checker) namespace(ctx context.Context, namespace *corev1.Namespace, as
 		c.workload(namespace, in, w, optedIn)
 	}
 	if left > 0 && c.Installed {
-		t.add(Warning, fmt.Sprintf("kubectl label namespace %s %s=%s", namespace.Name, wire.InjectLabel, wire.InjectEnabled),
+		t.add(Warning, fmt.Sprintf("kubectl label namespace %s %s=%s", namespace.Name, podspec.InjectLabel, podspec.InjectEnabled),
 			"%d of its %d workloads have not opted in, and were checked as if they had", left, checked)
 	} else if checked > 0 || asIf {
 		t.add(OK, "", "workloads checked: %d", checked)
@@ -82,7 +82,7 @@ func (c *checker) workload(namespace *corev1.Namespace, in inventory, w workload
 		about("annotation").add(bad, "Correct the annotation.", "its pods are refused: %v", err)
 		return
 	case result.Plan == nil:
-		about("skipped").add(bad, "Remove that cause, or opt it out with the label "+wire.InjectLabel+": "+wire.InjectDisabled+".", "%s", result.Skipped)
+		about("skipped").add(bad, "Remove that cause, or opt it out with the label "+podspec.InjectLabel+": "+podspec.InjectDisabled+".", "%s", result.Skipped)
 		return
 	}
 	if optedIn && c.Installed {
@@ -149,13 +149,13 @@ func limitRanges(t topic, plan *inject.Plan, ranges []corev1.LimitRange) {
 }
 
 // bypasses finds the Services that, in explicit mode, go straight to the app.
-func bypasses(t topic, spec wire.Pod, w workload, services []corev1.Service) {
+func bypasses(t topic, spec podspec.Pod, w workload, services []corev1.Service) {
 	for _, service := range services {
-		if spec.Mode != wire.Explicit || len(service.Spec.Selector) == 0 || !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.pod.Labels)) {
+		if spec.Mode != podspec.Explicit || len(service.Spec.Selector) == 0 || !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.pod.Labels)) {
 			continue
 		}
 		for _, port := range service.Spec.Ports {
-			at := slices.IndexFunc(spec.Ports, func(p wire.Port) bool { return int32(p.App) == port.TargetPort.IntVal })
+			at := slices.IndexFunc(spec.Ports, func(p podspec.Port) bool { return int32(p.App) == port.TargetPort.IntVal })
 			if at >= 0 && port.Protocol == corev1.ProtocolTCP {
 				t.add(Error, fmt.Sprintf("Give the containerPort a name and use that as targetPort, or change targetPort to %d.", spec.Ports[at].Listen),
 					"in explicit mode the Service %s bypasses the sidecar with targetPort %d, so its requests hold no drain", service.Name, port.TargetPort.IntVal)

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // mesh is a control plane, a gateway and some pods, on loopback.
@@ -87,7 +87,7 @@ func (m *mesh) startPod() (*pod, error) {
 
 func (m *mesh) awaitPod(ctx context.Context, p *pod) error {
 	err := m.await(ctx, p.name, func() bool {
-		var status wire.Status
+		var status statusapi.Status
 		if m.meshed && get(ctx, p.hook+"/status", &status) && status.Filter == "loading" {
 			m.screen.set(p.name, "loading the filter")
 			return false
@@ -134,7 +134,7 @@ func (m *mesh) list(ctx context.Context, endpoints []string) error {
 		return err
 	}
 	return m.await(ctx, "the control plane", func() bool {
-		var status wire.ReplicaStatus
+		var status statusapi.ReplicaStatus
 		return get(ctx, m.admin+"/status", &status) && len(status.Services) == 1 && len(status.Services[0].Endpoints) == len(endpoints)
 	})
 }

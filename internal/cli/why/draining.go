@@ -6,13 +6,14 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // shown is how many exchanges are listed.
 const shown = 10
 
-func whileDraining(s *wire.Why, inKubernetes bool) []Cause {
+func whileDraining(s *statusapi.Why, inKubernetes bool) []Cause {
 	named := func(name string) string { return setting(inKubernetes, name) }
 	one := func(name, text, fix string, items ...string) []Cause { return []Cause{{name, text, items, fix}} }
 	switch drain.Cause(s.Drain.WaitingFor) {
@@ -42,7 +43,7 @@ func whileDraining(s *wire.Why, inKubernetes bool) []Cause {
 	}
 }
 
-func exchanges(s *wire.Why, streams bool, total int64) (items []string) {
+func exchanges(s *statusapi.Why, streams bool, total int64) (items []string) {
 	for _, e := range s.Open {
 		if e.Stream == streams && len(items) < shown {
 			items = append(items, e.String())
@@ -58,7 +59,7 @@ func exchanges(s *wire.Why, streams bool, total int64) (items []string) {
 }
 
 // whyQuiet lists each thing that keeps the pod from the shorter waits.
-func whyQuiet(s *wire.Why, inKubernetes bool) (causes []Cause) {
+func whyQuiet(s *statusapi.Why, inKubernetes bool) (causes []Cause) {
 	wait := fmt.Sprintf(" So it waits until nothing has arrived for the quiet period: %.0f s more.", s.Left)
 	shorten := "shorten " + setting(inKubernetes, "quiet-period")
 	switch {
@@ -79,7 +80,7 @@ func whyQuiet(s *wire.Why, inKubernetes bool) (causes []Cause) {
 	case s.SawOutside:
 		var sources []string
 		for _, source := range s.Outside {
-			sources = append(sources, fmt.Sprintf("%s, last seen %.0f s ago", wire.Printable(source.Address), source.Seconds))
+			sources = append(sources, fmt.Sprintf("%s, last seen %.0f s ago", exitreport.Printable(source.Address), source.Seconds))
 		}
 		causes = append(causes, Cause{
 			"outside", "It has had traffic from outside the mesh, and nothing says when such callers stop." + wait, sources,

@@ -8,13 +8,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // overdue is how long after the grace period a working kubelet has killed every container.
 const overdue = 20 * time.Second
 
-func afterRelease(s *wire.Why, pod *corev1.Pod) []Cause {
+func afterRelease(s *statusapi.Why, pod *corev1.Pod) []Cause {
 	switch {
 	case len(s.InOwnHook) > 0:
 		return []Cause{{
@@ -67,7 +69,7 @@ func hasExecHook(c corev1.Container) bool {
 // running names the pod's containers that have not ended, but for ours.
 func running(pod *corev1.Pod) (names []string) {
 	for _, c := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
-		if c.State.Running != nil && c.Name != wire.SidecarContainer {
+		if c.State.Running != nil && c.Name != podspec.SidecarContainer {
 			names = append(names, c.Name)
 		}
 	}
@@ -91,7 +93,7 @@ func whileTerminating(f Facts, now time.Time) []Cause {
 		}}
 	case isRunning && f.SidecarError != "":
 		return []Cause{{
-			"unreachable", "Its sidecar could not be asked.", []string{wire.Printable(f.SidecarError)},
+			"unreachable", "Its sidecar could not be asked.", []string{exitreport.Printable(f.SidecarError)},
 			"Get the right to create pods/portforward, or to get pods/proxy, in this namespace. If you have it, read the sidecar's log.",
 		}}
 	case isRunning && f.Sidecar == nil:

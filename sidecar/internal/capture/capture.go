@@ -12,13 +12,13 @@ import (
 	"github.com/google/nftables/expr"
 	"golang.org/x/sys/unix"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 type rule = []expr.Any
 
 // Apply replaces lameduck's table, for IPv4 and IPv6 at once. Calls to the services ranges are captured too.
-func Apply(pod wire.Pod, services []netip.Prefix) error {
+func Apply(pod podspec.Pod, services []netip.Prefix) error {
 	conn, err := nftables.New()
 	if err != nil {
 		return err
@@ -34,20 +34,20 @@ func Apply(pod wire.Pod, services []netip.Prefix) error {
 			conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: r})
 		}
 	}
-	inbound := slices.Concat(isTCP(), toThisPod(), notPorts(append([]uint16{wire.HookPort}, pod.SkipInbound...)), redirect(wire.InboundPort))
-	fromSidecar := meta(expr.MetaKeySKGID, expr.CmpOpEq, native(wire.ProxyID))
+	inbound := slices.Concat(isTCP(), toThisPod(), notPorts(append([]uint16{podspec.HookPort}, pod.SkipInbound...)), redirect(podspec.InboundPort))
+	fromSidecar := meta(expr.MetaKeySKGID, expr.CmpOpEq, native(podspec.ProxyID))
 	output := []rule{
 		// When the pod calls its own Service and Envoy picks this pod, the call must be counted like any other.
-		slices.Concat(fromSidecar, meta(expr.MetaKeyPRIORITY, expr.CmpOpNeq, native(wire.AppPriority)), inbound),
+		slices.Concat(fromSidecar, meta(expr.MetaKeyPRIORITY, expr.CmpOpNeq, native(podspec.AppPriority)), inbound),
 		slices.Concat(fromSidecar, rule{&expr.Verdict{Kind: expr.VerdictReturn}}),
 	}
 	for _, prefix := range services {
-		output = append(output, slices.Concat(isTCP(), toRange(prefix), notPorts(pod.SkipOutbound), redirect(wire.OutboundPort)))
+		output = append(output, slices.Concat(isTCP(), toRange(prefix), notPorts(pod.SkipOutbound), redirect(podspec.OutboundPort)))
 	}
 	add("prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest, []rule{inbound})
 	add("output", nftables.ChainTypeNAT, nftables.ChainHookOutput, nftables.ChainPriorityNATDest, output)
 	add("input", nftables.ChainTypeFilter, nftables.ChainHookInput, nftables.ChainPriorityFilter,
-		[]rule{refuseDirect(wire.InboundPort), refuseDirect(wire.OutboundPort)})
+		[]rule{refuseDirect(podspec.InboundPort), refuseDirect(podspec.OutboundPort)})
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("setting nftables rules, which needs root with NET_ADMIN and a kernel with nf_tables (or use explicit mode): %w", err)
 	}

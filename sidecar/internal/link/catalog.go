@@ -14,7 +14,7 @@ import (
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 const (
@@ -43,7 +43,7 @@ type Contents struct {
 	// Revision is zero until the control plane has first answered.
 	Revision int
 	Clusters map[string]*clusterv3.Cluster
-	Ports    wire.PortTable
+	Ports    routing.PortTable
 }
 
 // NewCatalog returns one that does nothing until Run.
@@ -120,7 +120,7 @@ func (c *Catalog) follow(ctx context.Context) error {
 // subscribe asks for each name once on a stream, and in its first request says what is held already.
 func (c *Catalog) subscribe(ctx context.Context, send func(*discoveryv3.DeltaDiscoveryRequest)) {
 	if !c.everything {
-		send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: wire.PortTableType, ResourceNamesSubscribe: []string{wire.PortTableName}})
+		send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: routing.PortTableType, ResourceNamesSubscribe: []string{routing.PortTableName}})
 	}
 	asked := map[string]bool{}
 	var request *discoveryv3.DeltaDiscoveryRequest
@@ -150,7 +150,7 @@ func (c *Catalog) take(response *discoveryv3.DeltaDiscoveryResponse) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.contents.Revision++
-	if response.GetTypeUrl() == wire.PortTableType {
+	if response.GetTypeUrl() == routing.PortTableType {
 		return c.takePorts(response)
 	}
 	clusters := map[string]*clusterv3.Cluster{}
@@ -175,7 +175,7 @@ func (c *Catalog) take(response *discoveryv3.DeltaDiscoveryResponse) error {
 func (c *Catalog) takePorts(response *discoveryv3.DeltaDiscoveryResponse) error {
 	for _, resource := range response.GetResources() {
 		var text wrapperspb.StringValue
-		var table wire.PortTable
+		var table routing.PortTable
 		err := resource.GetResource().UnmarshalTo(&text)
 		if err == nil {
 			err = json.Unmarshal([]byte(text.GetValue()), &table)

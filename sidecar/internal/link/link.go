@@ -16,14 +16,14 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
 // Options say whom to attend, and as whom.
 type Options struct {
 	// Seeds are the configured addresses. A name stands for every address that it has.
 	Seeds  []string
-	Report wire.Report
+	Report protocol.Report
 	// Source, if valid, is the address to call from, by which a replica knows whose report it is.
 	Source      netip.Addr
 	Credentials []grpc.DialOption
@@ -37,8 +37,8 @@ type Link struct {
 	Changed change.Signal
 
 	mu       sync.Mutex
-	leaving  *wire.Leaving
-	ports    *wire.PortsReport
+	leaving  *protocol.Leaving
+	ports    *protocol.PortsReport
 	ejected  []string
 	replicas map[string]*replica
 	// unresolved are the seeds whose replicas are unknown.
@@ -51,10 +51,10 @@ func New(o Options) *Link {
 }
 
 // Announce tells every replica that the pod is leaving, or with nil that it serves.
-func (l *Link) Announce(leaving *wire.Leaving) { l.edit(func() { l.leaving = leaving }) }
+func (l *Link) Announce(leaving *protocol.Leaving) { l.edit(func() { l.leaving = leaving }) }
 
 // Offer tells every replica how the pod's ports take mutual TLS.
-func (l *Link) Offer(ports *wire.PortsReport) { l.edit(func() { l.ports = ports }) }
+func (l *Link) Offer(ports *protocol.PortsReport) { l.edit(func() { l.ports = ports }) }
 
 // Ejected tells every replica which endpoints this caller has lately ejected.
 func (l *Link) Ejected(endpoints []string) { l.edit(func() { l.ejected = endpoints }) }
@@ -67,7 +67,7 @@ func (l *Link) Sign(ctx context.Context, publicKey []byte) (chain string, err er
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()
-	response, err := wire.Sign(ctx, conn, &wire.SignRequest{PublicKey: publicKey})
+	response, err := protocol.Sign(ctx, conn, &protocol.SignRequest{PublicKey: publicKey})
 	return response.Chain, err
 }
 
@@ -174,10 +174,10 @@ func resolve(ctx context.Context, seeds []string) (addresses, unresolved []strin
 // View is what the replicas say of the pod, taken together.
 type View struct {
 	// Notices are from the replicas that can be reached, in a steady order.
-	Notices     []wire.Notice
+	Notices     []protocol.Update
 	Unreachable []string
 	// Verdict is unrouted only if every replica says so.
-	Verdict wire.Verdict
+	Verdict protocol.Verdict
 }
 
 // View is a snapshot.

@@ -13,14 +13,14 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
 // replica's notice and conn are guarded by the link, and are nil while it cannot be reached.
 type replica struct {
 	address string
 	stop    context.CancelFunc
-	notice  *wire.Notice
+	notice  *protocol.Update
 	conn    *grpc.ClientConn
 }
 
@@ -76,7 +76,7 @@ func (l *Link) attend(ctx context.Context, r *replica) {
 func (l *Link) converse(ctx context.Context, r *replica, conn *grpc.ClientConn) (answered bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	stream, err := wire.Attend(ctx, conn)
+	stream, err := protocol.OpenSession(ctx, conn)
 	if err != nil {
 		return false, err
 	}

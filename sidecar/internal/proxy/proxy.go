@@ -20,7 +20,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 )
 
@@ -37,7 +37,7 @@ type Options struct {
 	// Relay carries Envoy's ADS stream to a control plane.
 	Relay func(discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error
 	// Lookup hears of a call to a ClusterIP that Envoy does not hold, and describes its Service.
-	Lookup func(ctx context.Context, destination netip.AddrPort) wire.Service
+	Lookup func(ctx context.Context, destination netip.AddrPort) routing.Service
 	Log    *slog.Logger
 }
 

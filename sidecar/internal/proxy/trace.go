@@ -19,8 +19,9 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 const (
@@ -46,7 +47,7 @@ type traces struct {
 
 	mu sync.Mutex
 	// open is nil unless a sample is being taken.
-	open             []wire.Exchange
+	open             []exitreport.Exchange
 	outside, ejected map[string]time.Time
 }
 
@@ -96,10 +97,10 @@ func remember(times map[string]time.Time, key string, most int) map[string]time.
 	return times
 }
 
-func exchangeOf(trace envoy.Trace, filterOn bool) wire.Exchange {
+func exchangeOf(trace envoy.Trace, filterOn bool) exitreport.Exchange {
 	began, _ := strconv.ParseInt(trace.Began, 10, 64)
 	path, _, _ := strings.Cut(trace.Path, "#") // a fragment may hold what a query does
-	e := wire.Exchange{Method: trace.Method, Path: path, From: trace.From, Began: time.Unix(0, began).UTC()}
+	e := exitreport.Exchange{Method: trace.Method, Path: path, From: trace.From, Began: time.Unix(0, began).UTC()}
 	// Only the filter knows a stream by its answer.
 	e.Stream = trace.Kind != envoy.RequestTrace || filterOn && traffic.IsEventStream(trace.Answer)
 	if trace.Kind == envoy.TCPTrace {
@@ -109,33 +110,33 @@ func exchangeOf(trace envoy.Trace, filterOn bool) wire.Exchange {
 }
 
 // keepOldest keeps as many streams as requests, so that neither can hide the other.
-func keepOldest(open []wire.Exchange, next wire.Exchange) []wire.Exchange {
+func keepOldest(open []exitreport.Exchange, next exitreport.Exchange) []exitreport.Exchange {
 	if slices.Contains(open, next) {
 		return open
 	}
-	at, _ := slices.BinarySearchFunc(open, next, func(a, b wire.Exchange) int { return a.Began.Compare(b.Began) })
+	at, _ := slices.BinarySearchFunc(open, next, func(a, b exitreport.Exchange) int { return a.Began.Compare(b.Began) })
 	kept := map[bool]int{}
-	return slices.DeleteFunc(slices.Insert(open, at, next), func(e wire.Exchange) bool {
+	return slices.DeleteFunc(slices.Insert(open, at, next), func(e exitreport.Exchange) bool {
 		kept[e.Stream]++
 		return kept[e.Stream] > mostOpen
 	})
 }
 
 // Open lists the oldest open exchanges. Calls at one time share a sample, so ctx must be the sidecar's own.
-func (p *Proxy) Open(ctx context.Context) []wire.Exchange {
+func (p *Proxy) Open(ctx context.Context) []exitreport.Exchange {
 	t := &p.traces
-	swap := func(next []wire.Exchange) (last []wire.Exchange) {
+	swap := func(next []exitreport.Exchange) (last []exitreport.Exchange) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		last, t.open = t.open, next
 		return last
 	}
 	sample, _, _ := t.sampling.Do("", func() (any, error) {
-		swap([]wire.Exchange{})
+		swap([]exitreport.Exchange{})
 		p.traceOpen(ctx)
 		return swap(nil), nil
 	})
-	open, _ := sample.([]wire.Exchange)
+	open, _ := sample.([]exitreport.Exchange)
 	open = slices.Clone(open)
 	for i := range open {
 		open[i].Seconds = time.Since(open[i].Began).Round(time.Millisecond).Seconds()
@@ -185,12 +186,12 @@ func (p *Proxy) sampleOutside(ctx context.Context) {
 }
 
 // Outside lists the outside callers that were last sampled, latest first.
-func (p *Proxy) Outside() (sources []wire.Source) {
+func (p *Proxy) Outside() (sources []statusapi.Source) {
 	p.traces.mu.Lock()
 	defer p.traces.mu.Unlock()
 	seen := p.traces.outside
 	for _, address := range slices.SortedFunc(maps.Keys(seen), func(a, b string) int { return seen[b].Compare(seen[a]) }) {
-		sources = append(sources, wire.Source{Address: address, Seconds: time.Since(seen[address]).Round(time.Millisecond).Seconds()})
+		sources = append(sources, statusapi.Source{Address: address, Seconds: time.Since(seen[address]).Round(time.Millisecond).Seconds()})
 	}
 	return sources
 }

@@ -24,8 +24,8 @@ import (
 	"github.com/lameduck-mesh/lameduck/controlplane/controlplanetest"
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 	"github.com/lameduck-mesh/lameduck/sidecar/sidecartest"
 )
 
@@ -121,10 +121,10 @@ func (p peer) lameduck() error {
 	config.Settings.Filter = p.wasm != ""
 	cache := controlplanetest.NewXDSCache(time.Minute, slog.Default())
 	if p.tls == "in" {
-		config.Mesh.Stage, config.Names, config.Ports = envoy.Strict, []string{"pod"}, []envoy.Port{{Listen: listen, App: next, Protocol: wire.HTTP}}
+		config.Mesh.Stage, config.Names, config.Ports = envoy.Strict, []string{"pod"}, []envoy.Port{{Listen: listen, App: next, Protocol: routing.HTTP}}
 	} else {
-		web := wire.Service{Name: "web", Hosts: []string{"web"}, Protocol: wire.HTTP, Meshed: true, TLS: wire.TLSRequired}
-		cache.Publish(web, []wire.Endpoint{{Address: next, Name: "pod", TLS: wire.TLSRequired}})
+		web := routing.Service{Name: "web", Hosts: []string{"web"}, Protocol: routing.HTTP, Meshed: true, TLS: routing.TLSRequired}
+		cache.Publish(web, []routing.Endpoint{{Address: next, Name: "pod", TLS: routing.TLSRequired}})
 		config.Gateway, config.Services = listen, map[string]*clusterv3.Cluster{"web": envoy.ServiceCluster(web)}
 	}
 	running := must(sidecartest.NewProxy(sidecartest.ProxyOptions{

@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 var (
@@ -70,7 +70,7 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 	if !hostName.MatchString(name) {
 		return service, at(values["name"], "%q cannot be a Host; use letters, digits, dots and dashes, such as web", values["name"].Value)
 	}
-	service.Service = wire.Service{Name: name, Hosts: []string{name}, Protocol: wire.HTTP, Meshed: true}
+	service.Service = routing.Service{Name: name, Hosts: []string{name}, Protocol: routing.HTTP, Meshed: true}
 	if value := values["sidecars"]; value != nil && (value.Tag == "!!null" || value.Decode(&service.Meshed) != nil) {
 		return service, at(value, "sidecars must be true or false")
 	}
@@ -81,7 +81,7 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 			return service, at(item, "%q is not an endpoint; write an IP address and a port, such as 127.0.0.11:8012 or [::1]:8012", item.Value)
 		}
 		address = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
-		endpoint := mesh.Endpoint{Endpoint: wire.Endpoint{Address: address}, Pod: mesh.PodID(address.String()), Serving: true}
+		endpoint := mesh.Endpoint{Endpoint: routing.Endpoint{Address: address}, Pod: mesh.PodID(address.String()), Serving: true}
 		if service.Meshed {
 			endpoint.Name = name
 		}

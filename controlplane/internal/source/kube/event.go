@@ -13,25 +13,25 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
 
 // Record writes a drain's Event at the release, and completes it when the app has exited.
 // An app that lingers gets another.
-func (p *pod) Record(_ context.Context, exit wire.Exit) {
+func (p *pod) Record(_ context.Context, exit exitreport.Exit) {
 	about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: p.namespace, Name: p.name, UID: p.uid}
 	occasion := fmt.Sprint(p.uid, exit.Hook.UnixNano())
-	kind, reason := corev1.EventTypeNormal, wire.ReasonDrained
+	kind, reason := corev1.EventTypeNormal, exitreport.ReasonDrained
 	if exit.CutOff() {
-		kind, reason = corev1.EventTypeWarning, wire.ReasonCutOff
+		kind, reason = corev1.EventTypeWarning, exitreport.ReasonCutOff
 	}
 	event := newEvent(about, kind, reason, exit.Summary(), occasion)
 	if text, err := json.Marshal(exit); err == nil && len(text) < 8<<10 {
-		event.Annotations = map[string]string{wire.ExitAnnotation: string(text)}
+		event.Annotations = map[string]string{exitreport.Annotation: string(text)}
 	}
 	p.cluster.write(event, exit.AppExit != nil)
 	if len(exit.Lingering) > 0 {
-		p.cluster.Event(about, corev1.EventTypeWarning, wire.ReasonSIGTERMIgnored, wire.LingeringAdvice(exit.Lingering), occasion)
+		p.cluster.Event(about, corev1.EventTypeWarning, exitreport.ReasonSIGTERMIgnored, exitreport.LingeringAdvice(exit.Lingering), occasion)
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // tokenLife is how long a review stands. It lets a pod's several streams share one.
@@ -47,7 +47,7 @@ func (c *Cluster) Identify(ctx context.Context) (mesh.Caller, error) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	result, err := c.Client.AuthenticationV1().TokenReviews().Create(ctx, &authenticationv1.TokenReview{
-		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{wire.TokenAudience}},
+		Spec: authenticationv1.TokenReviewSpec{Token: token, Audiences: []string{podspec.TokenAudience}},
 	}, metav1.CreateOptions{})
 	if err != nil {
 		return nil, status.Errorf(codes.Unavailable, "checking the token: %v", err)
@@ -55,9 +55,9 @@ func (c *Cluster) Identify(ctx context.Context) (mesh.Caller, error) {
 	user := result.Status.User
 	account := strings.Split(user.Username, ":")
 	name, uid := user.Extra["authentication.kubernetes.io/pod-name"], user.Extra["authentication.kubernetes.io/pod-uid"]
-	if !result.Status.Authenticated || !slices.Contains(result.Status.Audiences, wire.TokenAudience) ||
+	if !result.Status.Authenticated || !slices.Contains(result.Status.Audiences, podspec.TokenAudience) ||
 		!strings.HasPrefix(user.Username, "system:serviceaccount:") || len(account) != 4 || len(name) != 1 || len(uid) != 1 {
-		return nil, status.Errorf(codes.Unauthenticated, "the token is not a living pod's, for the audience %q", wire.TokenAudience)
+		return nil, status.Errorf(codes.Unauthenticated, "the token is not a living pod's, for the audience %q", podspec.TokenAudience)
 	}
 	p := &pod{cluster: c, namespace: account[2], account: account[3], name: name[0], uid: types.UID(uid[0])}
 	c.tokens.put(key, p)

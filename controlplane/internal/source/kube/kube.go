@@ -18,8 +18,9 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/version"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // Options say which cluster to follow.
@@ -32,7 +33,7 @@ type Options struct {
 	Self       string
 	StaleAfter time.Duration
 	// TLS is the mode of namespaces that set none.
-	TLS wire.TLSMode
+	TLS routing.TLSMode
 	Log *slog.Logger
 }
 
@@ -66,7 +67,7 @@ func Connect(o Options, into *mesh.Mesh) (*Cluster, error) {
 	core, discovery := client.CoreV1(), client.DiscoveryV1()
 	services := follow("services", "", core.Services(""), core.Services(o.Namespace))
 	slices := follow("endpointslices", "", discovery.EndpointSlices(""), discovery.EndpointSlices(o.Namespace))
-	pods := follow("pods", wire.SidecarLabel, core.Pods(""), core.Pods(o.Namespace))
+	pods := follow("pods", podspec.SidecarLabel, core.Pods(""), core.Pods(o.Namespace))
 	namespaces := follow("namespaces", "", core.Namespaces(), core.Namespaces())
 	feed(namespaces, c.store, c.store.setNamespace)
 	feed(services, c.store, c.store.setService)

@@ -12,7 +12,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // forcedGrace is what kubelet gives a pod that was deleted with --force.
@@ -27,7 +27,7 @@ type pod struct {
 
 func (p *pod) Name() string { return p.namespace + "/" + p.name }
 
-func (p *pod) Identity() string { return wire.Identity(p.namespace, p.account) }
+func (p *pod) Identity() string { return routing.Identity(p.namespace, p.account) }
 
 func (p *pod) Own([]string) []mesh.PodID { return []mesh.PodID{mesh.PodID(p.uid)} }
 

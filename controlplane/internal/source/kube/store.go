@@ -15,8 +15,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 type objectKey = types.NamespacedName
@@ -26,7 +28,7 @@ type store struct {
 	mesh         *mesh.Mesh
 	controlPlane objectKey
 	self         string
-	defaultMode  wire.TLSMode
+	defaultMode  routing.TLSMode
 	log          *slog.Logger
 
 	mu sync.Mutex
@@ -44,13 +46,13 @@ type store struct {
 	published map[objectKey][]string
 	replicas  []string
 	// modes holds the namespaces that set their own.
-	modes    map[string]wire.TLSMode
+	modes    map[string]routing.TLSMode
 	watchers map[types.UID]map[*func()]bool
 }
 
 // podFacts exist only for pods that have a sidecar.
 type podFacts struct {
-	spec     wire.Pod
+	spec     podspec.Pod
 	identity string
 	restarts int32
 	deleting bool
@@ -60,8 +62,8 @@ type podFacts struct {
 
 func newStore(into *mesh.Mesh, o Options) *store {
 	return &store{
-		mesh: into, controlPlane: objectKey{Namespace: o.Namespace, Name: wire.ControlPlaneService}, self: o.Self,
-		defaultMode: o.TLS, modes: map[string]wire.TLSMode{}, log: o.Log,
+		mesh: into, controlPlane: objectKey{Namespace: o.Namespace, Name: chart.ControlPlaneService}, self: o.Self,
+		defaultMode: o.TLS, modes: map[string]routing.TLSMode{}, log: o.Log,
 		dirty: map[objectKey]bool{}, services: map[objectKey]*corev1.Service{},
 		slices: map[objectKey]map[string]*discoveryv1.EndpointSlice{}, sliceOf: map[objectKey]objectKey{},
 		pods: map[types.UID]*podFacts{}, podNamed: map[objectKey]types.UID{}, listedIn: map[types.UID]map[objectKey]int{},
@@ -242,12 +244,12 @@ func (s *store) setPod(key objectKey, pod *corev1.Pod) {
 // setNamespace keeps the last good mode if the annotation is bad, so that a slip never turns TLS off.
 func (s *store) setNamespace(key objectKey, namespace *corev1.Namespace) {
 	before := s.mode(key.Name)
-	if namespace == nil || namespace.Annotations[wire.TLSAnnotation] == "" {
+	if namespace == nil || namespace.Annotations[routing.TLSAnnotation] == "" {
 		delete(s.modes, key.Name)
 	} else {
 		mode := before
-		if err := settings.Choice(&mode, wire.TLSModes()...)(namespace.Annotations[wire.TLSAnnotation]); err != nil {
-			s.log.Error("a namespace keeps its last TLS mode", "namespace", key.Name, "annotation", wire.TLSAnnotation, "cause", err)
+		if err := settings.Choice(&mode, routing.TLSModes()...)(namespace.Annotations[routing.TLSAnnotation]); err != nil {
+			s.log.Error("a namespace keeps its last TLS mode", "namespace", key.Name, "annotation", routing.TLSAnnotation, "cause", err)
 		}
 		s.modes[key.Name] = mode
 	}
@@ -266,7 +268,9 @@ func (s *store) setNamespace(key objectKey, namespace *corev1.Namespace) {
 	}
 }
 
-func (s *store) mode(namespace string) wire.TLSMode { return cmp.Or(s.modes[namespace], s.defaultMode) }
+func (s *store) mode(namespace string) routing.TLSMode {
+	return cmp.Or(s.modes[namespace], s.defaultMode)
+}
 
 func (s *store) wake(uid types.UID) {
 	for wake := range s.watchers[uid] {

@@ -14,15 +14,16 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
 )
 
 // HostsAnnotation on a Service lists the Hosts that the gateway routes to its first HTTP port.
 const HostsAnnotation = settings.AnnotationPrefix + "hosts"
 
 // translate makes one mesh Service of each TCP port, in each address family.
-func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSlice, mode wire.TLSMode, pods map[types.UID]*podFacts) []mesh.Service {
+func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSlice, mode routing.TLSMode, pods map[types.UID]*podFacts) []mesh.Service {
 	if service == nil {
 		return nil
 	}
@@ -34,9 +35,9 @@ func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSl
 		}
 		for i, family := range spec.IPFamilies {
 			s := mesh.Service{
-				Service: wire.Service{
+				Service: routing.Service{
 					Name:     fmt.Sprintf("%s/%s:%d", service.Namespace, service.Name, port.Port),
-					Protocol: wire.ProtocolOf(ptr.Deref(port.AppProtocol, ""), port.Name),
+					Protocol: routing.ProtocolOf(ptr.Deref(port.AppProtocol, ""), port.Name),
 				},
 				Exposed:   spec.Type == corev1.ServiceTypeNodePort || spec.Type == corev1.ServiceTypeLoadBalancer || len(spec.ExternalIPs) > 0,
 				Untouched: true, Mode: mode,
@@ -49,7 +50,7 @@ func translate(service *corev1.Service, endpointSlices []*discoveryv1.EndpointSl
 					s.ClusterIPs, s.Untouched = []netip.AddrPort{netip.AddrPortFrom(ip, uint16(port.Port))}, !canHonour(service) //nolint:gosec // a port
 				}
 			}
-			if s.Protocol != wire.TCP {
+			if s.Protocol != routing.TCP {
 				s.Hosts, hosts = hosts, nil
 			}
 			for _, slice := range endpointSlices {
@@ -96,7 +97,7 @@ func endpointsOf(slice *discoveryv1.EndpointSlice, portName string, pods map[typ
 		address := netip.AddrPortFrom(ip, uint16(*slice.Ports[index].Port)) //nolint:gosec // a port
 		terminating := ptr.Deref(e.Conditions.Terminating, false)
 		endpoint := mesh.Endpoint{
-			Endpoint: wire.Endpoint{Address: address}, Pod: mesh.PodID(address.String()), Terminating: terminating,
+			Endpoint: routing.Endpoint{Address: address}, Pod: mesh.PodID(address.String()), Terminating: terminating,
 			Serving: ptr.Deref(e.Conditions.Ready, true) || terminating && ptr.Deref(e.Conditions.Serving, false),
 		}
 		if ref := e.TargetRef; ref != nil && ref.UID != "" {
@@ -123,8 +124,8 @@ func factsOf(pod *corev1.Pod) *podFacts {
 		return nil
 	}
 	facts := &podFacts{
-		spec:     wire.Pod{Mode: spec.Mode, Ports: spec.Ports, SkipInbound: spec.SkipInbound, ServesTLS: spec.ServesTLS},
-		identity: wire.Identity(pod.Namespace, pod.Spec.ServiceAccountName), deleting: pod.DeletionTimestamp != nil,
+		spec:     podspec.Pod{Mode: spec.Mode, Ports: spec.Ports, SkipInbound: spec.SkipInbound, ServesTLS: spec.ServesTLS},
+		identity: routing.Identity(pod.Namespace, pod.Spec.ServiceAccountName), deleting: pod.DeletionTimestamp != nil,
 	}
 	for _, status := range pod.Status.ContainerStatuses {
 		facts.restarts += status.RestartCount

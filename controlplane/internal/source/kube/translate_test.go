@@ -9,7 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 func parse[T any](t *testing.T, text string) *T {
@@ -39,7 +40,7 @@ spec:
 		parse[discoveryv1.EndpointSlice](t, `{addressType: IPv6, ports: [{name: http-web, port: 9090}], endpoints: [{addresses: ["fd00::2"], conditions: {ready: false}}]}`),
 	}
 	got := ""
-	for _, s := range translate(service, slices, wire.TLSOff, map[types.UID]*podFacts{"old": {spec: wire.Pod{SkipInbound: []uint16{6379}}}}) {
+	for _, s := range translate(service, slices, routing.TLSOff, map[types.UID]*podFacts{"old": {spec: podspec.Pod{SkipInbound: []uint16{6379}}}}) {
 		got += fmt.Sprintln(s.Name, s.Protocol, s.ClusterIPs, s.Hosts, "exposed:", s.Exposed)
 		for _, e := range s.Endpoints {
 			got += fmt.Sprintf("  %v %q serving:%t terminating:%t\n", e.Address, e.Name, e.Serving, e.Terminating)
@@ -68,7 +69,7 @@ func TestWhatOnlyKubeProxyCanHonourIsLeftToIt(t *testing.T) {
 		"clusterIPs: [10.96.0.7], trafficDistribution: PreferClose": true,
 	} {
 		service := parse[corev1.Service](t, "spec: {ipFamilies: [IPv4], ports: [{port: 80, protocol: TCP}], "+spec+"}")
-		if got := translate(service, nil, wire.TLSOff, nil); got[0].Untouched != untouched {
+		if got := translate(service, nil, routing.TLSOff, nil); got[0].Untouched != untouched {
 			t.Errorf("%s: untouched is %t", spec, !untouched)
 		}
 	}

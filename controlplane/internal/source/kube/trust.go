@@ -17,7 +17,8 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/ca"
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 const rootsKey = "roots.json"
@@ -40,11 +41,11 @@ type trustState struct {
 	authority *ca.Authority
 	serving   *tls.Certificate
 	renewAt   time.Time
-	mesh      wire.Mesh
+	mesh      podspec.Mesh
 }
 
 // Mesh is valid after the first Sync.
-func (t *Trust) Mesh() wire.Mesh { return t.state.Load().mesh }
+func (t *Trust) Mesh() podspec.Mesh { return t.state.Load().mesh }
 
 // Authority is the one that signs now.
 func (t *Trust) Authority() *ca.Authority { return t.state.Load().authority }
@@ -73,7 +74,7 @@ func (t *Trust) Sync(ctx context.Context) error {
 	}
 	// Renewal needs no API server, so it goes on through the error.
 	if time.Now().After(next.renewAt) {
-		serving, err := next.authority.Serving(t.Life, wire.ControlPlaneHost(t.Cluster.Namespace))
+		serving, err := next.authority.Serving(t.Life, chart.ControlPlaneHost(t.Cluster.Namespace))
 		if err != nil {
 			return err
 		}
@@ -99,13 +100,13 @@ func (t *Trust) syncRoots(ctx context.Context, state *trustState) error {
 		return err
 	}
 	var roots []ca.Root
-	mesh := wire.Mesh{ServiceCIDRs: ranges}
+	mesh := podspec.Mesh{ServiceCIDRs: ranges}
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
 	if err := retry.OnError(retry.DefaultRetry, raced, func() (err error) {
 		roots, err = t.publish(ctx, authority, &mesh)
 		return err
 	}); err != nil {
-		return fmt.Errorf("writing the ConfigMap %s: %w", wire.MeshConfigMap, err)
+		return fmt.Errorf("writing the ConfigMap %s: %w", chart.MeshConfigMap, err)
 	}
 	state.mesh = mesh
 	// A new root signs only once every replica has had time to tell its pods.
@@ -160,12 +161,12 @@ func (t *Trust) serviceRanges(ctx context.Context) ([]netip.Prefix, error) {
 }
 
 // publish completes mesh with the roots, whose history the ConfigMap holds.
-func (t *Trust) publish(ctx context.Context, authority *ca.Authority, mesh *wire.Mesh) ([]ca.Root, error) {
+func (t *Trust) publish(ctx context.Context, authority *ca.Authority, mesh *podspec.Mesh) ([]ca.Root, error) {
 	configMaps := t.Cluster.Client.CoreV1().ConfigMaps(t.Cluster.Namespace)
-	config, err := configMaps.Get(ctx, wire.MeshConfigMap, metav1.GetOptions{})
+	config, err := configMaps.Get(ctx, chart.MeshConfigMap, metav1.GetOptions{})
 	missing := apierrors.IsNotFound(err)
 	if missing {
-		config = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: wire.MeshConfigMap}}
+		config = &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: chart.MeshConfigMap}}
 	} else if err != nil {
 		return nil, err
 	}
@@ -176,7 +177,7 @@ func (t *Trust) publish(ctx context.Context, authority *ca.Authority, mesh *wire
 		mesh.Roots += root.PEM
 	}
 	data := map[string]string{}
-	for key, value := range map[string]any{rootsKey: roots, wire.MeshKey: mesh} {
+	for key, value := range map[string]any{rootsKey: roots, chart.MeshKey: mesh} {
 		text, err := json.Marshal(value)
 		if err != nil {
 			return nil, err
@@ -197,7 +198,7 @@ func (t *Trust) publish(ctx context.Context, authority *ca.Authority, mesh *wire
 // syncWebhook owns the one field that the chart leaves out, so that applying the chart again resets nothing.
 func (t *Trust) syncWebhook(ctx context.Context, roots string) error {
 	webhooks := t.Cluster.Client.AdmissionregistrationV1().MutatingWebhookConfigurations()
-	config, err := webhooks.Get(ctx, wire.WebhookConfiguration, metav1.GetOptions{})
+	config, err := webhooks.Get(ctx, chart.WebhookConfiguration, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return nil
 	} else if err != nil {

@@ -1,8 +1,12 @@
-package wire
+// Package podspec is what the injector tells a sidecar of its pod, and the ports, paths and labels that both rely on.
+// It links no gRPC, so that the small hook program can import it.
+package podspec
 
 import (
 	"net/netip"
 	"slices"
+
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // What the injector, the capture rules and the sidecar must agree on.
@@ -42,23 +46,7 @@ const (
 	// SidecarLabel holds the version of an injected pod's sidecar.
 	SidecarLabel     = "lameduck.dev/sidecar"
 	SidecarContainer = "lameduck-sidecar"
-
-	// The names that the chart gives.
-	SystemNamespace       = "lameduck-system"
-	ControlPlaneService   = "lameduck-controlplane"
-	ControlPlanePort      = 15010
-	ControlPlaneAdminPort = 15011
-	ControlPlaneSelector  = "app.kubernetes.io/name=lameduck,app.kubernetes.io/component=controlplane"
-	WebhookConfiguration  = "lameduck"
-	CASecret              = "lameduck-ca" //nolint:gosec // a name
-
-	// MeshConfigMap, in the control plane's namespace, holds a Mesh as JSON under MeshKey.
-	MeshConfigMap = "lameduck-mesh"
-	MeshKey       = "mesh.json"
 )
-
-// ControlPlaneHost is the name in the control plane's certificate.
-func ControlPlaneHost(namespace string) string { return ControlPlaneService + "." + namespace + ".svc" }
 
 // Mode is how traffic reaches the sidecar.
 type Mode string
@@ -84,7 +72,7 @@ type Pod struct {
 	// Mesh is nil in a manifest injected offline. The pod then reads MeshConfigMap.
 	Mesh *Mesh `json:"mesh,omitempty"`
 	// TLS is the mode when the pod was injected, which holds until the control plane says otherwise.
-	TLS TLSMode `json:"tls,omitempty"`
+	TLS routing.TLSMode `json:"tls,omitempty"`
 	// ServesTLS is true when its ports serve the owner's certificate, and so take no mutual TLS.
 	ServesTLS    bool        `json:"servesTLS,omitempty"`
 	Ports        []Port      `json:"ports,omitempty"`
@@ -98,8 +86,8 @@ type Pod struct {
 type Port struct {
 	App uint16 `json:"app"`
 	// Listen is Envoy's port in front of it, in explicit mode.
-	Listen   uint16   `json:"listen,omitempty"`
-	Protocol Protocol `json:"protocol"`
+	Listen   uint16           `json:"listen,omitempty"`
+	Protocol routing.Protocol `json:"protocol"`
 	// Pinned is true when an annotation set the protocol, which no Service then overrides.
 	Pinned bool `json:"pinned,omitempty"`
 	// Exempt ports take anyone under strict. On the others, only kubelet's ProbePaths do.

@@ -1,4 +1,6 @@
-package wire
+// Package routing describes Services to their callers: protocols, endpoints and the use of mutual TLS.
+// The descriptions travel beside xDS as JSON, so their field names are fixed.
+package routing
 
 import (
 	"net/netip"

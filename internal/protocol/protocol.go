@@ -1,17 +1,21 @@
-// Package wire is all that the sidecar and the control plane share: the gRPC
-// service that a pod attends, the descriptions that travel beside xDS, and what
-// the injector hands to a sidecar. It imports no other package of lameduck's.
+// Package protocol is what a sidecar and the control plane say to each other, beside xDS.
+//
+// A sidecar keeps one session open to every replica. It sends a Report whenever its state changes, and the
+// replica sends an Update whenever what it knows of the pod changes.
 //
 // Sidecars outlive control-plane versions. Messages are JSON, so fields may be
-// added freely; any other change takes a new ProtocolVersion.
-package wire
+// added freely; any other change takes a new Version.
+package protocol
 
-import "time"
+import (
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
 
-// ProtocolVersion is what this build speaks. A control plane serves every version from OldestProtocol to it.
+// Version is what this build speaks. A control plane serves every version from OldestVersion to it.
 const (
-	ProtocolVersion = 1
-	OldestProtocol  = 1
+	Version       = 1
+	OldestVersion = 1
 )
 
 // Report is a pod's whole state. It is sent to every replica, and again when it changes.
@@ -31,7 +35,7 @@ type Report struct {
 
 // PortsReport says how the pod's ports take mutual TLS.
 type PortsReport struct {
-	Accepts map[uint16]Acceptance `json:"accepts,omitempty"`
+	Accepts map[uint16]routing.Acceptance `json:"accepts,omitempty"`
 	// Changing, if not zero, asks for a notice with this number as Settled, once the callers know of Accepts.
 	Changing int `json:"changing,omitempty"`
 }
@@ -43,39 +47,21 @@ type Leaving struct {
 	// MayHold is true while there is time to wait for a replacement.
 	MayHold bool `json:"mayHold"`
 	// Exit is present from the release on.
-	Exit *Exit `json:"exit,omitempty"`
+	Exit *exitreport.Exit `json:"exit,omitempty"`
 }
 
-// Exit says how a drain ended. Times are seconds since the hook.
-type Exit struct {
-	Hook        time.Time `json:"hook"`
-	Unrouted    *float64  `json:"unrouted,omitempty"`
-	LastRequest *float64  `json:"lastRequest,omitempty"`
-	Release     float64   `json:"release"`
-	Reason      string    `json:"reason"`
-	// Unfinished is nil when the count could not be read.
-	Unfinished *int64 `json:"unfinished"`
-	Streams    int64  `json:"streams"`
-	// Open holds the oldest of those, never with their paths.
-	Open []Exchange `json:"open,omitempty"`
-	// AppExit is nil until the app is known to have ended.
-	AppExit *float64 `json:"appExit,omitempty"`
-	// Lingering names the containers that still run long after their SIGTERM.
-	Lingering []string `json:"lingering,omitempty"`
-}
-
-// Notice is all that one replica knows of a pod. It is sent again when it changes.
-type Notice struct {
+// Update is all that one replica knows of a pod. It is sent again when it changes.
+type Update struct {
 	// Replicas are the addresses of all replicas, if this one knows them.
 	Replicas []string `json:"replicas,omitempty"`
 	// Roots are the CA certificates that the mesh trusts, in PEM.
-	Roots   string  `json:"roots,omitempty"`
-	TLS     TLSMode `json:"tls,omitempty"`
-	Settled int     `json:"settled,omitempty"`
+	Roots   string          `json:"roots,omitempty"`
+	TLS     routing.TLSMode `json:"tls,omitempty"`
+	Settled int             `json:"settled,omitempty"`
 	// Names are the Services that list the pod, outside Kubernetes.
 	Names []string `json:"names,omitempty"`
 	// Ports are the pod's ports that Services point at.
-	Ports map[uint16]Protocol `json:"ports,omitempty"`
+	Ports map[uint16]routing.Protocol `json:"ports,omitempty"`
 	// Restarts is the sum of the app containers' restart counts.
 	Restarts int32    `json:"restarts,omitempty"`
 	Deleting bool     `json:"deleting,omitempty"`
@@ -99,4 +85,14 @@ type Verdict struct {
 	NotDeleted bool `json:"notDeleted,omitempty"`
 	// GraceSeconds is the delete's own grace period, if it is known.
 	GraceSeconds *int64 `json:"graceSeconds,omitempty"`
+}
+
+// SignRequest holds a pod's public key, as PKIX. The identity comes from its token alone.
+type SignRequest struct {
+	PublicKey []byte `json:"publicKey"`
+}
+
+// SignResponse holds its certificate chain, in PEM.
+type SignResponse struct {
+	Chain string `json:"chain"`
 }

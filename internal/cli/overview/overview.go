@@ -1,24 +1,24 @@
-// Package status joins what the control plane's replicas say into one view. It imports only package wire.
-package status
+// Package overview joins what the control plane's replicas say into one view. It imports only package wire.
+package overview
 
 import (
 	"slices"
 	"strings"
 
-	"github.com/lameduck-mesh/lameduck/internal/wire"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // Reply is one replica's, or why there is none.
 type Reply struct {
-	wire.ReplicaStatus
+	statusapi.ReplicaStatus
 	Name string
 	Err  error
 }
 
 // Mesh is what `lameduck status` prints.
 type Mesh struct {
-	Services []wire.ServiceStatus `json:"services"`
-	Replicas []Replica            `json:"replicas"`
+	Services []statusapi.ServiceStatus `json:"services"`
+	Replicas []Replica                 `json:"replicas"`
 	// Sidecars counts them by version, in all namespaces.
 	Sidecars map[string]int `json:"sidecars"`
 	Behind   []string       `json:"behind"`
@@ -36,7 +36,7 @@ type Replica struct {
 // Merge takes the Services from one replica that has no problem, as all hear from every pod.
 // Callers are each on a single replica. An empty namespace means all.
 func Merge(replies []Reply, namespace string) Mesh {
-	mesh := Mesh{Services: []wire.ServiceStatus{}, Sidecars: map[string]int{}, Behind: []string{}}
+	mesh := Mesh{Services: []statusapi.ServiceStatus{}, Sidecars: map[string]int{}, Behind: []string{}}
 	var best *Reply
 	for _, r := range replies {
 		if r.Err != nil {

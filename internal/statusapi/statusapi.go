@@ -1,6 +1,9 @@
-package wire
+// Package statusapi holds the JSON bodies of /status and /why, which the command line and users' scripts read.
+package statusapi
 
-import "net/netip"
+import (
+	"net/netip"
+)
 
 // State is a pod's word in /status.
 type State string
@@ -36,11 +39,6 @@ type DrainStatus struct {
 	Deadline   float64  `json:"deadline"`
 	Unrouted   bool     `json:"unrouted"`
 	Behind     []string `json:"behind,omitempty"`
-}
-
-// DrainBuckets are the bounds of lameduck_drain_seconds, which sidecar and control plane both keep.
-func DrainBuckets() []float64 {
-	return []float64{0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 35, 60, 120, 300}
 }
 
 // ReplicaStatus is the body of a control-plane replica's /status.

@@ -1,4 +1,4 @@
-package wire
+package protocol
 
 import (
 	"context"
@@ -10,14 +10,14 @@ import (
 
 const service = "lameduck.v1.Pods"
 
-// AttendServer is the control plane's end of a pod's stream.
-type AttendServer = grpc.BidiStreamingServer[Report, Notice]
+// SessionServer is the control plane's end of a pod's stream.
+type SessionServer = grpc.BidiStreamingServer[Report, Update]
 
-// AttendClient is the pod's end.
-type AttendClient = grpc.BidiStreamingClient[Report, Notice]
+// SessionClient is the pod's end.
+type SessionClient = grpc.BidiStreamingClient[Report, Update]
 
-// Register serves pods.
-func Register(server *grpc.Server, attend func(AttendServer) error, sign func(context.Context, *SignRequest) (*SignResponse, error)) {
+// RegisterServer serves pods.
+func RegisterServer(server *grpc.Server, attend func(SessionServer) error, sign func(context.Context, *SignRequest) (*SignResponse, error)) {
 	server.RegisterService(&grpc.ServiceDesc{
 		ServiceName: service,
 		Methods: []grpc.MethodDesc{{
@@ -33,20 +33,20 @@ func Register(server *grpc.Server, attend func(AttendServer) error, sign func(co
 		Streams: []grpc.StreamDesc{{
 			StreamName: "Attend", ServerStreams: true, ClientStreams: true,
 			Handler: func(_ any, stream grpc.ServerStream) error {
-				return attend(&grpc.GenericServerStream[Report, Notice]{ServerStream: stream})
+				return attend(&grpc.GenericServerStream[Report, Update]{ServerStream: stream})
 			},
 		}},
 	}, nil)
 }
 
-// Attend opens a pod's stream to one replica.
-func Attend(ctx context.Context, conn grpc.ClientConnInterface) (AttendClient, error) {
+// OpenSession opens a pod's stream to one replica.
+func OpenSession(ctx context.Context, conn grpc.ClientConnInterface) (SessionClient, error) {
 	desc := &grpc.StreamDesc{ServerStreams: true, ClientStreams: true}
 	stream, err := conn.NewStream(ctx, desc, "/"+service+"/Attend", grpc.CallContentSubtype(jsonCodec{}.Name()))
 	if err != nil {
 		return nil, err
 	}
-	return &grpc.GenericClientStream[Report, Notice]{ClientStream: stream}, nil
+	return &grpc.GenericClientStream[Report, Update]{ClientStream: stream}, nil
 }
 
 // Sign asks a replica for the pod's certificate.

@@ -1,8 +1,7 @@
-package wire
+package statusapi
 
 import (
-	"fmt"
-	"time"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
 
 // WhyPath on the hook port serves a Why.
@@ -14,7 +13,7 @@ type Why struct {
 	// Left is how long the present wait has to go if nothing changes.
 	Left float64 `json:"left"`
 	// Open holds the oldest exchanges. Those under a second old may be missing.
-	Open []Exchange `json:"open,omitempty"`
+	Open []exitreport.Exchange `json:"open,omitempty"`
 	// PathsHidden is true for a caller that came neither by a port-forward nor from the pod's own host.
 	PathsHidden bool     `json:"pathsHidden,omitempty"`
 	Outside     []Source `json:"outside,omitempty"`
@@ -25,7 +24,7 @@ type Why struct {
 	MeshOnly   bool `json:"meshOnly,omitempty"`
 
 	// The rest is from the release on.
-	Exit *Exit `json:"exit,omitempty"`
+	Exit *exitreport.Exit `json:"exit,omitempty"`
 	// InOwnHook names the containers whose own preStop hook the sidecar is running.
 	InOwnHook  []string `json:"inOwnHook,omitempty"`
 	AppRunning bool     `json:"appRunning,omitempty"`
@@ -33,36 +32,6 @@ type Why struct {
 	Signalled float64 `json:"signalled,omitempty"`
 	// Unsent is true while a slow reader has yet to get the end of an answer.
 	Unsent bool `json:"unsent,omitempty"`
-}
-
-// Exchange is an open request or stream. Its text comes from a client, so show it only with String.
-type Exchange struct {
-	Stream bool `json:"stream,omitempty"`
-	// Method is TCP for a raw connection, and empty while the headers are arriving.
-	Method  string    `json:"method"`
-	Path    string    `json:"path,omitempty"`
-	From    string    `json:"from"`
-	Began   time.Time `json:"began"`
-	Seconds float64   `json:"seconds"`
-}
-
-func (e Exchange) String() string {
-	what := Printable(e.Method)
-	if what == "" {
-		what = "unfinished headers"
-	} else if e.Path != "" {
-		what += " " + Printable(e.Path)
-	}
-	return fmt.Sprintf("%s from %s, open for %.0f s", what, Printable(e.From), e.Seconds)
-}
-
-// WithoutPaths is what anyone may see of some exchanges.
-func WithoutPaths(open []Exchange) (hidden []Exchange) {
-	for _, e := range open {
-		e.Path = ""
-		hidden = append(hidden, e)
-	}
-	return hidden
 }
 
 // Source is an outside caller.

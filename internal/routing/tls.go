@@ -1,4 +1,4 @@
-package wire
+package routing
 
 import (
 	"net/netip"
@@ -48,16 +48,6 @@ const IdentityPrefix = "spiffe://cluster.local/"
 // Identity is a service account's.
 func Identity(namespace, account string) string {
 	return IdentityPrefix + "ns/" + namespace + "/sa/" + account
-}
-
-// SignRequest holds a pod's public key, as PKIX. The identity comes from its token alone.
-type SignRequest struct {
-	PublicKey []byte `json:"publicKey"`
-}
-
-// SignResponse holds its certificate chain, in PEM.
-type SignResponse struct {
-	Chain string `json:"chain"`
 }
 
 // strictSuffix, on a protocol in a PortTable, marks a destination that takes only TLS.

@@ -1,13 +1,33 @@
-package wire
+// Package exitreport is the record of how one drain ended: its JSON, which Events store, and its text for people.
+package exitreport
 
 import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 )
 
-// ExitAnnotation on a drain's Event holds its Exit as JSON.
-const ExitAnnotation = "lameduck.dev/exit"
+// Exit says how a drain ended. Times are seconds since the hook.
+type Exit struct {
+	Hook        time.Time `json:"hook"`
+	Unrouted    *float64  `json:"unrouted,omitempty"`
+	LastRequest *float64  `json:"lastRequest,omitempty"`
+	Release     float64   `json:"release"`
+	Reason      string    `json:"reason"`
+	// Unfinished is nil when the count could not be read.
+	Unfinished *int64 `json:"unfinished"`
+	Streams    int64  `json:"streams"`
+	// Open holds the oldest of those, never with their paths.
+	Open []Exchange `json:"open,omitempty"`
+	// AppExit is nil until the app is known to have ended.
+	AppExit *float64 `json:"appExit,omitempty"`
+	// Lingering names the containers that still run long after their SIGTERM.
+	Lingering []string `json:"lingering,omitempty"`
+}
+
+// Annotation on a drain's Event holds its Exit as JSON.
+const Annotation = "lameduck.dev/exit"
 
 // The reasons of lameduck's Events.
 const (
@@ -62,4 +82,9 @@ func Printable(text string) string {
 	}
 	quoted := strconv.QuoteToASCII(text)
 	return quoted[1 : len(quoted)-1]
+}
+
+// DrainBuckets are the bounds of lameduck_drain_seconds, which sidecar and control plane both keep.
+func DrainBuckets() []float64 {
+	return []float64{0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 35, 60, 120, 300}
 }

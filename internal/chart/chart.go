@@ -1,0 +1,20 @@
+// Package chart holds the names that the Helm chart gives to lameduck's own objects, by which the programs find them.
+package chart
+
+// The names that the chart gives.
+const (
+	SystemNamespace       = "lameduck-system"
+	ControlPlaneService   = "lameduck-controlplane"
+	ControlPlanePort      = 15010
+	ControlPlaneAdminPort = 15011
+	ControlPlaneSelector  = "app.kubernetes.io/name=lameduck,app.kubernetes.io/component=controlplane"
+	WebhookConfiguration  = "lameduck"
+	CASecret              = "lameduck-ca" //nolint:gosec // a name
+
+	// MeshConfigMap, in the control plane's namespace, holds a Mesh as JSON under MeshKey.
+	MeshConfigMap = "lameduck-mesh"
+	MeshKey       = "mesh.json"
+)
+
+// ControlPlaneHost is the name in the control plane's certificate.
+func ControlPlaneHost(namespace string) string { return ControlPlaneService + "." + namespace + ".svc" }
