@@ -75,8 +75,8 @@ func statsConfig() *metricsv3.StatsConfig {
 }
 
 // httpCounters states traffic.Rules as access logs that only count.
-func (p Proxy) httpCounters() []*accesslogv3.AccessLog {
-	rules := p.Settings.Rules
+func (c Config) httpCounters() []*accesslogv3.AccessLog {
+	rules := c.Settings.Rules
 	probe := []*routev3.HeaderMatcher{headerMatches(":path", startsWith(traffic.HealthPath))}
 	if len(rules.ProbeAgents) > 0 {
 		probe = append(probe, headerMatches("user-agent", startsWith(rules.ProbeAgents...)))

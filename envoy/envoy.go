@@ -17,8 +17,8 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
-// Proxy is all that one Envoy's configuration depends on.
-type Proxy struct {
+// Config is all that one Envoy's configuration depends on.
+type Config struct {
 	Dir      Dir
 	Settings settings.Settings
 	// Secret goes into this Envoy's marks. Only an answer that echoes it counts as undelivered.
@@ -78,25 +78,25 @@ type Resources struct {
 }
 
 // Resources builds the configuration.
-func (p Proxy) Resources() Resources {
+func (c Config) Resources() Resources {
 	var r Resources
-	r.Listeners = append(r.Listeners, p.controlListener())
-	for _, port := range p.Ports {
-		p.addPort(&r, port)
+	r.Listeners = append(r.Listeners, c.controlListener())
+	for _, port := range c.Ports {
+		c.addPort(&r, port)
 	}
-	if len(p.Capture) > 0 {
-		p.addInboundCapture(&r)
+	if len(c.Capture) > 0 {
+		c.addInboundCapture(&r)
 	}
-	services := p.services()
+	services := c.services()
 	for _, s := range services {
-		r.Clusters = append(r.Clusters, p.serviceClusters(s)...)
+		r.Clusters = append(r.Clusters, c.serviceClusters(s)...)
 	}
-	if p.Outbound {
-		p.addOutbound(&r, services)
+	if c.Outbound {
+		c.addOutbound(&r, services)
 	}
-	if p.Gateway.IsValid() {
-		p.addGateway(&r, services)
+	if c.Gateway.IsValid() {
+		c.addGateway(&r, services)
 	}
-	r.Secrets = p.secrets()
+	r.Secrets = c.secrets()
 	return r
 }

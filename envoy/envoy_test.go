@@ -20,7 +20,7 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-func proxies() map[string]envoy.Proxy {
+func proxies() map[string]envoy.Config {
 	at := netip.MustParseAddrPort
 	off, odd := settings.Default(), settings.Default()
 	off.Filter = false
@@ -29,7 +29,7 @@ func proxies() map[string]envoy.Proxy {
 		return envoy.ServiceCluster(routing.Service{Name: name, Protocol: protocol, Hosts: []string{"web"}, ClusterIPs: clusterIPs, Meshed: true,
 			TLS: routing.TLSRequired, Identities: []string{routing.Identity("shop", "web")}})
 	}
-	return map[string]envoy.Proxy{
+	return map[string]envoy.Config{
 		"sidecar": {
 			Settings: odd, Names: []string{"web", "web.v2"},
 			Ports: []envoy.Port{{Listen: at("[::]:8012"), App: at("127.0.0.1:8080"), Protocol: routing.HTTP}},

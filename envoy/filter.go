@@ -65,7 +65,7 @@ func (f Filter) plugin(name string) *corev3.TypedExtensionConfig {
 }
 
 // controlListener answers on a worker, and so also while the main thread compiles.
-func (p Proxy) controlListener() *listenerv3.Listener {
+func (c Config) controlListener() *listenerv3.Listener {
 	const name = "control"
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix: name,
@@ -76,12 +76,12 @@ func (p Proxy) controlListener() *listenerv3.Listener {
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: never()},
 		AccessLog:                 []*accesslogv3.AccessLog{markTrace()},
 	}
-	if p.Settings.Filter {
+	if c.Settings.Filter {
 		manager.HttpFilters = append(manager.HttpFilters, filterSlot(controlPlugin))
 	}
 	manager.HttpFilters = append(manager.HttpFilters, router())
 	return &listenerv3.Listener{
-		Name: name, Address: pipeAddress(p.Dir.Control()), DrainType: listenerv3.Listener_MODIFY_ONLY,
+		Name: name, Address: pipeAddress(c.Dir.Control()), DrainType: listenerv3.Listener_MODIFY_ONLY,
 		FilterChains: []*listenerv3.FilterChain{httpChain(manager)},
 	}
 }

@@ -8,17 +8,17 @@ import (
 )
 
 // addGateway routes by Host to Services.
-func (p Proxy) addGateway(r *Resources, services []service) {
+func (c Config) addGateway(r *Resources, services []service) {
 	const name = "gateway"
 	manager := connectionManager(inboundStats, name, removeHeader(traffic.MarkHeader))
 	// This is the edge, where a client's X-Forwarded-Proto is not believed.
 	manager.XffNumTrustedHops = 0
-	p.drainable(manager)
-	manager.HttpFilters = append(manager.HttpFilters, p.markingRouter())
-	l := listener(name, p.Gateway)
+	c.drainable(manager)
+	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter())
+	l := listener(name, c.Gateway)
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 	paceSlowReaders(l)
-	p.serveTLS(l)
+	c.serveTLS(l)
 
 	var hosts []*routev3.VirtualHost
 	taken := map[string]bool{}
@@ -31,7 +31,7 @@ func (p Proxy) addGateway(r *Resources, services []service) {
 			}
 		}
 		if len(domains) > 0 {
-			hosts = append(hosts, virtualHost(s.called, domains, p.call(s.called)))
+			hosts = append(hosts, virtualHost(s.called, domains, c.call(s.called)))
 		}
 	}
 	routes := routeTable(name, append(hosts,

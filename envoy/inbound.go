@@ -22,10 +22,10 @@ import (
 )
 
 // addPort puts a listener in front of one of the app's ports.
-func (p Proxy) addPort(r *Resources, port Port) {
+func (c Config) addPort(r *Resources, port Port) {
 	name := "app/" + port.Listen.String()
 	l := listener(name, port.Listen)
-	if len(p.Capture) > 0 {
+	if len(c.Capture) > 0 {
 		// The capture listener accepts for it.
 		l.BindToPort, l.ConnectionBalanceConfig = wrapperspb.Bool(false), nil
 	} else {
@@ -34,21 +34,21 @@ func (p Proxy) addPort(r *Resources, port Port) {
 	if port.Protocol == routing.Sniff {
 		sniff(l)
 	}
-	p.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
+	c.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
 }
 
 // addInboundCapture takes what nftables redirects. It hands a connection to the
 // listener of its port, and sniffs those for ports that nobody declared.
-func (p Proxy) addInboundCapture(r *Resources) {
+func (c Config) addInboundCapture(r *Resources) {
 	const name = "inbound-sniff"
-	addresses := onEachFamily(p.Capture, netip.IPv4Unspecified(), netip.IPv6Unspecified(), podspec.InboundPort)
+	addresses := onEachFamily(c.Capture, netip.IPv4Unspecified(), netip.IPv6Unspecified(), podspec.InboundPort)
 	l := listener("inbound", addresses[0], addresses[1:]...)
 	l.UseOriginalDst = wrapperspb.Bool(true)
 	l.FilterChains = []*listenerv3.FilterChain{toSniffer(name)}
 	paceSlowReaders(l)
 	inner, toInner := sniffer(name)
 	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, toInner)
-	p.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: routing.Sniff})
+	c.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: routing.Sniff})
 }
 
 // paceSlowReaders keeps little unsent data in the kernel. Envoy then sees a slow
@@ -57,33 +57,33 @@ func paceSlowReaders(l *listenerv3.Listener) {
 	l.SocketOptions = append(l.SocketOptions, socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10))
 }
 
-func (p Proxy) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
-	p.tuneForApp(app)
+func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
+	c.tuneForApp(app)
 	protocol := port.Protocol
 	if protocol != routing.TCP {
-		chain := httpChain(p.inboundManager(app.GetName()))
+		chain := httpChain(c.inboundManager(app.GetName()))
 		if protocol == routing.Sniff {
 			chain.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
 		}
 		l.FilterChains = append(l.FilterChains, chain)
-		r.Routes = append(r.Routes, p.inboundRoutes(app.GetName(), port))
+		r.Routes = append(r.Routes, c.inboundRoutes(app.GetName(), port))
 	}
 	if protocol != routing.HTTP {
 		l.FilterChains = append(l.FilterChains, &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))})
 	}
-	p.serveTLS(l)
-	p.acceptMutualTLS(l, port)
+	c.serveTLS(l)
+	c.acceptMutualTLS(l, port)
 	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, app)
 }
 
-func (p Proxy) tuneForApp(app *clusterv3.Cluster) {
+func (c Config) tuneForApp(app *clusterv3.Cluster) {
 	app.AltStatName = "app"
 	// An app that is slow to accept is not dead.
 	app.ConnectTimeout = durationpb.New(30 * time.Second)
 	// A body that the app leaves unread waits here. In the caller's socket it would look like a dead pod.
 	app.PerConnectionBufferLimitBytes = u32(maxRetriedBody + 1<<20)
 	app.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(upstreamHTTP(closeFirst))}
-	if len(p.Capture) > 0 {
+	if len(c.Capture) > 0 {
 		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
 			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority),
 		}}
@@ -91,22 +91,22 @@ func (p Proxy) tuneForApp(app *clusterv3.Cluster) {
 }
 
 // drainable makes a connection manager one whose traffic is counted and drained.
-func (p Proxy) drainable(manager *hcmv3.HttpConnectionManager) {
+func (c Config) drainable(manager *hcmv3.HttpConnectionManager) {
 	// The release shortens this timeout, so there has to be one.
 	manager.CommonHttpProtocolOptions.IdleTimeout = durationpb.New(24 * time.Hour)
 	// The default puts 5 s between the two GOAWAYs, and before closing an idle HTTP/1 connection.
 	manager.DrainTimeout = durationpb.New(100 * time.Millisecond)
 	// Envoy has one timer for a stalled reader and for a client that is expected to close first. With
 	// none, a caller that is still uploading would get a reset in place of its turn-back.
-	manager.DelayedCloseTimeout = durationpb.New(p.Settings.CloseWait)
-	manager.AccessLog = p.httpCounters()
+	manager.DelayedCloseTimeout = durationpb.New(c.Settings.CloseWait)
+	manager.AccessLog = c.httpCounters()
 	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{FlushAccessLogOnNewRequest: true, AccessLogFlushInterval: durationpb.New(TraceEvery)}
-	if p.Settings.Filter {
+	if c.Settings.Filter {
 		manager.HttpFilters = append(manager.HttpFilters, filterSlot(countPlugin))
 	}
 }
 
-func (p Proxy) inboundManager(routes string) *hcmv3.HttpConnectionManager {
+func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 	manager := connectionManager(inboundStats, routes)
 	// The route removes the mark before a failed dial needs it.
 	manager.HttpFilters = []*hcmv3.HttpFilter{httpFilter("envoy.filters.http.header_to_metadata", &tometadatav3.Config{
@@ -115,7 +115,7 @@ func (p Proxy) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 			OnHeaderPresent: &tometadatav3.Config_KeyValuePair{MetadataNamespace: metadataKey, Key: "mark"},
 		}},
 	})}
-	p.drainable(manager)
+	c.drainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, router())
 	// Of all the ways in which Envoy can fail a request, only a failed dial proves that the app never saw it.
 	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{{
@@ -127,11 +127,11 @@ func (p Proxy) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 	return manager
 }
 
-func (p Proxy) inboundRoutes(app string, port Port) *routev3.RouteConfiguration {
+func (c Config) inboundRoutes(app string, port Port) *routev3.RouteConfiguration {
 	var routes []*routev3.Route
-	if len(p.Names) > 0 {
+	if len(c.Names) > 0 {
 		own := []string{traffic.AnyPod + " "}
-		for _, name := range p.Names {
+		for _, name := range c.Names {
 			own = append(own, name+" ")
 		}
 		match := everyPath(hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, startsWith(own...))))
@@ -140,7 +140,7 @@ func (p Proxy) inboundRoutes(app string, port Port) *routev3.RouteConfiguration 
 	// No connect-failure here: its flag would outlive the retry, and mark a later reset as undelivered.
 	toApp := forward(app, &routev3.RetryPolicy{RetryOn: "refused-stream", NumRetries: u32(2)})
 	toApp.RequestHeadersToRemove = []string{traffic.MarkHeader}
-	if stage, _ := p.stage(port); stage == Strict {
+	if stage, _ := c.stage(port); stage == Strict {
 		routes = append(routes, refusePlain(port, toApp)...)
 	}
 	return routeTable(app, virtualHost("app", []string{"*"}, append(routes, toApp)...))

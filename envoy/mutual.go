@@ -51,27 +51,27 @@ const (
 	Strict
 )
 
-func (p Proxy) hasIdentity() bool { return p.Mesh != nil && p.Mesh.Identity != nil }
+func (c Config) hasIdentity() bool { return c.Mesh != nil && c.Mesh.Identity != nil }
 
 // stage is the port's. It is false for one that takes no mutual TLS.
-func (p Proxy) stage(port Port) (Stage, bool) {
-	if p.Mesh == nil || p.Certificate != nil {
+func (c Config) stage(port Port) (Stage, bool) {
+	if c.Mesh == nil || c.Certificate != nil {
 		return Lenient, false
 	}
-	if port.Exempt || p.Mesh.Stage == Lenient {
+	if port.Exempt || c.Mesh.Stage == Lenient {
 		return Lenient, port.Protocol != routing.TCP
 	}
-	return p.Mesh.Stage, true
+	return c.Mesh.Stage, true
 }
 
 // Accepts says how each port takes mutual TLS under this configuration.
-func (p Proxy) Accepts() map[uint16]routing.Acceptance {
+func (c Config) Accepts() map[uint16]routing.Acceptance {
 	accepts := map[uint16]routing.Acceptance{}
-	for _, port := range p.Ports {
-		switch stage, takesTLS := p.stage(port); {
+	for _, port := range c.Ports {
+		switch stage, takesTLS := c.stage(port); {
 		case stage == Strict:
 			accepts[port.Listen.Port()] = routing.AcceptsOnlyTLS
-		case !takesTLS || !p.hasIdentity():
+		case !takesTLS || !c.hasIdentity():
 		case port.Protocol == routing.TCP:
 			accepts[port.Listen.Port()] = routing.AcceptsForNow
 		default:
@@ -82,8 +82,8 @@ func (p Proxy) Accepts() map[uint16]routing.Acceptance {
 }
 
 // acceptMutualTLS gives each of a listener's plain chains a twin behind TLS.
-func (p Proxy) acceptMutualTLS(l *listenerv3.Listener, port Port) {
-	stage, takesTLS := p.stage(port)
+func (c Config) acceptMutualTLS(l *listenerv3.Listener, port Port) {
+	stage, takesTLS := c.stage(port)
 	if !takesTLS {
 		return
 	}
@@ -98,9 +98,9 @@ func (p Proxy) acceptMutualTLS(l *listenerv3.Listener, port Port) {
 	plain := l.GetFilterChains()
 	l.FilterChains = nil
 	for _, chain := range plain {
-		if p.hasIdentity() {
+		if c.hasIdentity() {
 			twin := proto.CloneOf(chain)
-			twin.Name, twin.TransportSocket = chain.GetName()+"-tls", p.serverTLS()
+			twin.Name, twin.TransportSocket = chain.GetName()+"-tls", c.serverTLS()
 			twin.FilterChainMatch = &listenerv3.FilterChainMatch{ServerNames: []string{meshServerName}}
 			if chain.GetFilterChainMatch() != nil {
 				twin.FilterChainMatch.ApplicationProtocols = []string{"http/1.1", "h2"} // what a caller's HTTP pools offer
@@ -119,7 +119,7 @@ func (p Proxy) acceptMutualTLS(l *listenerv3.Listener, port Port) {
 	}
 }
 
-func (p Proxy) serverTLS() *corev3.TransportSocket {
+func (c Config) serverTLS() *corev3.TransportSocket {
 	return transportSocket(tlsSocket, &tlsv3.DownstreamTlsContext{
 		CommonTlsContext: mutualContext(nil), RequireClientCertificate: wrapperspb.Bool(true),
 		// A resumed session would outlive its certificate.
@@ -130,9 +130,9 @@ func (p Proxy) serverTLS() *corev3.TransportSocket {
 
 // clientTLS keeps Envoy's default of TLS 1.2 for clients. There a refused
 // certificate fails the handshake and is retried; in 1.3 it would be a reset.
-func (p Proxy) clientTLS(identities []string) *corev3.TransportSocket {
+func (c Config) clientTLS(identities []string) *corev3.TransportSocket {
 	context := &tlsv3.UpstreamTlsContext{Sni: meshServerName, MaxSessionKeys: u32(0)}
-	if p.hasIdentity() {
+	if c.hasIdentity() {
 		context.CommonTlsContext = mutualContext(identities)
 	} else {
 		// No certificate has this hash, so every handshake fails, and nothing is sent in the clear.
@@ -165,11 +165,11 @@ func mutualContext(identities []string) *tlsv3.CommonTlsContext {
 }
 
 // callWithTLS makes a cluster use TLS for the endpoints that are marked for it.
-func (p Proxy) callWithTLS(cluster *clusterv3.Cluster, identities []string) {
+func (c Config) callWithTLS(cluster *clusterv3.Cluster, identities []string) {
 	for _, use := range []routing.TLSUse{routing.TLSRequired, routing.TLSOptional} {
-		if p.Mesh.Uses(use) {
+		if c.Mesh.Uses(use) {
 			cluster.TransportSocketMatches = append(cluster.TransportSocketMatches, &clusterv3.Cluster_TransportSocketMatch{
-				Name: string(use), Match: socketMatch(use), TransportSocket: p.clientTLS(identities),
+				Name: string(use), Match: socketMatch(use), TransportSocket: c.clientTLS(identities),
 			})
 		}
 	}

@@ -47,19 +47,19 @@ const (
 // A call to a Service that Envoy does not hold goes by the ClusterIP, after
 // telling the sidecar, which fetches the Service for the calls that follow. That
 // needs neither the control plane nor Envoy's main thread.
-func (p Proxy) addOutbound(r *Resources, services []service) {
+func (c Config) addOutbound(r *Resources, services []service) {
 	const name, innerName = "outbound", "outbound-sniff"
-	chains := []*listenerv3.FilterChain{httpChain(p.outboundManager(name)), knownTCP(),
+	chains := []*listenerv3.FilterChain{httpChain(c.outboundManager(name)), knownTCP(),
 		unknownTCP(unknownTCPChain, byClusterIPTCP), unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix)}
 
-	addresses := onEachFamily(p.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.OutboundPort)
+	addresses := onEachFamily(c.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.OutboundPort)
 	outer := listener(name, addresses[0], addresses[1:]...)
 	outer.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
 	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName)}, chains...)
-	outer.FilterChainMatcher = byDeclaredProtocol(p.PortTable, services)
+	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, services)
 
 	inner, toInner := sniffer(innerName)
-	inner.FilterChains, inner.FilterChainMatcher = chains, bySniffedProtocol(p.PortTable, services)
+	inner.FilterChains, inner.FilterChainMatcher = chains, bySniffedProtocol(c.PortTable, services)
 	// The pod's own drain must not tell the app's outbound connections to close.
 	outer.DrainType, inner.DrainType = listenerv3.Listener_MODIFY_ONLY, listenerv3.Listener_MODIFY_ONLY
 
@@ -68,20 +68,20 @@ func (p Proxy) addOutbound(r *Resources, services []service) {
 	options := upstreamHTTP(closeFirst)
 	// Here the look-up sets the mark, which the router's own filter would take off.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
-	p.tuneForCalls(http, routing.HTTP, options)
+	c.tuneForCalls(http, routing.HTTP, options)
 	tcp.ConnectTimeout = http.GetConnectTimeout()
 
 	r.Listeners = append(r.Listeners, outer, inner)
 	r.Clusters = append(r.Clusters, toInner)
 	for _, plain := range []*clusterv3.Cluster{http, tcp} {
 		withTLS := proto.CloneOf(plain)
-		withTLS.Name, withTLS.TransportSocket = plain.GetName()+tlsSuffix, p.clientTLS(nil)
+		withTLS.Name, withTLS.TransportSocket = plain.GetName()+tlsSuffix, c.clientTLS(nil)
 		r.Clusters = append(r.Clusters, plain, withTLS)
 	}
-	r.Routes = append(r.Routes, p.outboundRoutes(name, services))
+	r.Routes = append(r.Routes, c.outboundRoutes(name, services))
 }
 
-func (p Proxy) outboundManager(routes string) *hcmv3.HttpConnectionManager {
+func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	manager := connectionManager("outbound", routes,
 		removeHeader(traffic.MarkHeader), mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")))
 	// The pod that is called adds our address.
@@ -102,7 +102,7 @@ func (p Proxy) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	identities.SkipIfEmpty, identities.GetFormatString().OmitEmptyValues = true, true
 	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
 	peers.Disabled = true
-	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, p.markingRouter()}
+	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, c.markingRouter()}
 	return manager
 }
 
@@ -113,15 +113,15 @@ func lookupService() *corev3.GrpcService {
 	}
 }
 
-func (p Proxy) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
-	withTLS := p.call(byClusterIP + tlsSuffix)
+func (c Config) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
+	withTLS := c.call(byClusterIP + tlsSuffix)
 	withTLS.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
-	unknown := virtualHost("|unknown", []string{"*"}, withTLS, p.call(byClusterIP))
+	unknown := virtualHost("|unknown", []string{"*"}, withTLS, c.call(byClusterIP))
 	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
 	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
 	hosts := []*routev3.VirtualHost{unknown}
 	for _, s := range services {
-		hosts = append(hosts, virtualHost(s.called, []string{s.called}, p.call(s.called)))
+		hosts = append(hosts, virtualHost(s.called, []string{s.called}, c.call(s.called)))
 	}
 	routes := routeTable(name, hosts...)
 	routes.VhostHeader = destinationHeader
@@ -153,12 +153,12 @@ func redialling(cluster string) *listenerv3.Filter {
 
 // LookupAnswer lets a call go by the ClusterIP of a Service, marked and with TLS as its pods take them.
 // It allows every call: authorization is only the way in which a worker can ask the sidecar something.
-func (p Proxy) LookupAnswer(service routing.Service) *authv3.CheckResponse {
+func (c Config) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 	allow := &authv3.OkHttpResponse{}
 	answer := &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}
-	withTLS := p.Mesh.Uses(service.TLS)
+	withTLS := c.Mesh.Uses(service.TLS)
 	if service.Meshed || withTLS {
-		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, traffic.AnyPod+" "+p.Secret)}
+		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, traffic.AnyPod+" "+c.Secret)}
 	}
 	if withTLS {
 		answer.DynamicMetadata = metadata(peersKey, strings.Join(service.Identities, ",")).GetFilterMetadata()[metadataKey]

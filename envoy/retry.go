@@ -24,10 +24,10 @@ const (
 )
 
 // call forwards to a Service, and tries again only what was undelivered.
-func (p Proxy) call(cluster string) *routev3.Route {
+func (c Config) call(cluster string) *routev3.Route {
 	route := forward(cluster, &routev3.RetryPolicy{
 		RetryOn:          "connect-failure,refused-stream,reset-before-request,retriable-headers",
-		RetriableHeaders: []*routev3.HeaderMatcher{p.undelivered()},
+		RetriableHeaders: []*routev3.HeaderMatcher{c.undelivered()},
 		NumRetries:       u32(attempts - 1),
 		// The next attempt must not wait for the ejection to reach this worker.
 		RetryHostPredicate: []*routev3.RetryPolicy_RetryHostPredicate{{
@@ -43,20 +43,20 @@ func (p Proxy) call(cluster string) *routev3.Route {
 	return route
 }
 
-func (p Proxy) undelivered() *routev3.HeaderMatcher {
+func (c Config) undelivered() *routev3.HeaderMatcher {
 	return headerMatches(traffic.UndeliveredHeader,
-		&matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Suffix{Suffix: " " + p.Secret}})
+		&matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Suffix{Suffix: " " + c.Secret}})
 }
 
 // markingRouter marks each attempt with the name of the pod that it was meant for.
 // An endpoint without a sidecar has no name, and gets no mark.
-func (p Proxy) markingRouter() *hcmv3.HttpFilter {
+func (c Config) markingRouter() *hcmv3.HttpFilter {
 	const name = "%UPSTREAM_METADATA(" + metadataKey + ":" + nameKey + ")%"
 	return router(httpFilter("envoy.filters.http.header_mutation", &headermutationv3.HeaderMutation{
 		Mutations: &headermutationv3.Mutations{RequestMutations: []*mutationv3.HeaderMutation{
 			removeHeader(traffic.MarkHeader),
 			mutate(setHeader(traffic.MarkHeader, name)),
-			mutate(replaceHeader(traffic.MarkHeader, name+" "+p.Secret)),
+			mutate(replaceHeader(traffic.MarkHeader, name+" "+c.Secret)),
 		}},
 	}), upstreamCodec())
 }

@@ -85,11 +85,11 @@ type service struct {
 	cluster *clusterv3.Cluster
 }
 
-func (p Proxy) services() []service {
+func (c Config) services() []service {
 	var services []service
-	for _, called := range slices.Sorted(maps.Keys(p.Services)) {
-		if description, err := Describe(p.Services[called]); err == nil {
-			services = append(services, service{description, called, p.Services[called]})
+	for _, called := range slices.Sorted(maps.Keys(c.Services)) {
+		if description, err := Describe(c.Services[called]); err == nil {
+			services = append(services, service{description, called, c.Services[called]})
 		}
 	}
 	return services
@@ -97,7 +97,7 @@ func (p Proxy) services() []service {
 
 // serviceClusters completes the control plane's cluster with what only the caller
 // knows, and adds the way to go when its pods fail.
-func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
+func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 	pods := proto.CloneOf(s.cluster)
 	pods.Name, pods.AltStatName, pods.Metadata = s.called+"|pods", podsStats, nil
 
@@ -114,8 +114,8 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 		fallback.Name, fallback.OutlierDetection = s.called+"|fallback", nil
 	}
 	fallback.AltStatName = fallbackStats
-	p.callWithTLS(pods, s.Identities)
-	p.callWithTLS(fallback, s.Identities)
+	c.callWithTLS(pods, s.Identities)
+	c.callWithTLS(fallback, s.Identities)
 
 	// An unused connection to a port that is sniffed would turn into raw TCP.
 	idle := closeFirst
@@ -126,14 +126,14 @@ func (p Proxy) serviceClusters(s service) []*clusterv3.Cluster {
 	if s.Meshed {
 		// A ping also finds a frozen Envoy, for which its kernel still answers. A gRPC server would hang up on it.
 		options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
-			Interval: durationpb.New(p.Settings.DeadAfter / 5), Timeout: durationpb.New(p.Settings.DeadAfter * 7 / 10),
+			Interval: durationpb.New(c.Settings.DeadAfter / 5), Timeout: durationpb.New(c.Settings.DeadAfter * 7 / 10),
 		}
 	}
-	p.tuneForCalls(pods, s.Protocol, options)
+	c.tuneForCalls(pods, s.Protocol, options)
 	// Kube-proxy picks a pod for each connection, and nothing tells us when that pod leaves.
-	p.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
-	clusters := []*clusterv3.Cluster{pods, fallback, p.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
-	if p.Outbound && s.Protocol != routing.HTTP {
+	c.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
+	clusters := []*clusterv3.Cluster{pods, fallback, c.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
+	if c.Outbound && s.Protocol != routing.HTTP {
 		clusters = append(clusters, dialOrder(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
 	}
 	return clusters
@@ -164,7 +164,7 @@ func (s service) clusterIP() (netip.AddrPort, bool) {
 }
 
 // attemptOrder sends every fourth attempt to the fallback, and every attempt once all pods are ejected.
-func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
+func (c Config) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 	order := &compositev3.ClusterConfig{}
 	for attempt := 1; attempt <= attempts; attempt++ {
 		next := pods
@@ -177,7 +177,7 @@ func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 	options := upstreamHTTP(closeFirst)
 	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
 		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
-			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{p.undelivered()}},
+			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{c.undelivered()}},
 		},
 	}}
 	cluster := customCluster(name, "envoy.clusters.composite", order)
@@ -186,8 +186,8 @@ func (p Proxy) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 }
 
 // tuneForCalls has the kernel end calls to a silent pod within dead-after.
-func (p Proxy) tuneForCalls(cluster *clusterv3.Cluster, protocol routing.Protocol, options *httpv3.HttpProtocolOptions) {
-	deadAfter := p.Settings.DeadAfter
+func (c Config) tuneForCalls(cluster *clusterv3.Cluster, protocol routing.Protocol, options *httpv3.HttpProtocolOptions) {
+	deadAfter := c.Settings.DeadAfter
 	// Keep-alive probes are sent on whole seconds, and the kernel's timers run late.
 	silence := (deadAfter - time.Second - deadAfter/20).Truncate(time.Second)
 	silence = max(silence, time.Second)

@@ -13,13 +13,13 @@ const (
 	servingSecret = "serving"
 )
 
-func (p Proxy) secrets() (secrets []*tlsv3.Secret) {
-	if p.Certificate != nil {
-		secrets = append(secrets, keyPairSecret(servingSecret, p.Certificate))
+func (c Config) secrets() (secrets []*tlsv3.Secret) {
+	if c.Certificate != nil {
+		secrets = append(secrets, keyPairSecret(servingSecret, c.Certificate))
 	}
-	if p.hasIdentity() {
-		secrets = append(secrets, keyPairSecret(identitySecret, p.Mesh.Identity), &tlsv3.Secret{
-			Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(p.Mesh.Roots)}},
+	if c.hasIdentity() {
+		secrets = append(secrets, keyPairSecret(identitySecret, c.Mesh.Identity), &tlsv3.Secret{
+			Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(c.Mesh.Roots)}},
 		})
 	}
 	return secrets
@@ -40,8 +40,8 @@ func secretFromSidecar(name string) *tlsv3.SdsSecretConfig {
 }
 
 // serveTLS makes a listener serve the owner's certificate, if there is one.
-func (p Proxy) serveTLS(l *listenerv3.Listener) {
-	if p.Certificate == nil {
+func (c Config) serveTLS(l *listenerv3.Listener) {
+	if c.Certificate == nil {
 		return
 	}
 	for _, chain := range l.GetFilterChains() {

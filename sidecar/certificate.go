@@ -24,7 +24,7 @@ func (s *sidecar) followCertificate(ctx context.Context, serving *certs.Pair) {
 		}
 		if complaint = ""; !bytes.Equal(pair.Chain, serving.Chain) {
 			serving = pair
-			s.proxy.Configure(func(config *envoy.Proxy) { config.Certificate = pair })
+			s.proxy.Configure(func(config *envoy.Config) { config.Certificate = pair })
 			s.log.Info("serving a new certificate", "file", s.tlsCert)
 		}
 	}

@@ -37,7 +37,7 @@ func (s *sidecar) becomeReady(ctx context.Context) {
 		s.takeCatalog()
 	}
 	if s.pod != nil {
-		s.proxy.AwaitConfig(patient, func(config envoy.Proxy) bool { return config.Mesh.Identity != nil })
+		s.proxy.AwaitConfig(patient, func(config envoy.Config) bool { return config.Mesh.Identity != nil })
 	}
 	if s.proxy.Configured(ctx) {
 		s.started.Store(true)
@@ -54,7 +54,7 @@ func (s *sidecar) followCatalog(ctx context.Context) {
 }
 
 func (s *sidecar) takeCatalog() (revision int) {
-	s.proxy.Configure(func(config *envoy.Proxy) {
+	s.proxy.Configure(func(config *envoy.Config) {
 		contents := s.catalog.Contents()
 		config.Services, config.PortTable, revision = contents.Clusters, contents.Ports, contents.Revision
 	})
@@ -95,7 +95,7 @@ func (s *sidecar) takeNotices(notices []protocol.Update) {
 	}
 	trusted := strings.Join(slices.Compact(roots), "")
 	s.roots.set(trusted)
-	s.proxy.Configure(func(config *envoy.Proxy) {
+	s.proxy.Configure(func(config *envoy.Config) {
 		config.Names = s.ownNames(notices)
 		editMesh(config, func(mesh *envoy.MeshTLS) { mesh.Roots = trusted })
 		if s.captured() {

@@ -22,7 +22,7 @@ import (
 func (s *sidecar) keepIdentity(ctx context.Context) {
 	overdue := time.AfterFunc(time.Hour, func() {
 		s.log.Error("the pod's certificate cannot be renewed; optional TLS is off until it can, and strict will fail when it expires")
-		s.proxy.Configure(func(config *envoy.Proxy) { editMesh(config, func(mesh *envoy.MeshTLS) { mesh.Overdue = true }) })
+		s.proxy.Configure(func(config *envoy.Config) { editMesh(config, func(mesh *envoy.MeshTLS) { mesh.Overdue = true }) })
 	})
 	defer overdue.Stop()
 	for pause := time.Duration(0); change.Sleep(ctx, pause, nil); {
@@ -36,7 +36,7 @@ func (s *sidecar) keepIdentity(ctx context.Context) {
 		life := time.Until(expiry)
 		overdue.Reset(life * 6 / 10)
 		s.takeNotices(s.link.View().Notices) // the roots that go with it
-		s.proxy.Configure(func(config *envoy.Proxy) {
+		s.proxy.Configure(func(config *envoy.Config) {
 			editMesh(config, func(mesh *envoy.MeshTLS) {
 				if mesh.Roots != "" {
 					mesh.Identity, mesh.Overdue, pause = pair, false, max(life/3, time.Second)
@@ -70,7 +70,7 @@ func (s *sidecar) newIdentity(ctx context.Context) (*certs.Pair, time.Time, erro
 }
 
 // editMesh replaces the configuration's MeshTLS, which earlier snapshots share.
-func editMesh(config *envoy.Proxy, edit func(*envoy.MeshTLS)) {
+func editMesh(config *envoy.Config, edit func(*envoy.MeshTLS)) {
 	if config.Mesh != nil {
 		config.Mesh = new(*config.Mesh)
 		edit(config.Mesh)

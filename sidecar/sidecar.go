@@ -159,8 +159,8 @@ func (s *sidecar) start(ctx context.Context, envoyPath string, fail context.Canc
 	return nil
 }
 
-func (s *sidecar) firstConfig() (envoy.Proxy, error) {
-	config := envoy.Proxy{Settings: s.Settings, Secret: rand.Text(), Ports: s.appPorts(nil), Names: s.ownNames(nil)}
+func (s *sidecar) firstConfig() (envoy.Config, error) {
+	config := envoy.Config{Settings: s.Settings, Secret: rand.Text(), Ports: s.appPorts(nil), Names: s.ownNames(nil)}
 	if s.gateway {
 		config.Gateway = s.listen
 	}

@@ -70,7 +70,7 @@ func (s *sidecar) followTLSMode(ctx context.Context) {
 }
 
 func (s *sidecar) setStage(stage envoy.Stage) {
-	s.proxy.Configure(func(config *envoy.Proxy) { editMesh(config, func(mesh *envoy.MeshTLS) { mesh.Stage = stage }) })
+	s.proxy.Configure(func(config *envoy.Config) { editMesh(config, func(mesh *envoy.MeshTLS) { mesh.Stage = stage }) })
 }
 
 // tellPorts reports only what Envoy already does.

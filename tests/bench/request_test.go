@@ -82,7 +82,7 @@ func BenchmarkParts(b *testing.B) {
 	for _, part := range parts {
 		address, dir := newAddress(), Must(os.MkdirTemp("", "ldb"))(b) //nolint:usetesting // a socket's path must be short
 		b.Cleanup(func() { os.RemoveAll(dir) })
-		config := envoy.Proxy{Settings: settings.Default(), Names: []string{"web"}, Ports: []envoy.Port{
+		config := envoy.Config{Settings: settings.Default(), Names: []string{"web"}, Ports: []envoy.Port{
 			{Listen: netip.MustParseAddrPort(address), App: netip.MustParseAddrPort(backend), Protocol: routing.HTTP},
 		}}
 		config.Settings.Filter = false

@@ -10,7 +10,7 @@ import (
 )
 
 // StaticEnvoy folds all that the sidecar would serve into one bootstrap, which Envoy can validate or run alone.
-func StaticEnvoy(t testing.TB, p envoy.Proxy, dir envoy.Dir) *bootstrapv3.Bootstrap {
+func StaticEnvoy(t testing.TB, p envoy.Config, dir envoy.Dir) *bootstrapv3.Bootstrap {
 	t.Helper()
 	p.Dir, p.Secret = dir, "SECRET"
 	bootstrap, r := envoy.Bootstrap(dir, "test"), p.Resources()

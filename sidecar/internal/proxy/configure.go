@@ -13,7 +13,7 @@ import (
 )
 
 // Configure changes Envoy's configuration. The edit must replace maps and slices, not change them.
-func (p *Proxy) Configure(edit func(*envoy.Proxy)) {
+func (p *Proxy) Configure(edit func(*envoy.Config)) {
 	p.update(func() {
 		edit(&p.config)
 		p.wanted++
@@ -21,7 +21,7 @@ func (p *Proxy) Configure(edit func(*envoy.Proxy)) {
 }
 
 // Current is the latest configuration, which Envoy may not have yet.
-func (p *Proxy) Current() envoy.Proxy {
+func (p *Proxy) Current() envoy.Config {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.config
@@ -31,7 +31,7 @@ func (p *Proxy) Current() envoy.Proxy {
 func (p *Proxy) NextChange() <-chan struct{} { return p.changed.Next() }
 
 // AwaitConfig waits until the latest configuration satisfies done. It is false if ctx ends first.
-func (p *Proxy) AwaitConfig(ctx context.Context, done func(envoy.Proxy) bool) bool {
+func (p *Proxy) AwaitConfig(ctx context.Context, done func(envoy.Config) bool) bool {
 	return p.changed.Until(ctx, func() bool { return done(p.Current()) })
 }
 
@@ -48,7 +48,7 @@ func (p *Proxy) Configured(ctx context.Context) bool {
 }
 
 func (p *Proxy) keepConfigured(ctx context.Context) {
-	var config envoy.Proxy
+	var config envoy.Config
 	var number int
 	var clusters map[string]*anypb.Any
 	for p.changed.Until(ctx, func() bool {

@@ -32,7 +32,7 @@ type Options struct {
 	// Name is how the control plane refers to this Envoy.
 	Name    string
 	Workers int
-	Config  envoy.Proxy
+	Config  envoy.Config
 	Reaper  *child.Reaper
 	// Relay carries Envoy's ADS stream to a control plane.
 	Relay func(discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error
@@ -52,7 +52,7 @@ type Proxy struct {
 	changed change.Signal
 
 	mu     sync.Mutex
-	config envoy.Proxy
+	config envoy.Config
 	// wanted and applied number the changes to config.
 	wanted, applied int
 	state           State

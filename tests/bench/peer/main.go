@@ -115,7 +115,7 @@ func (p peer) reverseProxy() error {
 
 func (p peer) lameduck() error {
 	ctx, listen, next := context.Background(), netip.MustParseAddrPort(p.listen), netip.MustParseAddrPort(p.next)
-	config := envoy.Proxy{Settings: settings.Default(), Secret: "SECRET", Mesh: &envoy.MeshTLS{
+	config := envoy.Config{Settings: settings.Default(), Secret: "SECRET", Mesh: &envoy.MeshTLS{
 		Identity: must(certs.ReadPair(p.files.Cert, p.files.Key)), Roots: string(must(os.ReadFile(p.files.CA))),
 	}}
 	config.Settings.Filter = p.wasm != ""
