@@ -8,6 +8,7 @@ linters:
     gosec:
       # What errcheck covers; conversions of ports and counts; and running, reading or calling what the user names, which is our job.
       excludes: [G104, G107, G115, G204, G304, G702, G703, G704, G705, G706]
+    lll: {line-length: 120, tab-width: 4}
     staticcheck:
       dot-import-whitelist: [github.com/lameduck-mesh/lameduck/tests/harness]
     depguard:
@@ -58,6 +59,7 @@ linters:
 formatters:
   enable: [gofmt, goimports]
   settings:
+    golines: {max-len: 120, tab-len: 4, reformat-tags: false}
     goimports:
       local-prefixes: [github.com/lameduck-mesh/lameduck]
 issues:
