@@ -111,6 +111,8 @@ type Container struct {
 	Ports []uint16 `json:"ports,omitempty"`
 	// PreStop is its own hook, which the sidecar runs after the release.
 	PreStop *Action `json:"preStop,omitempty"`
+	// ExecHook is true when its own hook is a command. That runs in the container, so the sidecar cannot see it end.
+	ExecHook bool `json:"execHook,omitempty"`
 }
 
 // Action is a hook or a probe that the sidecar performs in kubelet's place:
