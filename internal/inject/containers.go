@@ -40,13 +40,16 @@ func (in *injection) addContainers() {
 	mount("lameduck-token", podspec.TokenDir, projected(corev1.VolumeProjection{
 		ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: podspec.TokenAudience, Path: "token"},
 	}), &sidecar)
+	// The sidecar reads the mesh's ConfigMap whenever its roots are out of date, so it needs an API token even in a
+	// pod that has turned off the usual mount. Capture reads the ConfigMap only after an offline injection.
+	apiClients := []*corev1.Container{&sidecar}
 	if in.Mesh == nil {
-		// The pod has to read the mesh's ConfigMap, even if it has turned off the usual mount.
-		mount("lameduck-api", podspec.APICredentialsDir, projected(
-			corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}},
-			corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"}}},
-		), &sidecar, &capture)
+		apiClients = append(apiClients, &capture)
 	}
+	mount("lameduck-api", podspec.APICredentialsDir, projected(
+		corev1.VolumeProjection{ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Path: "token"}},
+		corev1.VolumeProjection{ConfigMap: &corev1.ConfigMapProjection{LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"}}},
+	), apiClients...)
 	if in.sharesHook {
 		mount(hookVolume, hookDir, inMemory, &sidecar)
 		exec := sidecar.Lifecycle.PostStart.Exec

@@ -133,7 +133,7 @@ func getAction(c *corev1.Container, get *corev1.HTTPGetAction) podspec.Action {
 
 // preStop is the hook. Kubernetes allows a container one, so its own is chained after the drain.
 func (in *injection) preStop(path string, c *corev1.Container, own corev1.LifecycleHandler) corev1.LifecycleHandler {
-	container := podspec.Container{Name: c.Name, Ports: tcpPorts(c)}
+	container := podspec.Container{Name: c.Name, Ports: tcpPorts(c), ExecHook: own.Exec != nil}
 	switch {
 	case own.HTTPGet != nil:
 		container.PreStop = new(getAction(c, own.HTTPGet))

@@ -57,7 +57,7 @@ spec:
         - capture
         env:
         - name: LAMEDUCK_POD
-          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probePaths":["/live"]},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080]}],"probes":[{"port":8080}]}'
+          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probePaths":["/live"]},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080}]}'
         - name: LAMEDUCK_POD_IPS
           valueFrom:
             fieldRef:
@@ -90,7 +90,7 @@ spec:
         - /usr/local/bin/lameduck-sidecar
         env:
         - name: LAMEDUCK_POD
-          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probePaths":["/live"]},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080]}],"probes":[{"port":8080}]}'
+          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probePaths":["/live"]},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080}]}'
         - name: LAMEDUCK_POD_IPS
           valueFrom:
             fieldRef:

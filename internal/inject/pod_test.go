@@ -1,0 +1,86 @@
+package inject_test
+
+import (
+	"encoding/json"
+	"slices"
+	"testing"
+
+	jsonpatch "gopkg.in/evanphx/json-patch.v4"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// injected returns the pod that results from injecting a manifest.
+func injected(t *testing.T, manifest string, config inject.Config) *corev1.Pod {
+	t.Helper()
+	var before, after corev1.Pod
+	if err := yaml.UnmarshalStrict([]byte(manifest), &before); err != nil {
+		t.Fatal(err)
+	}
+	result := must(inject.Pod(&before, &corev1.Namespace{}, config))(t)
+	patch := must(jsonpatch.DecodePatch(must(json.Marshal(result.Patch))(t)))(t)
+	patched := must(patch.Apply(must(json.Marshal(before))(t)))(t)
+	if err := json.Unmarshal(patched, &after); err != nil {
+		t.Fatal(err)
+	}
+	return &after
+}
+
+func TestTheSidecarIsToldWhichContainersHaveAnExecHook(t *testing.T) {
+	spec, _ := inject.SpecOf(injected(t, pod("", `containers: [
+		{name: exec, lifecycle: {preStop: {exec: {command: [sleep, "15"]}}}},
+		{name: sleep, lifecycle: {preStop: {sleep: {seconds: 15}}}},
+		{name: get, lifecycle: {preStop: {httpGet: {port: 8080}}}},
+		{name: post-start, lifecycle: {postStart: {exec: {command: [date]}}}},
+		{name: none}]`), inject.Config{}))
+	var got []string
+	for _, container := range spec.Containers {
+		if container.ExecHook {
+			got = append(got, container.Name)
+		}
+	}
+	if !slices.Equal(got, []string{"exec"}) {
+		t.Errorf("ExecHook is set for %q, want only exec", got)
+	}
+}
+
+// The sidecar needs the token to read new roots after the CA has been replaced.
+func TestTheSidecarAlwaysGetsAnAPIToken(t *testing.T) {
+	for name, config := range map[string]inject.Config{
+		"offline": {},
+		"webhook": {Mesh: &podspec.Mesh{Roots: "roots"}},
+	} {
+		for _, automount := range []string{"true", "false"} {
+			t.Run(name+"/automount="+automount, func(t *testing.T) {
+				got := injected(t, pod("", "automountServiceAccountToken: "+automount+", containers: [{name: app}]"), config)
+				var mountedIn []string
+				for _, container := range slices.Concat(got.Spec.InitContainers, got.Spec.Containers) {
+					for _, mount := range container.VolumeMounts {
+						if mount.Name == "lameduck-api" && mount.MountPath == podspec.APICredentialsDir {
+							mountedIn = append(mountedIn, container.Name)
+						}
+					}
+				}
+				if !slices.Contains(mountedIn, podspec.SidecarContainer) || slices.Contains(mountedIn, "app") {
+					t.Errorf("the token is mounted in %q, want it in the sidecar and not in the app", mountedIn)
+				}
+				if !slices.ContainsFunc(got.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "lameduck-api" }) {
+					t.Error("the pod has no volume lameduck-api")
+				}
+			})
+		}
+	}
+}
