@@ -2,23 +2,22 @@
 package exitreport
 
 import (
-	"fmt"
-	"strconv"
-	"strings"
 	"time"
 )
 
-// Exit says how a drain ended. Times are seconds since the hook.
+// Exit says how a drain ended. All times but Hook are seconds since the hook.
 type Exit struct {
 	Hook        time.Time `json:"hook"`
 	Unrouted    *float64  `json:"unrouted,omitempty"`
 	LastRequest *float64  `json:"lastRequest,omitempty"`
-	Release     float64   `json:"release"`
-	Reason      string    `json:"reason"`
-	// Unfinished is nil when the count could not be read.
+	// Release is when the drain ended. If Reason is AppExited there was no release, and this is when the app exited.
+	Release float64 `json:"release"`
+	// Reason is the drain.Cause that released the pod, or AppExited.
+	Reason string `json:"reason"`
+	// Unfinished counts the requests in flight when the drain ended. It is nil if the count could not be read.
 	Unfinished *int64 `json:"unfinished"`
 	Streams    int64  `json:"streams"`
-	// Open holds the oldest of those, never with their paths.
+	// Open holds the oldest unfinished requests and streams, never with their paths.
 	Open []Exchange `json:"open,omitempty"`
 	// AppExit is nil until the app is known to have ended.
 	AppExit *float64 `json:"appExit,omitempty"`
@@ -26,10 +25,13 @@ type Exit struct {
 	Lingering []string `json:"lingering,omitempty"`
 }
 
-// Annotation on a drain's Event holds its Exit as JSON.
+// AppExited is the Exit.Reason of a drain during which the app exited, before any release.
+const AppExited = "app-exited"
+
+// Annotation is the annotation of a drain's Event that holds its Exit as JSON.
 const Annotation = "lameduck.dev/exit"
 
-// The reasons of lameduck's Events.
+// The reasons of lameduck's Kubernetes Events.
 const (
 	ReasonDrained        = "Drained"
 	ReasonCutOff         = "DrainCutOff"
@@ -37,54 +39,14 @@ const (
 	ReasonNotInjected    = "NotInjected"
 )
 
-// CutOff reports whether the release may have ended a request or a stream.
-func (e Exit) CutOff() bool { return e.Unfinished == nil || *e.Unfinished > 0 || e.Streams > 0 }
-
-// Summary is the exit's timeline, in one line for people.
-func (e Exit) Summary() string {
-	steps := []string{"hook at " + e.Hook.UTC().Format("15:04:05.000Z")}
-	if e.Unrouted != nil {
-		steps = append(steps, fmt.Sprintf("unrouted +%.3fs", *e.Unrouted))
-	} else {
-		steps = append(steps, "never unrouted")
-	}
-	if e.LastRequest != nil {
-		steps = append(steps, fmt.Sprintf("last request +%.3fs", *e.LastRequest))
-	}
-	steps = append(steps, fmt.Sprintf("released +%.3fs on %s", e.Release, Printable(e.Reason)))
-	if e.AppExit != nil {
-		steps = append(steps, fmt.Sprintf("app exit +%.3fs", *e.AppExit))
-	}
-	outcome := "Nothing was cut off."
-	if e.Unfinished == nil {
-		outcome = "The requests in flight could not be counted."
-	} else if e.CutOff() {
-		outcome = fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
-	}
-	for _, open := range WithoutPaths(e.Open[:min(len(e.Open), 3)]) {
-		outcome += " " + open.String() + "."
-	}
-	return "Drained: " + strings.Join(steps, ", ") + ". " + outcome
+// CutOff reports whether the end of the drain may have cut off a request or a stream. An unknown count says that it
+// may have.
+func (e Exit) CutOff() bool {
+	return e.Unfinished == nil || *e.Unfinished > 0 || e.Streams > 0
 }
 
-// LingeringAdvice says what to do about containers that outlast their SIGTERM.
-func LingeringAdvice(containers []string) string {
-	return fmt.Sprintf("Container %s still runs after its SIGTERM, and kubelet will kill it when the grace period ends. "+
-		"As PID 1, a program with no handler ignores SIGTERM: give it one, or annotate the pod with lameduck.dev/share-process-namespace: \"true\".",
-		Printable(strings.Join(containers, ", ")))
-}
-
-// Printable makes text from elsewhere safe and short enough for a terminal, a log or an Event.
-func Printable(text string) string {
-	const longest = 200
-	if len(text) > longest {
-		text = text[:longest] + "..."
-	}
-	quoted := strconv.QuoteToASCII(text)
-	return quoted[1 : len(quoted)-1]
-}
-
-// DrainBuckets are the bounds of lameduck_drain_seconds, which sidecar and control plane both keep.
+// DrainBuckets returns the histogram buckets of lameduck_drain_seconds, which the sidecar and the control plane both
+// export.
 func DrainBuckets() []float64 {
 	return []float64{0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 5, 10, 20, 35, 60, 120, 300}
 }

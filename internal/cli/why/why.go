@@ -56,7 +56,11 @@ func Explain(f Facts, now time.Time) Answer {
 			s.Drain.Seconds, max(s.Drain.Deadline-s.Drain.Seconds, 0))
 		a.Causes, a.Exit = append(a.Causes, whileDraining(s, f.Pod != nil)...), nil
 	case s != nil && s.Exit != nil:
-		say(statusapi.Released, "has finished its drain.")
+		if s.Exit.Reason == exitreport.AppExited {
+			say(statusapi.Released, "did not finish its drain: its app exited before the release.")
+		} else {
+			say(statusapi.Released, "has finished its drain.")
+		}
 		a.Causes, a.Exit = append(a.Causes, afterRelease(s, f.Pod)...), s.Exit
 	case deleted:
 		say("terminating", "was deleted %.0f s ago.", now.Sub(deletedAt(f.Pod)).Seconds())

@@ -1,0 +1,80 @@
+package exitreport_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+)
+
+var hook = time.Date(2026, 1, 2, 4, 4, 5, 0, time.FixedZone("CET", 3600))
+
+func TestSummary(t *testing.T) {
+	slow := exitreport.Exchange{Method: "GET", Path: "/secret", From: "10.0.0.1", Seconds: 9}
+	for _, test := range []struct {
+		name   string
+		exit   exitreport.Exit
+		cutOff bool
+		want   string
+	}{
+		{
+			name: "a clean drain",
+			exit: exitreport.Exit{
+				Unrouted: new(0.01), LastRequest: new(0.2), Release: 0.25, Reason: "settle", Unfinished: new(int64(0)),
+				AppExit: new(0.3),
+			},
+			want: "Drained: hook at 03:04:05.000Z, unrouted +0.010s, last request +0.200s, " +
+				"released +0.250s on settle, app exit +0.300s. Nothing was cut off.",
+		},
+		{
+			name:   "an unknown count is not zero",
+			exit:   exitreport.Exit{Release: 55, Reason: "deadline"},
+			cutOff: true,
+			want: "Drained: hook at 03:04:05.000Z, never unrouted, released +55.000s on deadline. " +
+				"The requests in flight could not be counted.",
+		},
+		{
+			name:   "a stream alone is cut off",
+			exit:   exitreport.Exit{Release: 30, Reason: "guard", Unfinished: new(int64(0)), Streams: 1},
+			cutOff: true,
+			want: "Drained: hook at 03:04:05.000Z, never unrouted, released +30.000s on guard. " +
+				"Still open at the release: 0 requests, 1 streams.",
+		},
+		{
+			name: "three open requests are listed, without their paths",
+			exit: exitreport.Exit{
+				Release: 55, Reason: "deadline", Unfinished: new(int64(4)),
+				Open: []exitreport.Exchange{slow, slow, slow, slow},
+			},
+			cutOff: true,
+			want: "Drained: hook at 03:04:05.000Z, never unrouted, released +55.000s on deadline. " +
+				"Still open at the release: 4 requests, 0 streams." + strings.Repeat(" GET from 10.0.0.1, open for 9 s.", 3),
+		},
+		{
+			name: "the app exits with a request open",
+			exit: exitreport.Exit{
+				Unrouted: new(0.01), Release: 2, Reason: "app-exited", Unfinished: new(int64(1)), AppExit: new(2.0),
+			},
+			cutOff: true,
+			want: "Drain ended early: hook at 03:04:05.000Z, unrouted +0.010s, app exit +2.000s, never released. " +
+				"Still open at the last count: 1 requests, 0 streams.",
+		},
+		{
+			name: "the app exits with nothing open",
+			exit: exitreport.Exit{Release: 2, Reason: "app-exited", Unfinished: new(int64(0))},
+			want: "Drain ended early: hook at 03:04:05.000Z, never unrouted, app exit +2.000s, never released. " +
+				"Nothing was open at the last count.",
+		},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			test.exit.Hook = hook
+			if got := test.exit.Summary(); got != test.want {
+				t.Errorf("got  %s\nwant %s", got, test.want)
+			}
+			if got := test.exit.CutOff(); got != test.cutOff {
+				t.Errorf("CutOff() = %t", got)
+			}
+		})
+	}
+}

@@ -1,0 +1,82 @@
+package exitreport
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+)
+
+const (
+	// maxListed is how many open exchanges a summary lists.
+	maxListed = 3
+	// maxPrintable is how many bytes of a text Printable keeps.
+	maxPrintable = 200
+)
+
+// Summary describes the drain in one line for people: its timeline, and what was cut off. It never holds a URL path.
+func (e Exit) Summary() string {
+	title := "Drained"
+	if e.Reason == AppExited {
+		title = "Drain ended early"
+	}
+	summary := fmt.Sprintf("%s: %s. %s", title, strings.Join(e.timeline(), ", "), e.outcome())
+	for _, open := range WithoutPaths(e.Open[:min(len(e.Open), maxListed)]) {
+		summary += " " + open.String() + "."
+	}
+	return summary
+}
+
+func (e Exit) timeline() []string {
+	steps := []string{"hook at " + e.Hook.UTC().Format("15:04:05.000Z")}
+	if e.Unrouted != nil {
+		steps = append(steps, fmt.Sprintf("unrouted +%.3fs", *e.Unrouted))
+	} else {
+		steps = append(steps, "never unrouted")
+	}
+	if e.LastRequest != nil {
+		steps = append(steps, fmt.Sprintf("last request +%.3fs", *e.LastRequest))
+	}
+	if e.Reason == AppExited {
+		return append(steps, fmt.Sprintf("app exit +%.3fs", e.Release), "never released")
+	}
+	steps = append(steps, fmt.Sprintf("released +%.3fs on %s", e.Release, Printable(e.Reason)))
+	if e.AppExit != nil {
+		steps = append(steps, fmt.Sprintf("app exit +%.3fs", *e.AppExit))
+	}
+	return steps
+}
+
+func (e Exit) outcome() string {
+	switch {
+	case e.Unfinished == nil:
+		return "The requests in flight could not be counted."
+	case e.Reason == AppExited && e.CutOff():
+		return fmt.Sprintf("Still open at the last count: %d requests, %d streams.", *e.Unfinished, e.Streams)
+	case e.Reason == AppExited:
+		// An app's exit fails its requests at once, so a count of zero does not prove that none was cut off.
+		return "Nothing was open at the last count."
+	case e.CutOff():
+		return fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
+	default:
+		return "Nothing was cut off."
+	}
+}
+
+// LingeringAdvice says what to do about containers that outlast their SIGTERM.
+func LingeringAdvice(containers []string) string {
+	return fmt.Sprintf("Container %s still runs after its SIGTERM, "+
+		"and kubelet will kill it when the grace period ends. "+
+		"As PID 1, a program with no handler ignores SIGTERM: give it one, "+
+		`or annotate the pod with lameduck.dev/share-process-namespace: "true".`,
+		Printable(strings.Join(containers, ", ")))
+}
+
+// Printable shortens untrusted text and escapes all but printable ASCII, so that it is safe in a terminal, a log or
+// an Event.
+func Printable(text string) string {
+	if len(text) > maxPrintable {
+		text = text[:maxPrintable] + "..."
+	}
+	quoted := strconv.QuoteToASCII(text)
+	return quoted[1 : len(quoted)-1]
+}
