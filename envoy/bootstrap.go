@@ -17,99 +17,141 @@ import (
 
 const sidecarCluster = "sidecar"
 
-// Bootstrap points Envoy at its sidecar, which serves its configuration whether
-// or not a control plane is up, and relays its ADS stream to one.
+// Bootstrap is the configuration that Envoy starts with. It points Envoy at its sidecar, which serves the rest
+// whether or not a control plane is up, and relays Envoy's ADS stream to one.
 func Bootstrap(dir Dir, name string) *bootstrapv3.Bootstrap {
 	return &bootstrapv3.Bootstrap{
 		Node:            &corev3.Node{Id: name, Cluster: "lameduck"},
 		Admin:           &bootstrapv3.Admin{Address: pipeAddress(dir.Admin())},
-		StaticResources: &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{toSidecar(dir)}},
+		StaticResources: &bootstrapv3.Bootstrap_StaticResources{Clusters: []*clusterv3.Cluster{clusterToSidecar(dir)}},
 		DynamicResources: &bootstrapv3.Bootstrap_DynamicResources{
-			CdsConfig: fromSidecar(), LdsConfig: fromSidecar(),
+			CdsConfig: fromSidecar(),
+			LdsConfig: fromSidecar(),
 			AdsConfig: sidecarAPI(corev3.ApiConfigSource_DELTA_GRPC),
 		},
 		BootstrapExtensions: []*corev3.TypedExtensionConfig{
 			extension("envoy.bootstrap.internal_listener", &internallistenerv3.InternalListener{}),
 		},
-		// The sidecar passes ejections on to the control plane, for `lameduck status`.
-		ClusterManager: &bootstrapv3.ClusterManager{OutlierDetection: &bootstrapv3.ClusterManager_OutlierDetection{EventLogPath: "/dev/stdout"}},
-		StatsConfig:    statsConfig(),
+		// The sidecar reads ejections from this log and passes them to the control plane, for `lameduck status`.
+		ClusterManager: &bootstrapv3.ClusterManager{
+			OutlierDetection: &bootstrapv3.ClusterManager_OutlierDetection{EventLogPath: "/dev/stdout"},
+		},
+		StatsConfig: statsConfig(),
 		// There is no sink to flush to.
 		StatsFlush:      &bootstrapv3.Bootstrap_StatsFlushOnAdmin{StatsFlushOnAdmin: true},
 		OverloadManager: idleCloser(dir),
-		// Compiling the filter leaves some 15 MiB free in the heap.
+		// Give free memory back to the system: compiling the filter leaves some 15 MiB free in the heap.
 		MemoryAllocatorManager: &bootstrapv3.MemoryAllocatorManager{
-			BytesToRelease: 16 << 20, MemoryReleaseInterval: durationpb.New(2 * time.Second),
+			BytesToRelease:        16 << 20,
+			MemoryReleaseInterval: durationpb.New(2 * time.Second),
 		},
-		Watchdogs: &bootstrapv3.Watchdogs{MainThreadWatchdog: watchdog(0), WorkerWatchdog: watchdog(time.Minute)},
-		LayeredRuntime: &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
-			Name: "lameduck",
-			LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: &structpb.Struct{Fields: map[string]*structpb.Value{
-				// Lists of probe agents make longer expressions than the default of 100 allows.
-				"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
-				// The end of a sniffed connection would reach the client as a reset, before the last of its answer.
-				"envoy.reloadable_features.enable_send_rst_on_user_space_socket": structpb.NewBoolValue(false),
-				// The app decides what a path may hold.
-				"envoy.reloadable_features.http_reject_path_with_fragment": structpb.NewBoolValue(false),
-			}}},
-		}, {
-			// For the switches of the traces.
-			Name: "admin", LayerSpecifier: &bootstrapv3.RuntimeLayer_AdminLayer_{AdminLayer: &bootstrapv3.RuntimeLayer_AdminLayer{}},
-		}}},
+		Watchdogs:      &bootstrapv3.Watchdogs{MainThreadWatchdog: watchdog(0), WorkerWatchdog: watchdog(time.Minute)},
+		LayeredRuntime: layeredRuntime(),
 	}
 }
 
-// watchdog wakes threads less often than the default 100 ms, which an idle pod would pay for.
-// With kill it ends an Envoy of which a single worker hangs, so that it is started again.
+// layeredRuntime holds the settings that Envoy offers only as runtime keys.
+func layeredRuntime() *bootstrapv3.LayeredRuntime {
+	static := &structpb.Struct{Fields: map[string]*structpb.Value{
+		// Lists of probe agents make longer expressions than the default of 100 allows.
+		"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
+		// The end of a sniffed connection would reach the client as a reset, before the last of its response.
+		"envoy.reloadable_features.enable_send_rst_on_user_space_socket": structpb.NewBoolValue(false),
+		// The app decides what a path may hold.
+		"envoy.reloadable_features.http_reject_path_with_fragment": structpb.NewBoolValue(false),
+	}}
+	return &bootstrapv3.LayeredRuntime{Layers: []*bootstrapv3.RuntimeLayer{{
+		Name:           "lameduck",
+		LayerSpecifier: &bootstrapv3.RuntimeLayer_StaticLayer{StaticLayer: static},
+	}, {
+		// The sidecar switches traces on and off in this layer.
+		Name:           "admin",
+		LayerSpecifier: &bootstrapv3.RuntimeLayer_AdminLayer_{AdminLayer: &bootstrapv3.RuntimeLayer_AdminLayer{}},
+	}}}
+}
+
+// watchdog wakes threads less often than the default 100 ms, which would cost an idle pod CPU. If kill is not zero,
+// Envoy aborts when one thread has hung for that long, and the sidecar starts it again.
 func watchdog(kill time.Duration) *bootstrapv3.Watchdog {
 	return &bootstrapv3.Watchdog{
-		MissTimeout: durationpb.New(10 * time.Second), MegamissTimeout: durationpb.New(20 * time.Second),
-		KillTimeout: durationpb.New(kill),
+		MissTimeout:     durationpb.New(10 * time.Second),
+		MegamissTimeout: durationpb.New(20 * time.Second),
+		KillTimeout:     durationpb.New(kill),
 	}
 }
 
-func toSidecar(dir Dir) *clusterv3.Cluster {
+// clusterToSidecar leads to the sidecar's gRPC server.
+func clusterToSidecar(dir Dir) *clusterv3.Cluster {
+	http2 := &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
+		ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{
+			Http2ProtocolOptions: &corev3.Http2ProtocolOptions{},
+		},
+	}
 	cluster := staticCluster(sidecarCluster, endpoint(pipeAddress(dir.XDS())))
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(&httpv3.HttpProtocolOptions{
-		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
-			ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_Http2ProtocolOptions{Http2ProtocolOptions: &corev3.Http2ProtocolOptions{}},
-		}},
+		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{ExplicitHttpConfig: http2},
 	})}
 	return cluster
+}
+
+// fromSidecar is the source of every resource but endpoints.
+func fromSidecar() *corev3.ConfigSource {
+	return &corev3.ConfigSource{
+		ResourceApiVersion: corev3.ApiVersion_V3,
+		ConfigSourceSpecifier: &corev3.ConfigSource_ApiConfigSource{
+			ApiConfigSource: sidecarAPI(corev3.ApiConfigSource_GRPC),
+		},
+	}
+}
+
+func sidecarAPI(kind corev3.ApiConfigSource_ApiType) *corev3.ApiConfigSource {
+	return &corev3.ApiConfigSource{
+		ApiType:             kind,
+		TransportApiVersion: corev3.ApiVersion_V3,
+		GrpcServices:        []*corev3.GrpcService{sidecarService()},
+		// The node lists every extension, which is too much to send with each ACK.
+		SetNodeOnFirstMessageOnly: true,
+	}
 }
 
 func sidecarService() *corev3.GrpcService {
 	return &corev3.GrpcService{TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{
 		ClusterName: sidecarCluster,
-		// A caller with no ADS stream misses exits, and the default back-off grows to 30 s.
+		// Reconnect quickly: without its ADS stream Envoy misses pods' exits, and the default back-off grows to 30 s.
 		RetryPolicy: &corev3.RetryPolicy{RetryBackOff: &corev3.BackoffStrategy{
-			BaseInterval: durationpb.New(20 * time.Millisecond), MaxInterval: durationpb.New(500 * time.Millisecond),
+			BaseInterval: durationpb.New(20 * time.Millisecond),
+			MaxInterval:  durationpb.New(500 * time.Millisecond),
 		}},
 	}}}
 }
 
-// idleCloser is the one way to close idle connections that can be undone: it
-// shortens the idle timeout while the sidecar's file says so.
+// idleCloser shortens the idle timeout of client connections while the file Dir.CloseIdle holds 1. It uses the
+// overload manager because no other way to close idle connections can be undone.
 func idleCloser(dir Dir) *overloadv3.OverloadManager {
 	const monitor = "envoy.resource_monitors.injected_resource"
+	file := &injectedv3.InjectedResourceConfig{Filename: dir.CloseIdle()}
+	idleTimer := &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{
+		Timer: overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_CONNECTION_IDLE,
+		// Longer than a caller keeps a connection to a leaving pod unused, so that the caller closes first.
+		OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{
+			MinTimeout: durationpb.New(sniffTimeout),
+		},
+	}
 	return &overloadv3.OverloadManager{
 		// The default would act up to a second after the release.
 		RefreshInterval: durationpb.New(200 * time.Millisecond),
 		ResourceMonitors: []*overloadv3.ResourceMonitor{{
 			Name:       monitor,
-			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: Pack(&injectedv3.InjectedResourceConfig{Filename: dir.CloseIdle()})},
+			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: Pack(file)},
 		}},
 		Actions: []*overloadv3.OverloadAction{{
 			Name: "envoy.overload_actions.reduce_timeouts",
 			Triggers: []*overloadv3.Trigger{{
-				Name: monitor, TriggerOneof: &overloadv3.Trigger_Threshold{Threshold: &overloadv3.ThresholdTrigger{Value: 0.5}},
+				Name:         monitor,
+				TriggerOneof: &overloadv3.Trigger_Threshold{Threshold: &overloadv3.ThresholdTrigger{Value: 0.5}},
 			}},
 			TypedConfig: Pack(&overloadv3.ScaleTimersOverloadActionConfig{
-				TimerScaleFactors: []*overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{{
-					Timer: overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_CONNECTION_IDLE,
-					// Longer than a caller keeps a connection to a leaving pod unused, so that the caller closes first.
-					OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{MinTimeout: durationpb.New(sniffTimeout)},
-				}},
+				TimerScaleFactors: []*overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{idleTimer},
 			}),
 		}},
 	}

@@ -14,14 +14,15 @@ import (
 )
 
 const (
-	knownTCPChain   = "known-tcp"
-	unknownTCPChain = "tcp"
-	strictTCPChain  = "tcp-tls"
+	knownTCPChain   = "known-tcp" // TCP to a Service whose endpoints this Envoy has
+	unknownTCPChain = "tcp"       // TCP by the ClusterIP
+	strictTCPChain  = "tcp-tls"   // TCP by the ClusterIP, in mutual TLS
 )
 
+// choices says what a matcher does for each value of its input.
 type choices = map[string]*xdsmatcherv3.Matcher_OnMatch
 
-// destinations names a filter chain for each address, with one for the rest of each port.
+// destinations maps a connection's destination to a filter chain: by address and port, or else by port alone.
 type destinations struct {
 	byAddress map[uint16]choices
 	byPort    map[uint16]string
@@ -47,11 +48,13 @@ func (d *destinations) matcher(otherwise string) *xdsmatcherv3.Matcher {
 		if !ok {
 			rest = otherwise
 		}
-		ports[strconv.Itoa(int(port))] = useMatcher(choose("ip", &networkv3.DestinationIPInput{}, addresses, useChain(rest)))
+		byIP := exactMatcher("ip", &networkv3.DestinationIPInput{}, addresses, useChain(rest))
+		ports[strconv.Itoa(int(port))] = useMatcher(byIP)
 	}
-	return choose("port", &networkv3.DestinationPortInput{}, ports, useChain(otherwise))
+	return exactMatcher("port", &networkv3.DestinationPortInput{}, ports, useChain(otherwise))
 }
 
+// tcpChain names the chain that carries TCP by the ClusterIP.
 func tcpChain(protocol routing.Protocol) string {
 	if _, strict := protocol.Split(); strict {
 		return strictTCPChain
@@ -59,7 +62,8 @@ func tcpChain(protocol routing.Protocol) string {
 	return unknownTCPChain
 }
 
-func fromTable(table routing.PortTable, chain func(routing.Protocol) string) destinations {
+// destinationsOf gives each entry of the port table the chain for its protocol.
+func destinationsOf(table routing.PortTable, chain func(routing.Protocol) string) destinations {
 	d := destinations{byPort: map[uint16]string{}}
 	for port, rule := range table {
 		d.byPort[port] = chain(rule.Usual)
@@ -74,9 +78,9 @@ func fromTable(table routing.PortTable, chain func(routing.Protocol) string) des
 	return d
 }
 
-// byDeclaredProtocol picks a chain without reading a byte.
+// byDeclaredProtocol picks a chain by the protocol that the Service declares, without reading from the connection.
 func byDeclaredProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
-	d := fromTable(table, func(protocol routing.Protocol) string {
+	d := destinationsOf(table, func(protocol routing.Protocol) string {
 		if plain, _ := protocol.Split(); plain == routing.HTTP || plain == routing.Sniff {
 			return string(plain) // those chains have these names
 		}
@@ -90,8 +94,9 @@ func byDeclaredProtocol(table routing.PortTable, services []service) *xdsmatcher
 	return d.matcher(string(routing.Sniff))
 }
 
+// bySniffedProtocol picks the HTTP chain if the first bytes were HTTP, and otherwise a TCP chain by the destination.
 func bySniffedProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
-	d := fromTable(table, tcpChain)
+	d := destinationsOf(table, tcpChain)
 	for _, s := range services {
 		if address, ok := s.clusterIP(); ok && s.Protocol != routing.HTTP {
 			d.set(address, knownTCPChain)
@@ -101,19 +106,28 @@ func bySniffedProtocol(table routing.PortTable, services []service) *xdsmatcherv
 	for _, protocol := range sniffedHTTP() {
 		http["'"+protocol+"'"] = useChain(string(routing.HTTP))
 	}
-	return choose("protocol", &networkv3.ApplicationProtocolInput{}, http, useMatcher(d.matcher(unknownTCPChain)))
+	notHTTP := useMatcher(d.matcher(unknownTCPChain))
+	return exactMatcher("protocol", &networkv3.ApplicationProtocolInput{}, http, notHTTP)
 }
 
-func choose(name string, input proto.Message, among choices, otherwise *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
+// exactMatcher looks the input's value up among the choices.
+func exactMatcher(
+	name string,
+	input proto.Message,
+	among choices,
+	otherwise *xdsmatcherv3.Matcher_OnMatch,
+) *xdsmatcherv3.Matcher {
 	if len(among) == 0 {
-		// A tree may not be empty, and no input is this text.
+		// Envoy rejects an empty map, so add a key that no input can equal.
 		among = choices{"none": otherwise}
 	}
 	return &xdsmatcherv3.Matcher{
 		OnNoMatch: otherwise,
 		MatcherType: &xdsmatcherv3.Matcher_MatcherTree_{MatcherTree: &xdsmatcherv3.Matcher_MatcherTree{
-			Input:    &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(input)},
-			TreeType: &xdsmatcherv3.Matcher_MatcherTree_ExactMatchMap{ExactMatchMap: &xdsmatcherv3.Matcher_MatcherTree_MatchMap{Map: among}},
+			Input: &xdscorev3.TypedExtensionConfig{Name: name, TypedConfig: Pack(input)},
+			TreeType: &xdsmatcherv3.Matcher_MatcherTree_ExactMatchMap{
+				ExactMatchMap: &xdsmatcherv3.Matcher_MatcherTree_MatchMap{Map: among},
+			},
 		}},
 	}
 }

@@ -24,19 +24,23 @@ const (
 	ownStats     = "own"
 	inboundStats = "inbound"
 	tcpStats     = "tcp"
-	// All Services share these names, so that stats do not grow with them.
-	callsStats, podsStats, fallbackStats = "calls", "pods", "fallback"
+	// All Services share these names, so that the number of stats does not grow with them.
+	callsStats    = "calls"
+	podsStats     = "pods"
+	fallbackStats = "fallback"
 )
 
-// The stats that the sidecar reads. They need no filter.
+// The stats that the sidecar reads. Envoy keeps them itself, so they work without the filter.
 const (
+	// StatRequests and StatStreams are gauges of the requests and the streams in flight.
 	StatRequests = ownStats + ".requests"
 	StatStreams  = ownStats + ".streams"
 	// StatArrivals counts exchanges that are not probes.
 	StatArrivals = ownStats + ".arrivals"
 	// StatOutside counts exchanges from outside callers, load balancers' probes included.
 	StatOutside = ownStats + ".outside"
-	// StatProbes and StatExchanges are gauges; the second includes exchanges whose headers are still arriving.
+	// StatProbes is a gauge of the probes in flight. StatExchanges is a gauge of every kind of exchange, also of
+	// those whose headers are still arriving.
 	StatProbes    = ownStats + ".probes"
 	StatExchanges = "http." + inboundStats + ".downstream_rq_active"
 	// StatTCPStarted and StatTCPEnded count the TCP connections that have sent something.
@@ -50,6 +54,7 @@ const (
 	// StatWarming counts the clusters that still wait for their endpoints.
 	StatWarming = "cluster_manager.warming_clusters"
 
+	// These describe the pod's own calls to Services.
 	StatRetries         = "cluster." + callsStats + ".upstream_rq_retry"
 	StatTooLargeToRetry = "cluster." + callsStats + ".retry_or_shadow_abandoned"
 	StatEjections       = "cluster." + podsStats + ".outlier_detection.ejections_enforced_total"
@@ -74,21 +79,30 @@ func statsConfig() *metricsv3.StatsConfig {
 	}
 }
 
-// httpCounters states traffic.Rules as access logs that only count.
+// httpCounters are access logs that write nothing and only count. Their filters must classify a request as
+// traffic.Rules.Classify does.
 func (c Config) httpCounters() []*accesslogv3.AccessLog {
 	rules := c.Settings.Rules
 	probe := []*routev3.HeaderMatcher{headerMatches(":path", startsWith(traffic.HealthPath))}
 	if len(rules.ProbeAgents) > 0 {
 		probe = append(probe, headerMatches("user-agent", startsWith(rules.ProbeAgents...)))
 	}
-	stream := []*routev3.HeaderMatcher{hasHeader("upgrade"), headerMatches(":path", exactly("")), headerMatches("accept", exactly(traffic.EventStream))}
+	stream := []*routev3.HeaderMatcher{
+		hasHeader("upgrade"),
+		headerMatches(":path", exactly("")), // only CONNECT has no path
+		headerMatches("accept", exactly(traffic.EventStream)),
+	}
 	if len(rules.StreamPaths) > 0 {
 		stream = append(stream, headerMatches(":path", startsWith(rules.StreamPaths...)))
 	}
-	// Kubelet and Prometheus follow Kubernetes. Any other probe shows that a load balancer knows the pod.
-	inside := []*routev3.HeaderMatcher{hasHeader(traffic.MarkHeader), headerMatches("user-agent", startsWith("kube-probe/", "Prometheus/"))}
-	atStart := []*accesslogv3.AccessLogFilter{at(logdatav3.AccessLogType_DownstreamStart)}
-	isRequest, isStream := noneOf(slices.Concat(stream, probe)), append([]*accesslogv3.AccessLogFilter{anyOf(stream)}, noneOf(probe)...)
+	// Kubelet and Prometheus are no outside callers. Any other probe shows that a load balancer knows the pod.
+	inside := []*routev3.HeaderMatcher{
+		hasHeader(traffic.MarkHeader),
+		headerMatches("user-agent", startsWith("kube-probe/", "Prometheus/")),
+	}
+	atStart := []*accesslogv3.AccessLogFilter{onLogType(logdatav3.AccessLogType_DownstreamStart)}
+	isRequest := noneOf(slices.Concat(stream, probe))
+	isStream := append([]*accesslogv3.AccessLogFilter{anyOf(stream)}, noneOf(probe)...)
 	return append([]*accesslogv3.AccessLog{
 		gauge(StatRequests, allOf(isRequest...)),
 		gauge(StatStreams, allOf(isStream...)),
@@ -98,74 +112,48 @@ func (c Config) httpCounters() []*accesslogv3.AccessLog {
 	}, httpTraces(isRequest, isStream, noneOf(inside))...)
 }
 
-func at(moment logdatav3.AccessLogType) *accesslogv3.AccessLogFilter {
-	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_LogTypeFilter{
-		LogTypeFilter: &accesslogv3.LogTypeFilter{Types: []logdatav3.AccessLogType{moment}},
-	}}
-}
-
-// countedTCP counts a connection from its first byte, since one that sends nothing
-// is a health check. A shadow rule is the only thing in Envoy that counts that moment.
+// countedTCP returns filters that proxy a connection and count it from its first byte, since one that sends nothing
+// is a health check. An RBAC shadow rule is the only thing in Envoy that counts that moment.
 func countedTCP(proxy *tcpproxyv3.TcpProxy) []*listenerv3.Filter {
 	const rbac = "envoy.filters.network.rbac"
-	spoke := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_MetadataFilter{MetadataFilter: &accesslogv3.MetadataFilter{
-		MatchIfKeyNotFound: wrapperspb.Bool(false), Matcher: hasMetadata(rbac, "shadow_engine_result"),
-	}}}
-	proxy.AccessLog = append(tcpTraces(spoke), counter(StatTCPEnded, allOf(at(logdatav3.AccessLogType_TcpConnectionEnd), spoke)))
-	proxy.AccessLogOptions = &tcpproxyv3.TcpProxy_TcpAccessLogOptions{AccessLogFlushInterval: durationpb.New(TraceEvery)}
-	return []*listenerv3.Filter{
-		networkFilter(rbac, &rbacfilterv3.RBAC{StatPrefix: "tcp_started", ShadowRules: &rbacv3.RBAC{Action: rbacv3.RBAC_DENY}}),
-		tcpFilter(proxy),
+	sentData := onMetadata(rbac, "shadow_engine_result")
+	ended := counter(StatTCPEnded, allOf(onLogType(logdatav3.AccessLogType_TcpConnectionEnd), sentData))
+	proxy.AccessLog = append(tcpTraces(sentData), ended)
+	proxy.AccessLogOptions = &tcpproxyv3.TcpProxy_TcpAccessLogOptions{
+		AccessLogFlushInterval: durationpb.New(TraceEvery),
 	}
+	started := &rbacfilterv3.RBAC{StatPrefix: "tcp_started", ShadowRules: &rbacv3.RBAC{Action: rbacv3.RBAC_DENY}}
+	return []*listenerv3.Filter{networkFilter(rbac, started), tcpFilter(proxy)}
 }
 
 func ownStat(name string) *statslogv3.Config_Stat {
 	return &statslogv3.Config_Stat{Name: name[len(ownStats)+1:]}
 }
 
+// gauge counts the exchanges that pass the filter, from their start to their end.
 func gauge(name string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
 	return statsLog(filter, &statslogv3.Config{Gauges: []*statslogv3.Config_Gauge{{
-		Stat: ownStat(name), ValueFixed: wrapperspb.UInt64(1),
+		Stat:       ownStat(name),
+		ValueFixed: wrapperspb.UInt64(1),
 		AddSubtract: &statslogv3.Config_Gauge_PairedAddSubtract{
-			AddLogType: logdatav3.AccessLogType_DownstreamStart, SubLogType: logdatav3.AccessLogType_DownstreamEnd,
+			AddLogType: logdatav3.AccessLogType_DownstreamStart,
+			SubLogType: logdatav3.AccessLogType_DownstreamEnd,
 		},
 	}}})
 }
 
+// counter counts the log entries that pass the filter.
 func counter(name string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
-	return statsLog(filter, &statslogv3.Config{Counters: []*statslogv3.Config_Counter{{Stat: ownStat(name), ValueFixed: wrapperspb.UInt64(1)}}})
+	return statsLog(filter, &statslogv3.Config{
+		Counters: []*statslogv3.Config_Counter{{Stat: ownStat(name), ValueFixed: wrapperspb.UInt64(1)}},
+	})
 }
 
 func statsLog(filter *accesslogv3.AccessLogFilter, config *statslogv3.Config) *accesslogv3.AccessLog {
 	config.StatsScope = &typev3.Scope{Prefix: ownStats}
 	return &accesslogv3.AccessLog{
-		Name: "envoy.access_loggers.stats", Filter: filter, ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: Pack(config)},
+		Name:       "envoy.access_loggers.stats",
+		Filter:     filter,
+		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: Pack(config)},
 	}
-}
-
-func onHeader(header *routev3.HeaderMatcher) *accesslogv3.AccessLogFilter {
-	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_HeaderFilter{HeaderFilter: &accesslogv3.HeaderFilter{Header: header}}}
-}
-
-func noneOf(headers []*routev3.HeaderMatcher) []*accesslogv3.AccessLogFilter {
-	filters := make([]*accesslogv3.AccessLogFilter, len(headers))
-	for i, header := range headers {
-		filters[i] = onHeader(not(header))
-	}
-	return filters
-}
-
-func anyOf(headers []*routev3.HeaderMatcher) *accesslogv3.AccessLogFilter {
-	if len(headers) == 1 {
-		return onHeader(headers[0])
-	}
-	or := &accesslogv3.OrFilter{}
-	for _, header := range headers {
-		or.Filters = append(or.Filters, onHeader(header))
-	}
-	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_OrFilter{OrFilter: or}}
-}
-
-func allOf(filters ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLogFilter {
-	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_AndFilter{AndFilter: &accesslogv3.AndFilter{Filters: filters}}}
 }

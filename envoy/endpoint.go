@@ -7,14 +7,15 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// nameKey, in an endpoint's metadata, is the name that goes into the mark.
+// nameKey is the key, in an endpoint's metadata, of the pod's name. Callers put that name in their mark.
 const nameKey = "name"
 
 // Endpoints is a Service's EDS resource. A leaving pod is left out, not marked
 // as draining: only removal closes its idle connections.
 func Endpoints(service string, endpoints []routing.Endpoint) *endpointv3.ClusterLoadAssignment {
 	resource := &endpointv3.ClusterLoadAssignment{ClusterName: service}
-	// An endpoint that changes locality is a new one to Envoy. Otherwise its plain connections would outlive a change to TLS.
+	// Group the endpoints into localities by their use of TLS. To Envoy, an endpoint that changes locality is a new
+	// one, so its plaintext connections do not outlive a change to TLS.
 	for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
 		group := &endpointv3.LocalityLbEndpoints{Locality: &corev3.Locality{SubZone: string(use)}}
 		for _, e := range endpoints {
@@ -43,5 +44,7 @@ func podEndpoint(pod routing.Endpoint) *endpointv3.LbEndpoint {
 }
 
 func endpoint(address *corev3.Address) *endpointv3.LbEndpoint {
-	return &endpointv3.LbEndpoint{HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}}}
+	return &endpointv3.LbEndpoint{
+		HostIdentifier: &endpointv3.LbEndpoint_Endpoint{Endpoint: &endpointv3.Endpoint{Address: address}},
+	}
 }

@@ -1,11 +1,11 @@
-// Package envoy is all of Envoy's configuration, as pure functions of plain
-// values. It imports only the drain rule's packages, the settings and the wire
-// protocol. Each value that differs from Envoy's default has its reason beside it.
+// Package envoy builds all of Envoy's configuration, as pure functions of plain values. Each setting that differs
+// from Envoy's default has its reason beside it, and testdata holds the result as YAML. Start at Config.Resources.
+//
+// The package is a part of the sidecar and of the control plane. It is no Go API, and may change in any release.
 package envoy
 
 import (
 	"net/netip"
-	"path/filepath"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -21,17 +21,19 @@ import (
 type Config struct {
 	Dir      Dir
 	Settings settings.Settings
-	// Secret goes into this Envoy's marks. Only an answer that echoes it counts as undelivered.
+	// Secret is a random token that this Envoy puts in the mark (traffic.MarkHeader) of each request that it sends.
+	// Only a response that echoes it counts as undelivered.
 	Secret string
 
-	// Ports are the app's. A gateway has none.
+	// Ports are the app's ports. A gateway has none.
 	Ports []Port
-	// Names are what this pod answers to. With none it answers to any.
+	// Names are the names that a caller's mark may give for this pod. If there are none, any name is accepted.
 	Names []string
 	// Capture holds the pod's addresses if its inbound traffic is captured.
 	Capture []netip.Addr
-	// Outbound is true if its calls to Services are captured too.
-	Outbound  bool
+	// Outbound is true if the pod's calls to Services are captured too.
+	Outbound bool
+	// PortTable gives the protocol of every ClusterIP and port, also of those that are not in Services.
 	PortTable routing.PortTable
 
 	// Gateway is where a gateway listens.
@@ -49,25 +51,11 @@ type Config struct {
 type Port struct {
 	Listen, App netip.AddrPort
 	Protocol    routing.Protocol
-	// Exempt ports take anyone under strict. On the others, only kubelet's ProbePaths do.
-	Exempt     bool
+	// Exempt is true for a port that accepts plaintext even under strict TLS.
+	Exempt bool
+	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS.
 	ProbePaths []string
 }
-
-// Dir is the private folder of Envoy's sockets.
-type Dir string
-
-// Admin is the socket of Envoy's admin interface, which its main thread serves.
-func (d Dir) Admin() string { return filepath.Join(string(d), "admin.sock") }
-
-// Control is the socket where a worker, and the filter, answer the sidecar.
-func (d Dir) Control() string { return filepath.Join(string(d), "control.sock") }
-
-// XDS is the socket where the sidecar answers Envoy.
-func (d Dir) XDS() string { return filepath.Join(string(d), "xds.sock") }
-
-// CloseIdle is the file that makes Envoy close idle connections while it holds 1.
-func (d Dir) CloseIdle() string { return filepath.Join(string(d), "close-idle") }
 
 // Resources are what the sidecar serves to its Envoy. Endpoints come from the control plane.
 type Resources struct {
@@ -77,7 +65,7 @@ type Resources struct {
 	Routes    []*routev3.RouteConfiguration
 }
 
-// Resources builds the configuration.
+// Resources builds the secrets, clusters, listeners and routes that the Config describes.
 func (c Config) Resources() Resources {
 	var r Resources
 	r.Listeners = append(r.Listeners, c.controlListener())

@@ -20,7 +20,7 @@ const (
 	countPlugin   = "lameduck-count"
 	controlPlugin = "lameduck-control"
 
-	// NoFilterStatus is the control listener's answer when the filter does not answer first.
+	// NoFilterStatus is the status with which the control listener answers when the filter does not.
 	NoFilterStatus = 202
 )
 
@@ -34,14 +34,17 @@ type Filter struct {
 // filterSlot holds a filter that does nothing until the real one arrives, so
 // that Envoy serves while it compiles, and goes on serving if it cannot.
 func filterSlot(name string) *hcmv3.HttpFilter {
-	nothing := Pack(&headermutationv3.HeaderMutation{})
-	return &hcmv3.HttpFilter{Name: name, ConfigType: &hcmv3.HttpFilter_ConfigDiscovery{ConfigDiscovery: &corev3.ExtensionConfigSource{
-		ConfigSource: fromSidecar(), DefaultConfig: nothing, ApplyDefaultConfigWithoutWarming: true,
-		TypeUrls: []string{nothing.GetTypeUrl(), Pack(&wasmfilterv3.Wasm{}).GetTypeUrl()},
-	}}}
+	noop := Pack(&headermutationv3.HeaderMutation{})
+	source := &corev3.ExtensionConfigSource{
+		ConfigSource:                     fromSidecar(),
+		DefaultConfig:                    noop,
+		ApplyDefaultConfigWithoutWarming: true,
+		TypeUrls:                         []string{noop.GetTypeUrl(), Pack(&wasmfilterv3.Wasm{}).GetTypeUrl()},
+	}
+	return &hcmv3.HttpFilter{Name: name, ConfigType: &hcmv3.HttpFilter_ConfigDiscovery{ConfigDiscovery: source}}
 }
 
-// Plugins fill the filter's slots.
+// Plugins are the extension configs (ECDS) that fill the filter's two slots.
 func (f Filter) Plugins() []*corev3.TypedExtensionConfig {
 	return []*corev3.TypedExtensionConfig{f.plugin(controlPlugin), f.plugin(countPlugin)}
 }
@@ -49,12 +52,16 @@ func (f Filter) Plugins() []*corev3.TypedExtensionConfig {
 func (f Filter) plugin(name string) *corev3.TypedExtensionConfig {
 	config := filterapi.Config{Control: name == controlPlugin, Generation: f.Generation, Rules: f.Rules}
 	return extension(name, &wasmfilterv3.Wasm{Config: &wasmv3.PluginConfig{
-		Name: name, RootId: name, Configuration: Pack(wrapperspb.String(config.Encode())),
-		// Its successor, failure_policy FAIL_OPEN, answers 503 to the requests in flight on a worker that traps.
+		Name:          name,
+		RootId:        name,
+		Configuration: Pack(wrapperspb.String(config.Encode())),
+		// This field is deprecated. Its successor, failure_policy FAIL_OPEN, answers 503 to the requests in flight
+		// on a worker whose VM traps.
 		FailOpen: true, //nolint:staticcheck // see above
 		Vm: &wasmv3.PluginConfig_VmConfig{VmConfig: &wasmv3.VmConfig{
 			// A new id gives every worker a new VM.
-			VmId: "lameduck-" + strconv.FormatInt(f.Generation, 10), Runtime: "envoy.wasm.runtime.v8",
+			VmId:    "lameduck-" + strconv.FormatInt(f.Generation, 10),
+			Runtime: "envoy.wasm.runtime.v8",
 			// Go would let each VM's heap grow to 4 MiB, of which it needs little.
 			EnvironmentVariables: &wasmv3.EnvironmentVariables{KeyValues: map[string]string{"GOGC": "25"}},
 			Code: &corev3.AsyncDataSource{Specifier: &corev3.AsyncDataSource_Local{
@@ -64,13 +71,15 @@ func (f Filter) plugin(name string) *corev3.TypedExtensionConfig {
 	}})
 }
 
-// controlListener answers on a worker, and so also while the main thread compiles.
+// controlListener is where the sidecar queries the filter. A worker serves it, so unlike the admin interface it
+// answers while the main thread compiles.
 func (c Config) controlListener() *listenerv3.Listener {
 	const name = "control"
+	noFilter := directResponse(everyPath(), NoFilterStatus, "no filter\n")
 	manager := &hcmv3.HttpConnectionManager{
 		StatPrefix: name,
 		RouteSpecifier: &hcmv3.HttpConnectionManager_RouteConfig{
-			RouteConfig: routeTable(name, virtualHost(name, []string{"*"}, answer(everyPath(), NoFilterStatus, "no filter\n"))),
+			RouteConfig: routeTable(name, virtualHost(name, []string{"*"}, noFilter)),
 		},
 		// This and the drain type keep the sidecar's connection open through a drain.
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{IdleTimeout: never()},
@@ -81,7 +90,9 @@ func (c Config) controlListener() *listenerv3.Listener {
 	}
 	manager.HttpFilters = append(manager.HttpFilters, router())
 	return &listenerv3.Listener{
-		Name: name, Address: pipeAddress(c.Dir.Control()), DrainType: listenerv3.Listener_MODIFY_ONLY,
+		Name:         name,
+		Address:      pipeAddress(c.Dir.Control()),
+		DrainType:    listenerv3.Listener_MODIFY_ONLY,
 		FilterChains: []*listenerv3.FilterChain{httpChain(manager)},
 	}
 }

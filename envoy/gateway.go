@@ -7,36 +7,42 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
-// addGateway routes by Host to Services.
+// addGateway adds a gateway's listener, which routes to Services by the Host header.
 func (c Config) addGateway(r *Resources, services []service) {
 	const name = "gateway"
 	manager := connectionManager(inboundStats, name, removeHeader(traffic.MarkHeader))
-	// This is the edge, where a client's X-Forwarded-Proto is not believed.
+	// A gateway is the edge, so it does not trust a client's X-Forwarded-Proto.
 	manager.XffNumTrustedHops = 0
-	c.drainable(manager)
+	c.makeDrainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter())
 	l := listener(name, c.Gateway)
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 	paceSlowReaders(l)
 	c.serveTLS(l)
 
+	r.Listeners = append(r.Listeners, l)
+	r.Routes = append(r.Routes, c.gatewayRoutes(name, services))
+}
+
+func (c Config) gatewayRoutes(name string, services []service) *routev3.RouteConfiguration {
 	var hosts []*routev3.VirtualHost
 	taken := map[string]bool{}
 	for _, s := range services {
 		var domains []string
 		for _, host := range s.Hosts {
-			// Envoy would reject every route over one host that two Services claim.
+			// The first Service to claim a host gets it. Envoy would reject the whole table over a duplicate.
 			if !taken[host] {
-				taken[host], domains = true, append(domains, host)
+				taken[host] = true
+				domains = append(domains, host)
 			}
 		}
 		if len(domains) > 0 {
-			hosts = append(hosts, virtualHost(s.called, domains, c.call(s.called)))
+			hosts = append(hosts, virtualHost(s.called, domains, c.serviceRoute(s.called)))
 		}
 	}
-	routes := routeTable(name, append(hosts,
-		virtualHost("|unknown", []string{"*"}, answer(everyPath(), 404, "no Service has this Host\n")))...)
+	unknown := virtualHost("|unknown", []string{"*"}, directResponse(everyPath(), 404, "no Service has this Host\n"))
+	routes := routeTable(name, append(hosts, unknown)...)
 	// Clients put the gateway's port in Host.
 	routes.IgnorePortInHostMatching = true
-	r.Listeners, r.Routes = append(r.Listeners, l), append(r.Routes, routes)
+	return routes
 }

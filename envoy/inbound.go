@@ -26,8 +26,9 @@ func (c Config) addPort(r *Resources, port Port) {
 	name := "app/" + port.Listen.String()
 	l := listener(name, port.Listen)
 	if len(c.Capture) > 0 {
-		// The capture listener accepts for it.
-		l.BindToPort, l.ConnectionBalanceConfig = wrapperspb.Bool(false), nil
+		// The capture listener accepts its connections and hands them over.
+		l.BindToPort = wrapperspb.Bool(false)
+		l.ConnectionBalanceConfig = nil
 	} else {
 		paceSlowReaders(l)
 	}
@@ -37,8 +38,8 @@ func (c Config) addPort(r *Resources, port Port) {
 	c.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
 }
 
-// addInboundCapture takes what nftables redirects. It hands a connection to the
-// listener of its port, and sniffs those for ports that nobody declared.
+// addInboundCapture adds the listener to which nftables redirects inbound connections. It hands each to the listener
+// of its port, or to a sniffer if the port is not declared.
 func (c Config) addInboundCapture(r *Resources) {
 	const name = "inbound-sniff"
 	addresses := onEachFamily(c.Capture, netip.IPv4Unspecified(), netip.IPv6Unspecified(), podspec.InboundPort)
@@ -47,16 +48,19 @@ func (c Config) addInboundCapture(r *Resources) {
 	l.FilterChains = []*listenerv3.FilterChain{toSniffer(name)}
 	paceSlowReaders(l)
 	inner, toInner := sniffer(name)
-	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, toInner)
+	r.Listeners = append(r.Listeners, l)
+	r.Clusters = append(r.Clusters, toInner)
 	c.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: routing.Sniff})
 }
 
 // paceSlowReaders keeps little unsent data in the kernel. Envoy then sees a slow
 // reader's progress, counts its request for longer, and does not take it for stalled.
 func paceSlowReaders(l *listenerv3.Listener) {
-	l.SocketOptions = append(l.SocketOptions, socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10))
+	lowWater := socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10)
+	l.SocketOptions = append(l.SocketOptions, lowWater)
 }
 
+// addApp gives the listener its filter chains to the app's cluster, and adds both.
 func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
 	c.tuneForApp(app)
 	protocol := port.Protocol
@@ -69,29 +73,32 @@ func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Clus
 		r.Routes = append(r.Routes, c.inboundRoutes(app.GetName(), port))
 	}
 	if protocol != routing.HTTP {
-		l.FilterChains = append(l.FilterChains, &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))})
+		chain := &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
+		l.FilterChains = append(l.FilterChains, chain)
 	}
 	c.serveTLS(l)
 	c.acceptMutualTLS(l, port)
-	r.Listeners, r.Clusters = append(r.Listeners, l), append(r.Clusters, app)
+	r.Listeners = append(r.Listeners, l)
+	r.Clusters = append(r.Clusters, app)
 }
 
 func (c Config) tuneForApp(app *clusterv3.Cluster) {
 	app.AltStatName = "app"
 	// An app that is slow to accept is not dead.
 	app.ConnectTimeout = durationpb.New(30 * time.Second)
-	// A body that the app leaves unread waits here. In the caller's socket it would look like a dead pod.
+	// Buffer a body that the app leaves unread. Left in the caller's socket, it would make this pod look dead.
 	app.PerConnectionBufferLimitBytes = u32(maxRetriedBody + 1<<20)
-	app.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(upstreamHTTP(closeFirst))}
+	app.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(upstreamHTTP(appIdleTimeout))}
 	if len(c.Capture) > 0 {
+		// The capture rules know Envoy's own connections to the app by this priority.
 		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
 			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority),
 		}}
 	}
 }
 
-// drainable makes a connection manager one whose traffic is counted and drained.
-func (c Config) drainable(manager *hcmv3.HttpConnectionManager) {
+// makeDrainable sets a connection manager up to count its traffic and to be drained.
+func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 	// The release shortens this timeout, so there has to be one.
 	manager.CommonHttpProtocolOptions.IdleTimeout = durationpb.New(24 * time.Hour)
 	// The default puts 5 s between the two GOAWAYs, and before closing an idle HTTP/1 connection.
@@ -100,7 +107,11 @@ func (c Config) drainable(manager *hcmv3.HttpConnectionManager) {
 	// none, a caller that is still uploading would get a reset in place of its turn-back.
 	manager.DelayedCloseTimeout = durationpb.New(c.Settings.CloseWait)
 	manager.AccessLog = c.httpCounters()
-	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{FlushAccessLogOnNewRequest: true, AccessLogFlushInterval: durationpb.New(TraceEvery)}
+	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{
+		// The counters need an entry at the start of each exchange, and the traces need one at intervals.
+		FlushAccessLogOnNewRequest: true,
+		AccessLogFlushInterval:     durationpb.New(TraceEvery),
+	}
 	if c.Settings.Filter {
 		manager.HttpFilters = append(manager.HttpFilters, filterSlot(countPlugin))
 	}
@@ -108,25 +119,28 @@ func (c Config) drainable(manager *hcmv3.HttpConnectionManager) {
 
 func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 	manager := connectionManager(inboundStats, routes)
-	// The route removes the mark before a failed dial needs it.
+	// Save the mark in metadata: the route removes the header before a failed dial needs to echo it.
 	manager.HttpFilters = []*hcmv3.HttpFilter{httpFilter("envoy.filters.http.header_to_metadata", &tometadatav3.Config{
 		RequestRules: []*tometadatav3.Config_Rule{{
 			Header:          traffic.MarkHeader,
 			OnHeaderPresent: &tometadatav3.Config_KeyValuePair{MetadataNamespace: metadataKey, Key: "mark"},
 		}},
 	})}
-	c.drainable(manager)
+	c.makeDrainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, router())
 	// Of all the ways in which Envoy can fail a request, only a failed dial proves that the app never saw it.
 	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{{
 		Filter: &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
 			ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{"UF"}},
 		}},
-		HeadersToAdd: []*corev3.HeaderValueOption{setHeader(traffic.UndeliveredHeader, "%DYNAMIC_METADATA("+metadataKey+":mark)%")},
+		HeadersToAdd: []*corev3.HeaderValueOption{
+			setHeader(traffic.UndeliveredHeader, "%DYNAMIC_METADATA("+metadataKey+":mark)%"),
+		},
 	}}}
 	return manager
 }
 
+// inboundRoutes turn back requests that were meant for another pod or that strict TLS refuses, and forward the rest.
 func (c Config) inboundRoutes(app string, port Port) *routev3.RouteConfiguration {
 	var routes []*routev3.Route
 	if len(c.Names) > 0 {
@@ -148,7 +162,8 @@ func (c Config) inboundRoutes(app string, port Port) *routev3.RouteConfiguration
 
 // turnBack answers a request itself, and tells a mesh caller that it was undelivered.
 func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
-	route := answer(match, status, body)
-	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")}
+	route := directResponse(match, status, body)
+	echoMark := setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")
+	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark}
 	return route
 }

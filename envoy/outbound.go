@@ -28,7 +28,7 @@ import (
 const (
 	// destinationHeader holds the address that the app dialled, which picks the route whatever Host says.
 	destinationHeader = "x-lameduck-destination"
-	// byClusterIP carries calls to Services that this Envoy does not hold.
+	// byClusterIP and byClusterIPTCP name the clusters for calls to Services whose endpoints this Envoy lacks.
 	byClusterIP    = "cluster-ip"
 	byClusterIPTCP = "cluster-ip-tcp"
 	tlsSuffix      = "-tls"
@@ -41,16 +41,21 @@ const (
 	LookupTimeout = 500 * time.Millisecond
 )
 
-// addOutbound takes the app's calls to ClusterIPs. Its filter chains never
-// change, since that would close their connections; only the matchers do.
+// addOutbound adds the listeners for the app's calls to ClusterIPs. Their filter chains never change, since that
+// would close their connections; only the matchers do.
 //
 // A call to a Service that Envoy does not hold goes by the ClusterIP, after
 // telling the sidecar, which fetches the Service for the calls that follow. That
 // needs neither the control plane nor Envoy's main thread.
 func (c Config) addOutbound(r *Resources, services []service) {
-	const name, innerName = "outbound", "outbound-sniff"
-	chains := []*listenerv3.FilterChain{httpChain(c.outboundManager(name)), knownTCP(),
-		unknownTCP(unknownTCPChain, byClusterIPTCP), unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix)}
+	const name = "outbound"
+	const innerName = "outbound-sniff"
+	chains := []*listenerv3.FilterChain{
+		httpChain(c.outboundManager(name)),
+		knownTCP(),
+		unknownTCP(unknownTCPChain, byClusterIPTCP),
+		unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix),
+	}
 
 	addresses := onEachFamily(c.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.OutboundPort)
 	outer := listener(name, addresses[0], addresses[1:]...)
@@ -59,26 +64,38 @@ func (c Config) addOutbound(r *Resources, services []service) {
 	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, services)
 
 	inner, toInner := sniffer(innerName)
-	inner.FilterChains, inner.FilterChainMatcher = chains, bySniffedProtocol(c.PortTable, services)
+	inner.FilterChains = chains
+	inner.FilterChainMatcher = bySniffedProtocol(c.PortTable, services)
 	// The pod's own drain must not tell the app's outbound connections to close.
-	outer.DrainType, inner.DrainType = listenerv3.Listener_MODIFY_ONLY, listenerv3.Listener_MODIFY_ONLY
+	outer.DrainType = listenerv3.Listener_MODIFY_ONLY
+	inner.DrainType = listenerv3.Listener_MODIFY_ONLY
 
-	http, tcp := originalDestinationCluster(byClusterIP), originalDestinationCluster(byClusterIPTCP)
-	http.AltStatName, tcp.AltStatName = fallbackStats, "passthrough"
-	options := upstreamHTTP(closeFirst)
-	// Here the look-up sets the mark, which the router's own filter would take off.
+	r.Listeners = append(r.Listeners, outer, inner)
+	r.Clusters = append(r.Clusters, toInner)
+	r.Clusters = append(r.Clusters, c.clusterIPClusters()...)
+	r.Routes = append(r.Routes, c.outboundRoutes(name, services))
+}
+
+// clusterIPClusters carry calls to the ClusterIP that the app dialled: HTTP and TCP, each with and without TLS.
+func (c Config) clusterIPClusters() []*clusterv3.Cluster {
+	http := originalDestinationCluster(byClusterIP)
+	tcp := originalDestinationCluster(byClusterIPTCP)
+	http.AltStatName = fallbackStats
+	tcp.AltStatName = "passthrough"
+	options := upstreamHTTP(appIdleTimeout)
+	// Replace the router's upstream filters, which would remove the mark that the look-up has set.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
 	c.tuneForCalls(http, routing.HTTP, options)
 	tcp.ConnectTimeout = http.GetConnectTimeout()
 
-	r.Listeners = append(r.Listeners, outer, inner)
-	r.Clusters = append(r.Clusters, toInner)
+	var clusters []*clusterv3.Cluster
 	for _, plain := range []*clusterv3.Cluster{http, tcp} {
 		withTLS := proto.CloneOf(plain)
-		withTLS.Name, withTLS.TransportSocket = plain.GetName()+tlsSuffix, c.clientTLS(nil)
-		r.Clusters = append(r.Clusters, plain, withTLS)
+		withTLS.Name = plain.GetName() + tlsSuffix
+		withTLS.TransportSocket = c.clientTLS(nil)
+		clusters = append(clusters, plain, withTLS)
 	}
-	r.Routes = append(r.Routes, c.outboundRoutes(name, services))
+	return clusters
 }
 
 func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
@@ -86,8 +103,9 @@ func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 		removeHeader(traffic.MarkHeader), mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")))
 	// The pod that is called adds our address.
 	manager.SkipXffAppend = true
-	// Any timeout would cut the end of an answer that the app is slower to read, and delay the end of an upgrade by as much.
+	// Any timeout would cut off a response that the app is slow to read, and delay the end of an upgrade by as much.
 	manager.DelayedCloseTimeout = never()
+	// The look-up's two filters are disabled here, and enabled only on the virtual host for unknown Services.
 	lookup := httpFilter(lookupFilter, &httpauthv3.ExtAuthz{
 		Services:            &httpauthv3.ExtAuthz_GrpcService{GrpcService: lookupService()},
 		TransportApiVersion: corev3.ApiVersion_V3,
@@ -98,8 +116,11 @@ func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 		AllowedHeaders: &matcherv3.ListStringMatcher{Patterns: []*matcherv3.StringMatcher{exactly(destinationHeader)}},
 	})
 	lookup.Disabled = true
-	identities := filterState("envoy.network.upstream_subject_alt_names", "%DYNAMIC_METADATA("+lookupMetadata+":"+peersKey+")%")
-	identities.SkipIfEmpty, identities.GetFormatString().OmitEmptyValues = true, true
+	// The called pod must have one of the identities that the look-up returned.
+	peersFormat := "%DYNAMIC_METADATA(" + lookupMetadata + ":" + peersKey + ")%"
+	identities := filterState("envoy.network.upstream_subject_alt_names", peersFormat)
+	identities.SkipIfEmpty = true
+	identities.GetFormatString().OmitEmptyValues = true
 	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
 	peers.Disabled = true
 	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, c.markingRouter()}
@@ -108,20 +129,22 @@ func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 
 func lookupService() *corev3.GrpcService {
 	return &corev3.GrpcService{
-		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: sidecarCluster}},
-		Timeout:         durationpb.New(20 * LookupTimeout),
+		TargetSpecifier: &corev3.GrpcService_EnvoyGrpc_{
+			EnvoyGrpc: &corev3.GrpcService_EnvoyGrpc{ClusterName: sidecarCluster},
+		},
+		Timeout: durationpb.New(20 * LookupTimeout),
 	}
 }
 
 func (c Config) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
-	withTLS := c.call(byClusterIP + tlsSuffix)
+	withTLS := c.serviceRoute(byClusterIP + tlsSuffix)
 	withTLS.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
-	unknown := virtualHost("|unknown", []string{"*"}, withTLS, c.call(byClusterIP))
+	unknown := virtualHost("|unknown", []string{"*"}, withTLS, c.serviceRoute(byClusterIP))
 	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
 	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
 	hosts := []*routev3.VirtualHost{unknown}
 	for _, s := range services {
-		hosts = append(hosts, virtualHost(s.called, []string{s.called}, c.call(s.called)))
+		hosts = append(hosts, virtualHost(s.called, []string{s.called}, c.serviceRoute(s.called)))
 	}
 	routes := routeTable(name, hosts...)
 	routes.VhostHeader = destinationHeader
@@ -131,28 +154,38 @@ func (c Config) outboundRoutes(name string, services []service) *routev3.RouteCo
 // knownTCP sends a connection to the cluster that is named after its destination.
 func knownTCP() *listenerv3.FilterChain {
 	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
-		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)), redialling(byClusterIPTCP),
+		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)),
+		retryingTCPProxy(byClusterIPTCP),
 	}}
 }
 
+// unknownTCP tells the sidecar of a connection, so that it fetches the Service, and sends the connection to cluster.
 func unknownTCP(name, cluster string) *listenerv3.FilterChain {
 	return &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{
 		networkFilter("envoy.filters.network.ext_authz", &tcpauthv3.ExtAuthz{
-			StatPrefix: lookupFilter, GrpcService: lookupService(), TransportApiVersion: corev3.ApiVersion_V3, FailureModeAllow: true,
+			StatPrefix:          lookupFilter,
+			GrpcService:         lookupService(),
+			TransportApiVersion: corev3.ApiVersion_V3,
+			FailureModeAllow:    true,
 		}),
-		redialling(cluster),
+		retryingTCPProxy(cluster),
 	}}
 }
 
-func redialling(cluster string) *listenerv3.Filter {
+// retryingTCPProxy dials again when a connection cannot be made.
+func retryingTCPProxy(cluster string) *listenerv3.Filter {
 	proxy := tcpProxy(cluster)
-	proxy.MaxConnectAttempts = u32(attempts)
-	proxy.BackoffOptions = &corev3.BackoffStrategy{BaseInterval: durationpb.New(firstBackOff), MaxInterval: durationpb.New(longestBackOff)}
+	proxy.MaxConnectAttempts = u32(maxAttempts)
+	proxy.BackoffOptions = &corev3.BackoffStrategy{
+		BaseInterval: durationpb.New(firstBackOff),
+		MaxInterval:  durationpb.New(longestBackOff),
+	}
 	return tcpFilter(proxy)
 }
 
-// LookupAnswer lets a call go by the ClusterIP of a Service, marked and with TLS as its pods take them.
-// It allows every call: authorization is only the way in which a worker can ask the sidecar something.
+// LookupAnswer is the sidecar's answer to a look-up. It sends the call by the Service's ClusterIP, with a mark and
+// with TLS if the Service's pods take them. It allows every call: ext_authz serves here only as a way for a worker
+// to ask the sidecar something.
 func (c Config) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 	allow := &authv3.OkHttpResponse{}
 	answer := &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}
@@ -161,7 +194,8 @@ func (c Config) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, traffic.AnyPod+" "+c.Secret)}
 	}
 	if withTLS {
-		answer.DynamicMetadata = metadata(peersKey, strings.Join(service.Identities, ",")).GetFilterMetadata()[metadataKey]
+		peers := metadata(peersKey, strings.Join(service.Identities, ","))
+		answer.DynamicMetadata = peers.GetFilterMetadata()[metadataKey]
 	}
 	return answer
 }

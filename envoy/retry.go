@@ -17,32 +17,40 @@ import (
 )
 
 const (
-	attempts       = 16
+	// maxAttempts is how often a request or a connection is tried in all.
+	maxAttempts = 16
+	// maxRetriedBody is the largest request body that Envoy keeps for a retry.
 	maxRetriedBody = 16 << 20
 
-	firstBackOff, longestBackOff = 5 * time.Millisecond, 100 * time.Millisecond
+	firstBackOff   = 5 * time.Millisecond
+	longestBackOff = 100 * time.Millisecond
 )
 
-// call forwards to a Service, and tries again only what was undelivered.
-func (c Config) call(cluster string) *routev3.Route {
+// serviceRoute forwards to a Service, and retries only requests that were undelivered.
+func (c Config) serviceRoute(cluster string) *routev3.Route {
+	previousHosts := Pack(&previoushostsv3.PreviousHostsPredicate{})
 	route := forward(cluster, &routev3.RetryPolicy{
 		RetryOn:          "connect-failure,refused-stream,reset-before-request,retriable-headers",
 		RetriableHeaders: []*routev3.HeaderMatcher{c.undelivered()},
-		NumRetries:       u32(attempts - 1),
-		// The next attempt must not wait for the ejection to reach this worker.
+		NumRetries:       u32(maxAttempts - 1),
+		// Avoid the pods that were tried already: their ejection may not have reached this worker yet.
 		RetryHostPredicate: []*routev3.RetryPolicy_RetryHostPredicate{{
 			Name:       "envoy.retry_host_predicates.previous_hosts",
-			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: Pack(&previoushostsv3.PreviousHostsPredicate{})},
+			ConfigType: &routev3.RetryPolicy_RetryHostPredicate_TypedConfig{TypedConfig: previousHosts},
 		}},
-		HostSelectionRetryMaxAttempts: attempts,
+		HostSelectionRetryMaxAttempts: maxAttempts,
 		// The next attempt goes to another pod, so there is little to back off from.
-		RetryBackOff: &routev3.RetryPolicy_RetryBackOff{BaseInterval: durationpb.New(firstBackOff), MaxInterval: durationpb.New(longestBackOff)},
+		RetryBackOff: &routev3.RetryPolicy_RetryBackOff{
+			BaseInterval: durationpb.New(firstBackOff),
+			MaxInterval:  durationpb.New(longestBackOff),
+		},
 	})
 	// The default of 1 MiB would cost larger uploads their retry.
 	route.RequestBodyBufferLimit = wrapperspb.UInt64(maxRetriedBody)
 	return route
 }
 
+// undelivered matches a response that echoes this Envoy's mark, which proves that no app saw the request.
 func (c Config) undelivered() *routev3.HeaderMatcher {
 	return headerMatches(traffic.UndeliveredHeader,
 		&matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Suffix{Suffix: " " + c.Secret}})
@@ -54,6 +62,7 @@ func (c Config) markingRouter() *hcmv3.HttpFilter {
 	const name = "%UPSTREAM_METADATA(" + metadataKey + ":" + nameKey + ")%"
 	return router(httpFilter("envoy.filters.http.header_mutation", &headermutationv3.HeaderMutation{
 		Mutations: &headermutationv3.Mutations{RequestMutations: []*mutationv3.HeaderMutation{
+			// Setting an empty name does nothing, so the last step finds a mark only if the endpoint has a name.
 			removeHeader(traffic.MarkHeader),
 			mutate(setHeader(traffic.MarkHeader, name)),
 			mutate(replaceHeader(traffic.MarkHeader, name+" "+c.Secret)),

@@ -30,24 +30,27 @@ const (
 	tcpSuffix  = "|tcp"
 )
 
-// ServiceCluster is what the control plane says of a Service: where its
-// endpoints come from, how they are balanced, and when one is ejected.
+// ServiceCluster is the cluster that the control plane serves for a Service. It says where the endpoints come from,
+// how they are balanced and when one is ejected, and carries the Service itself in its metadata.
 func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 	description, _ := json.Marshal(service) //nolint:errchkjson // plain values only
 	return &clusterv3.Cluster{
 		Name:                 service.Name,
 		Metadata:             metadata(serviceKey, string(description)),
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
-		EdsClusterConfig: &clusterv3.Cluster_EdsClusterConfig{ServiceName: service.Name, EdsConfig: &corev3.ConfigSource{
-			ResourceApiVersion:    corev3.ApiVersion_V3,
-			ConfigSourceSpecifier: &corev3.ConfigSource_Ads{Ads: &corev3.AggregatedConfigSource{}},
-			// With no control plane, Envoy would refuse connections for 15 s.
-			InitialFetchTimeout: durationpb.New(time.Second),
-		}},
+		EdsClusterConfig: &clusterv3.Cluster_EdsClusterConfig{
+			ServiceName: service.Name,
+			EdsConfig: &corev3.ConfigSource{
+				ResourceApiVersion:    corev3.ApiVersion_V3,
+				ConfigSourceSpecifier: &corev3.ConfigSource_Ads{Ads: &corev3.AggregatedConfigSource{}},
+				// With no control plane, Envoy would refuse connections for 15 s.
+				InitialFetchTimeout: durationpb.New(time.Second),
+			},
+		},
 		// Requests pile up on a silent pod, and this steers new ones away before it is ejected.
 		LbPolicy: clusterv3.Cluster_LEAST_REQUEST,
 		CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{
-			// Panic would send to ejected pods once half are dead.
+			// Turn off panic mode, which would send to ejected pods once half are ejected.
 			HealthyPanicThreshold: &typev3.Percent{},
 			// Workers would hear of an ejection up to 1 s late.
 			UpdateMergeWindow: never(),
@@ -60,7 +63,7 @@ func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 			Interval:           durationpb.New(time.Second),
 			BaseEjectionTime:   durationpb.New(time.Second),
 			MaxEjectionTime:    durationpb.New(4 * time.Second),
-			// Statistics must not eject a pod that answers.
+			// A pod that answers is never ejected for its success rate.
 			EnforcingSuccessRate: u32(0),
 		},
 		CircuitBreakers: noBreakers(),
@@ -85,74 +88,99 @@ type service struct {
 	cluster *clusterv3.Cluster
 }
 
+// services lists c.Services in the order of their names.
 func (c Config) services() []service {
 	var services []service
 	for _, called := range slices.Sorted(maps.Keys(c.Services)) {
 		if description, err := Describe(c.Services[called]); err == nil {
-			services = append(services, service{description, called, c.Services[called]})
+			services = append(services, service{Service: description, called: called, cluster: c.Services[called]})
 		}
 	}
 	return services
 }
 
-// serviceClusters completes the control plane's cluster with what only the caller
-// knows, and adds the way to go when its pods fail.
+// serviceClusters returns a caller's clusters for one Service: its pods, a fallback for when they fail, and the
+// clusters that choose between those two for HTTP and for TCP.
 func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 	pods := proto.CloneOf(s.cluster)
-	pods.Name, pods.AltStatName, pods.Metadata = s.called+"|pods", podsStats, nil
+	pods.Name = s.called + "|pods"
+	pods.AltStatName = podsStats
+	pods.Metadata = nil
 
-	var fallback *clusterv3.Cluster
-	if clusterIP, ok := s.clusterIP(); ok {
-		name := ""
-		if s.Meshed {
-			name = traffic.AnyPod
-		}
-		fallback = staticCluster(s.called+"|fallback", podEndpoint(routing.Endpoint{Address: clusterIP, Name: name, TLS: s.TLS}))
-	} else {
-		// Without Kubernetes, the last resort is the same pods, ejected or not.
-		fallback = proto.CloneOf(pods)
-		fallback.Name, fallback.OutlierDetection = s.called+"|fallback", nil
-	}
-	fallback.AltStatName = fallbackStats
+	fallback := s.fallbackCluster(pods)
 	c.callWithTLS(pods, s.Identities)
 	c.callWithTLS(fallback, s.Identities)
 
-	// An unused connection to a port that is sniffed would turn into raw TCP.
-	idle := closeFirst
+	c.tuneForCalls(pods, s.Protocol, c.httpToPods(s))
+	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
+	c.tuneForCalls(fallback, s.Protocol, upstreamHTTP(appIdleTimeout))
+	clusters := []*clusterv3.Cluster{pods, fallback, c.compositeCluster(s.called, pods.GetName(), fallback.GetName())}
+	if c.Outbound && s.Protocol != routing.HTTP {
+		clusters = append(clusters, aggregateCluster(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
+	}
+	return clusters
+}
+
+// fallbackCluster leads to the Service's ClusterIP. Outside Kubernetes it leads to the same pods, ejected or not.
+func (s service) fallbackCluster(pods *clusterv3.Cluster) *clusterv3.Cluster {
+	name := s.called + "|fallback"
+	var fallback *clusterv3.Cluster
+	if clusterIP, ok := s.clusterIP(); ok {
+		target := routing.Endpoint{Address: clusterIP, TLS: s.TLS}
+		if s.Meshed {
+			target.Name = traffic.AnyPod
+		}
+		fallback = staticCluster(name, podEndpoint(target))
+	} else {
+		fallback = proto.CloneOf(pods)
+		fallback.Name = name
+		fallback.OutlierDetection = nil
+	}
+	fallback.AltStatName = fallbackStats
+	return fallback
+}
+
+// httpToPods returns the HTTP options of connections to the Service's pods.
+func (c Config) httpToPods(s service) *httpv3.HttpProtocolOptions {
+	// Keep idle connections for long only to a sidecar's declared HTTP port. On a sniffed port, a connection that
+	// stays unused is taken for raw TCP.
+	idle := appIdleTimeout
 	if s.Meshed && s.Protocol == routing.HTTP && len(s.ClusterIPs) > 0 {
 		idle = 30 * time.Second
 	}
 	options := upstreamHTTP(idle)
 	if s.Meshed {
-		// A ping also finds a frozen Envoy, for which its kernel still answers. A gRPC server would hang up on it.
+		// Pings find a frozen Envoy, whose kernel still answers. Only sidecars get them: a gRPC server would hang up.
 		options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
-			Interval: durationpb.New(c.Settings.DeadAfter / 5), Timeout: durationpb.New(c.Settings.DeadAfter * 7 / 10),
+			Interval: durationpb.New(c.Settings.DeadAfter / 5),
+			Timeout:  durationpb.New(c.Settings.DeadAfter * 7 / 10),
 		}
 	}
-	c.tuneForCalls(pods, s.Protocol, options)
-	// Kube-proxy picks a pod for each connection, and nothing tells us when that pod leaves.
-	c.tuneForCalls(fallback, s.Protocol, upstreamHTTP(closeFirst))
-	clusters := []*clusterv3.Cluster{pods, fallback, c.attemptOrder(s.called, pods.GetName(), fallback.GetName())}
-	if c.Outbound && s.Protocol != routing.HTTP {
-		clusters = append(clusters, dialOrder(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
-	}
-	return clusters
+	return options
 }
 
-// dialOrder is for TCP, which a composite cluster cannot serve. It takes the fallback once all pods are ejected.
-func dialOrder(name, pods, fallback string) *clusterv3.Cluster {
-	cluster := customCluster(name, "envoy.clusters.aggregate", &aggregatev3.ClusterConfig{Clusters: []string{pods, fallback}})
+// aggregateCluster sends TCP to the pods, and to the fallback once all are ejected. A composite cluster cannot
+// serve TCP.
+func aggregateCluster(name, pods, fallback string) *clusterv3.Cluster {
+	order := &aggregatev3.ClusterConfig{Clusters: []string{pods, fallback}}
+	cluster := customCluster(name, "envoy.clusters.aggregate", order)
 	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}}
 	return cluster
 }
 
 func customCluster(name, kind string, config proto.Message) *clusterv3.Cluster {
 	return &clusterv3.Cluster{
-		Name: name, AltStatName: callsStats, LbPolicy: clusterv3.Cluster_CLUSTER_PROVIDED, CircuitBreakers: noBreakers(),
-		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{ClusterType: &clusterv3.Cluster_CustomClusterType{Name: kind, TypedConfig: Pack(config)}},
+		Name:            name,
+		AltStatName:     callsStats,
+		LbPolicy:        clusterv3.Cluster_CLUSTER_PROVIDED,
+		CircuitBreakers: noBreakers(),
+		ClusterDiscoveryType: &clusterv3.Cluster_ClusterType{
+			ClusterType: &clusterv3.Cluster_CustomClusterType{Name: kind, TypedConfig: Pack(config)},
+		},
 	}
 }
 
+// clusterIP is the address that the caller dialled, or else the Service's first. Outside Kubernetes there is none.
 func (s service) clusterIP() (netip.AddrPort, bool) {
 	if address, err := netip.ParseAddrPort(s.called); err == nil {
 		return address, true
@@ -163,18 +191,20 @@ func (s service) clusterIP() (netip.AddrPort, bool) {
 	return s.ClusterIPs[0], true
 }
 
-// attemptOrder sends every fourth attempt to the fallback, and every attempt once all pods are ejected.
-func (c Config) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
+// compositeCluster sends HTTP to the pods, and every fourth attempt to the fallback. Once all pods are ejected, every
+// attempt goes to the fallback.
+func (c Config) compositeCluster(name, pods, fallback string) *clusterv3.Cluster {
 	order := &compositev3.ClusterConfig{}
-	for attempt := 1; attempt <= attempts; attempt++ {
+	for attempt := 1; attempt <= maxAttempts; attempt++ {
 		next := pods
 		if attempt%4 == 0 {
 			next = fallback
 		}
 		order.Clusters = append(order.Clusters, &compositev3.ClusterConfig_ClusterEntry{Name: next})
 	}
-	// The router takes the error matcher from the cluster that the route names. Without it the app's 5xx would eject.
-	options := upstreamHTTP(closeFirst)
+	// Only undelivered requests count towards ejection; otherwise the app's own 5xx would. The matcher belongs here
+	// because the router takes it from the cluster that the route names.
+	options := upstreamHTTP(appIdleTimeout)
 	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
 		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
 			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{c.undelivered()}},
@@ -185,8 +215,12 @@ func (c Config) attemptOrder(name, pods, fallback string) *clusterv3.Cluster {
 	return cluster
 }
 
-// tuneForCalls has the kernel end calls to a silent pod within dead-after.
-func (c Config) tuneForCalls(cluster *clusterv3.Cluster, protocol routing.Protocol, options *httpv3.HttpProtocolOptions) {
+// tuneForCalls sets the timeouts by which the kernel ends calls to a silent pod within the dead-after setting.
+func (c Config) tuneForCalls(
+	cluster *clusterv3.Cluster,
+	protocol routing.Protocol,
+	options *httpv3.HttpProtocolOptions,
+) {
 	deadAfter := c.Settings.DeadAfter
 	// Keep-alive probes are sent on whole seconds, and the kernel's timers run late.
 	silence := (deadAfter - time.Second - deadAfter/20).Truncate(time.Second)
@@ -195,8 +229,9 @@ func (c Config) tuneForCalls(cluster *clusterv3.Cluster, protocol routing.Protoc
 	// The default would spend 5 s on each dead pod.
 	cluster.ConnectTimeout = durationpb.New(max(deadAfter/10, 500*time.Millisecond))
 	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: &corev3.TcpKeepalive{
-		KeepaliveTime: u32(uint32(idle.Seconds())), KeepaliveInterval: u32(1),
-		KeepaliveProbes: u32(uint32(max(silence-idle, time.Second).Seconds())),
+		KeepaliveTime:     u32(uint32(idle.Seconds())),
+		KeepaliveInterval: u32(1),
+		KeepaliveProbes:   u32(uint32(max(silence-idle, time.Second).Seconds())),
 	}}
 	if protocol == routing.TCP {
 		return // a session may be left unread for any length of time, which the timeout below would cut

@@ -1,6 +1,7 @@
 package envoy
 
 import (
+	"slices"
 	"time"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
@@ -17,8 +18,10 @@ const (
 	TraceOpen = "lameduck.trace.open"
 	// TraceOutside gives a line for each arrival from an outside caller.
 	TraceOutside = "lameduck.trace.outside"
-	TraceEvery   = time.Second
-	// MarkPath, on the control listener, gives a line that follows all earlier ones.
+	// TraceEvery is the interval between two lines for one open exchange.
+	TraceEvery = time.Second
+	// MarkPath is a path on the control listener. A request for it gives a line, which shows the reader that it has
+	// seen all earlier ones.
 	MarkPath = "/mark"
 )
 
@@ -48,19 +51,29 @@ type Trace struct {
 	Enforced bool   `json:"enforced"`
 }
 
+// httpTraces are the access logs behind the traces of HTTP. Each argument holds the filters that select one kind.
 func httpTraces(request, stream, outside []*accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
-	details := map[string]string{"method": "%REQ(:method):32%", "path": "%PATH(NQ:PATH):256%", "answer": "%RESP(content-type):17%"}
+	details := map[string]string{
+		"method": "%REQ(:method):32%",
+		"path":   "%PATH(NQ:PATH):256%",
+		"answer": "%RESP(content-type):17%",
+	}
+	open := whileOpen(logdatav3.AccessLogType_DownstreamPeriodic)
+	arriving := []*accesslogv3.AccessLogFilter{
+		onLogType(logdatav3.AccessLogType_DownstreamStart),
+		switchedOn(TraceOutside),
+	}
 	return []*accesslogv3.AccessLog{
-		trace(RequestTrace, details, allOf(append(whileOpen(logdatav3.AccessLogType_DownstreamPeriodic), request...)...)),
-		trace(StreamTrace, details, allOf(append(whileOpen(logdatav3.AccessLogType_DownstreamPeriodic), stream...)...)),
-		trace(OutsideTrace, nil, allOf(append([]*accesslogv3.AccessLogFilter{at(logdatav3.AccessLogType_DownstreamStart), switchedOn(TraceOutside)}, outside...)...)),
+		trace(RequestTrace, details, allOf(slices.Concat(open, request)...)),
+		trace(StreamTrace, details, allOf(slices.Concat(open, stream)...)),
+		trace(OutsideTrace, nil, allOf(slices.Concat(arriving, outside)...)),
 	}
 }
 
-func tcpTraces(spoke *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
+func tcpTraces(sentData *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
 	return []*accesslogv3.AccessLog{
-		trace(TCPTrace, nil, allOf(append(whileOpen(logdatav3.AccessLogType_TcpPeriodic), spoke)...)),
-		trace(OutsideTrace, nil, allOf(switchedOn(TraceOutside), spoke)),
+		trace(TCPTrace, nil, allOf(append(whileOpen(logdatav3.AccessLogType_TcpPeriodic), sentData)...)),
+		trace(OutsideTrace, nil, allOf(switchedOn(TraceOutside), sentData)),
 	}
 }
 
@@ -69,27 +82,27 @@ func markTrace() *accesslogv3.AccessLog {
 }
 
 func whileOpen(periodic logdatav3.AccessLogType) []*accesslogv3.AccessLogFilter {
-	return []*accesslogv3.AccessLogFilter{at(periodic), switchedOn(TraceOpen)}
+	return []*accesslogv3.AccessLogFilter{onLogType(periodic), switchedOn(TraceOpen)}
 }
 
-func switchedOn(key string) *accesslogv3.AccessLogFilter {
-	return &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_RuntimeFilter{
-		RuntimeFilter: &accesslogv3.RuntimeFilter{RuntimeKey: key, UseIndependentRandomness: true},
-	}}
-}
-
+// trace is an access log that writes a Trace to standard output for each entry that passes the filter.
 func trace(kind string, details map[string]string, filter *accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
 	fields := map[string]*structpb.Value{
-		"kind": structpb.NewStringValue(kind), "began": structpb.NewStringValue("%START_TIME(%s%9f)%"),
+		"kind":  structpb.NewStringValue(kind),
+		"began": structpb.NewStringValue("%START_TIME(%s%9f)%"),
 		// The peer itself. The usual address would be whatever X-Forwarded-For says.
 		"from": structpb.NewStringValue("%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%"),
 	}
 	for name, format := range details {
 		fields[name] = structpb.NewStringValue(format)
 	}
-	return &accesslogv3.AccessLog{Name: "envoy.access_loggers.stdout", Filter: filter, ConfigType: &accesslogv3.AccessLog_TypedConfig{
-		TypedConfig: Pack(&streamlogv3.StdoutAccessLog{AccessLogFormat: &streamlogv3.StdoutAccessLog_LogFormat{
-			LogFormat: &corev3.SubstitutionFormatString{Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: &structpb.Struct{Fields: fields}}},
-		}}),
-	}}
+	format := &corev3.SubstitutionFormatString{
+		Format: &corev3.SubstitutionFormatString_JsonFormat{JsonFormat: &structpb.Struct{Fields: fields}},
+	}
+	stdout := &streamlogv3.StdoutAccessLog{AccessLogFormat: &streamlogv3.StdoutAccessLog_LogFormat{LogFormat: format}}
+	return &accesslogv3.AccessLog{
+		Name:       "envoy.access_loggers.stdout",
+		Filter:     filter,
+		ConfigType: &accesslogv3.AccessLog_TypedConfig{TypedConfig: Pack(stdout)},
+	}
 }

@@ -18,16 +18,19 @@ func (c Config) secrets() (secrets []*tlsv3.Secret) {
 		secrets = append(secrets, keyPairSecret(servingSecret, c.Certificate))
 	}
 	if c.hasIdentity() {
-		secrets = append(secrets, keyPairSecret(identitySecret, c.Mesh.Identity), &tlsv3.Secret{
-			Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{ValidationContext: &tlsv3.CertificateValidationContext{TrustedCa: inline(c.Mesh.Roots)}},
-		})
+		roots := &tlsv3.CertificateValidationContext{TrustedCa: inline(c.Mesh.Roots)}
+		secrets = append(secrets,
+			keyPairSecret(identitySecret, c.Mesh.Identity),
+			&tlsv3.Secret{Name: rootsSecret, Type: &tlsv3.Secret_ValidationContext{ValidationContext: roots}},
+		)
 	}
 	return secrets
 }
 
 func keyPairSecret(name string, pair *certs.Pair) *tlsv3.Secret {
 	return &tlsv3.Secret{Name: name, Type: &tlsv3.Secret_TlsCertificate{TlsCertificate: &tlsv3.TlsCertificate{
-		CertificateChain: inlineBytes(pair.Chain), PrivateKey: inlineBytes(pair.Key),
+		CertificateChain: inlineBytes(pair.Chain),
+		PrivateKey:       inlineBytes(pair.Key),
 	}}}
 }
 
@@ -44,11 +47,12 @@ func (c Config) serveTLS(l *listenerv3.Listener) {
 	if c.Certificate == nil {
 		return
 	}
+	context := &tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
+		TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{secretFromSidecar(servingSecret)},
+		// Prefer HTTP/1.1: the app gets the client's version, and every app speaks that. gRPC clients offer only h2.
+		AlpnProtocols: []string{"http/1.1", "h2"},
+	}}
 	for _, chain := range l.GetFilterChains() {
-		chain.TransportSocket = transportSocket(tlsSocket, &tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
-			TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{secretFromSidecar(servingSecret)},
-			// The protocol travels on as itself, and every app speaks HTTP/1.1. gRPC clients offer only h2.
-			AlpnProtocols: []string{"http/1.1", "h2"},
-		}})
+		chain.TransportSocket = transportSocket(tlsSocket, context)
 	}
 }

@@ -1,0 +1,18 @@
+package envoy
+
+import "path/filepath"
+
+// Dir is the private folder of Envoy's sockets.
+type Dir string
+
+// Admin is the socket of Envoy's admin interface, which its main thread serves.
+func (d Dir) Admin() string { return filepath.Join(string(d), "admin.sock") }
+
+// Control is the socket where a worker, and the filter, answer the sidecar.
+func (d Dir) Control() string { return filepath.Join(string(d), "control.sock") }
+
+// XDS is the socket where the sidecar answers Envoy.
+func (d Dir) XDS() string { return filepath.Join(string(d), "xds.sock") }
+
+// CloseIdle is the file that makes Envoy close idle connections while it holds 1.
+func (d Dir) CloseIdle() string { return filepath.Join(string(d), "close-idle") }

@@ -1,0 +1,62 @@
+package envoy
+
+// This file holds the matchers of headers, strings and metadata.
+
+import (
+	"regexp"
+	"strings"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
+)
+
+func hasHeader(name string) *routev3.HeaderMatcher {
+	return &routev3.HeaderMatcher{
+		Name:                 name,
+		HeaderMatchSpecifier: &routev3.HeaderMatcher_PresentMatch{PresentMatch: true},
+	}
+}
+
+func headerMatches(name string, match *matcherv3.StringMatcher) *routev3.HeaderMatcher {
+	return &routev3.HeaderMatcher{
+		Name:                 name,
+		HeaderMatchSpecifier: &routev3.HeaderMatcher_StringMatch{StringMatch: match},
+		// Otherwise an absent header fails the matcher and also its inverse.
+		TreatMissingHeaderAsEmpty: true,
+	}
+}
+
+func not(match *routev3.HeaderMatcher) *routev3.HeaderMatcher {
+	inverse := proto.CloneOf(match)
+	inverse.InvertMatch = !match.GetInvertMatch()
+	return inverse
+}
+
+func exactly(text string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: text}}
+}
+
+// startsWith matches any of the prefixes, taken literally. There must be at least one.
+func startsWith(prefixes ...string) *matcherv3.StringMatcher {
+	if len(prefixes) == 1 {
+		return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Prefix{Prefix: prefixes[0]}}
+	}
+	quoted := make([]string, len(prefixes))
+	for i, prefix := range prefixes {
+		quoted[i] = regexp.QuoteMeta(prefix)
+	}
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{
+		SafeRegex: &matcherv3.RegexMatcher{Regex: `(?:` + strings.Join(quoted, "|") + `)\C*`},
+	}}
+}
+
+func hasMetadata(filter, key string) *matcherv3.MetadataMatcher {
+	return &matcherv3.MetadataMatcher{
+		Filter: filter,
+		Path: []*matcherv3.MetadataMatcher_PathSegment{
+			{Segment: &matcherv3.MetadataMatcher_PathSegment_Key{Key: key}},
+		},
+		Value: &matcherv3.ValueMatcher{MatchPattern: &matcherv3.ValueMatcher_PresentMatch{PresentMatch: true}},
+	}
+}

@@ -1,0 +1,64 @@
+package envoy
+
+// This file holds the parts from which route configurations are built.
+
+import (
+	"slices"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+)
+
+// routeTable is a route configuration that removes lameduck's own headers from every request that it forwards.
+func routeTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
+	return &routev3.RouteConfiguration{
+		Name:                   name,
+		VirtualHosts:           hosts,
+		RequestHeadersToRemove: []string{"x-envoy-external-address", upgradeHeader, destinationHeader},
+	}
+}
+
+// virtualHost adds a CONNECT copy of each route that is not for one exact path. A CONNECT request has no path, so
+// the originals would not match it.
+func virtualHost(name string, domains []string, routes ...*routev3.Route) *routev3.VirtualHost {
+	host := &routev3.VirtualHost{Name: name, Domains: domains, Routes: slices.Clone(routes)}
+	for _, route := range routes {
+		if route.GetMatch().GetPath() == "" {
+			tunnel := proto.CloneOf(route)
+			tunnel.Match.PathSpecifier = &routev3.RouteMatch_ConnectMatcher_{
+				ConnectMatcher: &routev3.RouteMatch_ConnectMatcher{},
+			}
+			host.Routes = append(host.Routes, tunnel)
+		}
+	}
+	return host
+}
+
+func everyPath(headers ...*routev3.HeaderMatcher) *routev3.RouteMatch {
+	return &routev3.RouteMatch{PathSpecifier: &routev3.RouteMatch_Prefix{}, Headers: headers}
+}
+
+// forward is a route that sends every request to the cluster.
+func forward(cluster string, retry *routev3.RetryPolicy) *routev3.Route {
+	return &routev3.Route{
+		Match: everyPath(),
+		Action: &routev3.Route_Route{Route: &routev3.RouteAction{
+			ClusterSpecifier: &routev3.RouteAction_Cluster{Cluster: cluster},
+			// The default ends a request after 15 s.
+			Timeout:     never(),
+			RetryPolicy: retry,
+		}},
+		RequestHeadersToAdd: []*corev3.HeaderValueOption{replaceHeader("upgrade", "%REQ("+upgradeHeader+")%")},
+		// An app must not forge it, and a client must not see it.
+		ResponseHeadersToRemove: []string{traffic.UndeliveredHeader},
+	}
+}
+
+func directResponse(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
+	return &routev3.Route{Match: match, Action: &routev3.Route_DirectResponse{
+		DirectResponse: &routev3.DirectResponseAction{Status: status, Body: inline(body)},
+	}}
+}

@@ -1,0 +1,64 @@
+package envoy
+
+// This file tells HTTP from other traffic on ports whose protocol is not declared.
+
+import (
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
+	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
+	internalupstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/internal_upstream/v3"
+	"google.golang.org/protobuf/types/known/durationpb"
+)
+
+// sniffTimeout is how long a client of an undeclared port has to speak before its connection is taken for TCP.
+const sniffTimeout = time.Second
+
+const httpInspector = "envoy.filters.listener.http_inspector"
+
+// sniff makes the listener tell HTTP from other traffic by a connection's first bytes.
+func sniff(l *listenerv3.Listener) {
+	l.ListenerFilters = append(l.ListenerFilters, listenerFilter(httpInspector, &inspectorv3.HttpInspector{}))
+	// Go on after the timeout: the client of a server that speaks first sends nothing.
+	l.ListenerFiltersTimeout = durationpb.New(sniffTimeout)
+	l.ContinueOnListenerFiltersTimeout = true
+}
+
+// sniffedHTTP lists the application protocols that the HTTP inspector reports.
+func sniffedHTTP() []string { return []string{"http/1.0", "http/1.1", "h2c"} }
+
+// sniffer is a listener inside Envoy, with a cluster of the same name that leads to it.
+// A listener sniffs all of its connections or none, so those that need it take this second step.
+func sniffer(name string) (*listenerv3.Listener, *clusterv3.Cluster) {
+	l := &listenerv3.Listener{
+		Name: name,
+		ListenerSpecifier: &listenerv3.Listener_InternalListener{
+			InternalListener: &listenerv3.Listener_InternalListenerConfig{},
+		},
+		ListenerFilters: []*listenerv3.ListenerFilter{originalDestination()},
+	}
+	sniff(l)
+	cluster := staticCluster(name, endpoint(&corev3.Address{Address: &corev3.Address_EnvoyInternalAddress{
+		EnvoyInternalAddress: &corev3.EnvoyInternalAddress{
+			AddressNameSpecifier: &corev3.EnvoyInternalAddress_ServerListenerName{ServerListenerName: name},
+		},
+	}}))
+	cluster.TransportSocket = transportSocket("envoy.transport_sockets.internal_upstream",
+		&internalupstreamv3.InternalUpstreamTransport{TransportSocket: plainSocket()})
+	return l, cluster
+}
+
+// toSniffer is a filter chain that hands a connection to a sniffer, with its original local and remote addresses.
+func toSniffer(name string) *listenerv3.FilterChain {
+	local := filterState("envoy.filters.listener.original_dst.local_ip", "%DOWNSTREAM_LOCAL_ADDRESS%")
+	remote := filterState("envoy.filters.listener.original_dst.remote_ip", "%DOWNSTREAM_REMOTE_ADDRESS%")
+	local.SharedWithUpstream = filterstatev3.FilterStateValue_ONCE
+	remote.SharedWithUpstream = filterstatev3.FilterStateValue_ONCE
+	return &listenerv3.FilterChain{
+		Name:    "sniff",
+		Filters: []*listenerv3.Filter{setFilterState(local, remote), tcpFilter(tcpProxy(name))},
+	}
+}
