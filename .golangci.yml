@@ -53,7 +53,9 @@ linters:
       - {path: _test\.go, linters: [revive], text: dot-imports}
       # Envoy calls what go:wasmexport names and hands it bare addresses, and the SDK chooses its methods' names.
       - {path: (filter/abi|bench/empty/main)\.go, linters: [unused]}
-      - {path: filter/main\.go, linters: [unused], text: survive}
+      - {path: filter/main\.go, linters: [unused], text: recoverPanic}
+      # A directive cannot be wrapped.
+      - {path: filter/abi\.go, linters: [lll], source: "^//go:linkname "}
       - {path: filter/(abi|fault)\.go, linters: [gosec], text: G103}
       - {path: ^filter/, linters: [revive], text: method (On|New)Http}
 formatters:

@@ -18,17 +18,17 @@ import (
 //go:wasmexport proxy_abi_version_0_2_0
 func abiVersion() {}
 
-// lent is the host's buffer. It is used again for each answer, so text from the host lasts
-// only until the next. It also keeps the buffer reachable, which the host's bare address would not.
-var lent []byte
+// hostBuffer is the memory into which the host writes what the filter asks for. Every call reuses it, so text from
+// the host is valid only until the next call. The variable also keeps the buffer from being garbage collected.
+var hostBuffer []byte
 
 //go:wasmexport proxy_on_memory_allocate
 func allocate(size uint32) unsafe.Pointer {
-	const usual = 16 << 10
-	if want := max(int(size), usual); len(lent) != want {
-		lent = make([]byte, want)
+	const minSize = 16 << 10
+	if want := max(int(size), minSize); len(hostBuffer) != want {
+		hostBuffer = make([]byte, want)
 	}
-	return unsafe.Pointer(&lent[0])
+	return unsafe.Pointer(&hostBuffer[0])
 }
 
 //go:linkname sdkContextCreate github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnContextCreate
@@ -36,7 +36,7 @@ func sdkContextCreate(id, parent uint32)
 
 //go:wasmexport proxy_on_context_create
 func onContextCreate(id, parent uint32) {
-	defer survive()
+	defer recoverPanic()
 	sdkContextCreate(id, parent)
 }
 
@@ -57,7 +57,7 @@ func sdkRequestHeaders(id uint32, headers int, end bool) uint32
 
 //go:wasmexport proxy_on_request_headers
 func onRequestHeaders(id, headers, end uint32) uint32 {
-	defer survive()
+	defer recoverPanic()
 	return sdkRequestHeaders(id, int(headers), end != 0)
 }
 
@@ -66,7 +66,7 @@ func sdkResponseHeaders(id uint32, headers int, end bool) uint32
 
 //go:wasmexport proxy_on_response_headers
 func onResponseHeaders(id, headers, end uint32) uint32 {
-	defer survive()
+	defer recoverPanic()
 	return sdkResponseHeaders(id, int(headers), end != 0)
 }
 
@@ -76,11 +76,11 @@ func sdkLog(id uint32)
 //go:linkname sdkDelete github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.proxyOnDelete
 func sdkDelete(id uint32)
 
-// Each export costs a call for each request, so this one does proxy_on_log's work too.
+// onDelete does proxy_on_log's work too, because each export costs one call into the VM for each request.
 //
 //go:wasmexport proxy_on_delete
 func onDelete(id uint32) {
-	defer survive()
+	defer recoverPanic()
 	sdkLog(id)
 	sdkDelete(id)
 }
@@ -117,23 +117,52 @@ func proxyGetHeader(kind uint32, key *byte, keySize int, data **byte, size *int)
 //go:wasmimport env proxy_get_header_map_pairs
 func hostGetHeaders(kind uint32, data, size ptr) uint32
 
-// allRequestHeaders is in the host's encoding. The SDK would allocate for each header.
+// allRequestHeaders returns the request's headers in the host's encoding, since the SDK would allocate for each one.
+// The result is valid until the next call to the host that returns text.
 func allRequestHeaders() filterapi.Pairs {
 	const requestHeaders = 0
 	if hostGetHeaders(requestHeaders, ptr(&pairs.data), ptr(&pairs.size)) != 0 {
 		return ""
 	}
-	return filterapi.Pairs(unsafe.String(&lent[0], pairs.size))
+	return filterapi.Pairs(unsafe.String(&hostBuffer[0], pairs.size))
 }
 
+// pairs receives the address and size of the headers. As a local variable it would be allocated for each request.
 var pairs struct{ data, size uint32 }
 
 //go:wasmimport env proxy_send_local_response
-func hostRespond(status uint32, details ptr, detailsSize uint32, body ptr, bodySize uint32, headers ptr, headersSize uint32, grpc int32) uint32
+func hostRespond(
+	status uint32,
+	details ptr,
+	detailsSize uint32,
+	body ptr,
+	bodySize uint32,
+	headers ptr,
+	headersSize uint32,
+	grpc int32,
+) uint32
 
 //go:linkname proxyRespond github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal.ProxySendLocalResponse
-func proxyRespond(status uint32, details *byte, detailsSize int, body *byte, bodySize int, headers *byte, headersSize int, grpc int32) uint32 {
-	return hostRespond(status, ptr(details), uint32(detailsSize), ptr(body), uint32(bodySize), ptr(headers), uint32(headersSize), grpc)
+func proxyRespond(
+	status uint32,
+	details *byte,
+	detailsSize int,
+	body *byte,
+	bodySize int,
+	headers *byte,
+	headersSize int,
+	grpc int32,
+) uint32 {
+	return hostRespond(
+		status,
+		ptr(details),
+		uint32(detailsSize),
+		ptr(body),
+		uint32(bodySize),
+		ptr(headers),
+		uint32(headersSize),
+		grpc,
+	)
 }
 
 //go:wasmimport env proxy_define_metric
@@ -145,11 +174,14 @@ func hostAddMetric(id metric, delta int64) uint32
 //go:wasmimport env proxy_get_metric
 func hostGetMetric(id metric, value ptr) uint32
 
-// metric stands in for the SDK's, which would link fmt and reflect, for Envoy to compile in every pod.
+// metric is the id of an Envoy stat. The SDK's own type would link fmt and reflect, for Envoy to compile in every pod.
 type metric uint32
 
 // The kinds of metric.
-const counter, gauge = 0, 1
+const (
+	counter = 0
+	gauge   = 1
+)
 
 func defineMetric(kind uint32, name string) (m metric) {
 	mustSucceed(hostDefineMetric(kind, name, ptr(&m)))

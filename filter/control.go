@@ -21,20 +21,24 @@ func (c *control) OnHttpRequestHeaders(int, bool) types.Action {
 	if text == "" {
 		return types.ActionContinue
 	}
-	status, body := uint32(200), ""
-	var question filterapi.Question
-	if err := question.Decode(text); err != nil {
-		status, body = 400, err.Error()
-	} else {
-		answer := c.plugin.answer(question)
-		body = answer.Encode()
-	}
+	status, body := c.reply(text)
 	if proxywasm.SendHttpResponse(status, nil, []byte(body), -1) != nil {
 		return types.ActionContinue
 	}
 	return types.ActionPause
 }
 
+// reply returns the HTTP status and body for an encoded question.
+func (c *control) reply(text string) (status uint32, body string) {
+	var question filterapi.Question
+	if err := question.Decode(text); err != nil {
+		return 400, err.Error()
+	}
+	answer := c.plugin.answer(question)
+	return 200, answer.Encode()
+}
+
+// answer does what the question asks for, and returns the counts as they are afterwards.
 func (p *plugin) answer(q filterapi.Question) filterapi.Answer {
 	switch q.Op {
 	case filterapi.OpenGate:
@@ -47,6 +51,7 @@ func (p *plugin) answer(q filterapi.Question) filterapi.Answer {
 			return a
 		}
 		p.counts.closeGate()
+		// Decide again on counts that are read after the gate has closed, so that no request can slip in between.
 		return p.decide(q)
 	case filterapi.Count:
 	}
@@ -59,24 +64,29 @@ func (p *plugin) decide(q filterapi.Question) filterapi.Answer {
 	return a
 }
 
-// observe joins the filter's counts with Envoy's, taking the higher of each.
+// observe joins the filter's counts with Envoy's, which the question carries. It takes the higher of each, because
+// the filter does not see requests that began before it was loaded.
 func (p *plugin) observe(q filterapi.Question) filterapi.Answer {
 	o := q.Observed
 	o.Gate = drain.GateOpen
 	if p.counts.gateClosed() {
 		o.Gate = drain.GateClosed
 	}
-	// In this order, a request that moves between the reads is counted twice, not missed.
+	// Read finished before started, and both before streams. A request that ends or becomes a stream between two
+	// reads is then counted too often, and never missed.
 	finished := p.counts.finished.Value()
 	started := p.counts.started.Value()
 	late := p.counts.lateStreams.Value()
+	// Envoy counts a late stream as a request, so move those over before comparing.
 	o.Requests = max(started-finished, o.Requests-late)
 	o.Streams = max(p.counts.streams.Value(), o.Streams+late)
 
 	arrivals := q.Arrivals.Saw(p.config.Generation, started, q.Now)
 	o.LastArrival = max(o.LastArrival, arrivals.Last)
 	return filterapi.Answer{
-		Observed: o, Arrivals: arrivals,
-		Seen: started + p.counts.refused.Value(), TurnedBack: p.counts.turnedBack.Value(),
+		Observed:   o,
+		Arrivals:   arrivals,
+		Seen:       started + p.counts.refused.Value(),
+		TurnedBack: p.counts.turnedBack.Value(),
 	}
 }

@@ -9,11 +9,11 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
-// countedAs is the count that an exchange must leave when it ends.
+// countedAs says how an exchange is counted at present, and so which count to lower when it ends.
 type countedAs int
 
 const (
-	nothing countedAs = iota
+	uncounted countedAs = iota
 	request
 	stream
 	lateStream
@@ -30,7 +30,7 @@ func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 	injectFault()
 	p := e.plugin
 	kind := p.config.Rules.Classify(allRequestHeaders().Get)
-	// What the gate turns back is no arrival, so it is asked before the count too.
+	// Check the gate before counting too: a request that it turns back must not count as an arrival.
 	if p.turnBack() {
 		if kind != traffic.Probe {
 			p.counts.refused.Add(1)
@@ -47,23 +47,25 @@ func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 		return types.ActionPause
 	}
 	if kind == traffic.Stream {
-		e.become(stream)
+		e.becomeStream(stream)
 	}
 	return types.ActionContinue
 }
 
 func (e *exchange) OnHttpResponseHeaders(_ int, end bool) types.Action {
 	if e.as == request && !end {
-		if contentType, _ := proxywasm.GetHttpResponseHeader("content-type"); traffic.IsEventStream(contentType) {
+		contentType, _ := proxywasm.GetHttpResponseHeader("content-type")
+		if traffic.IsEventStream(contentType) {
 			e.plugin.counts.lateStreams.Add(1)
-			e.become(lateStream)
+			e.becomeStream(lateStream)
 		}
 	}
 	return types.ActionContinue
 }
 
-// become joins the streams before it leaves the requests, so that it is never in neither.
-func (e *exchange) become(as countedAs) {
+// becomeStream moves the exchange from the requests to the streams. It adds to the streams first, so that the
+// exchange is never missing from both.
+func (e *exchange) becomeStream(as countedAs) {
 	e.plugin.counts.streams.Add(1)
 	e.plugin.counts.finished.Add(1)
 	e.as = as
@@ -79,12 +81,12 @@ func (e *exchange) OnHttpStreamDone() {
 		counts.streams.Add(-1)
 	case stream:
 		counts.streams.Add(-1)
-	case nothing:
+	case uncounted:
 	}
 }
 
-// turnBack answers a mesh request as undelivered if the gate is closed.
-// Outside callers would not try again, so they always pass.
+// turnBack answers a mesh request as undelivered if the gate is closed, and reports whether it did.
+// Outside callers would not try again, so their requests always pass.
 func (p *plugin) turnBack() bool {
 	if !p.counts.gateClosed() {
 		return false

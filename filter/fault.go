@@ -4,7 +4,7 @@ package main
 
 import "unsafe"
 
-// injectFault exists only in the tests' build of the filter.
+// injectFault fails as the request's x-test-fault header asks. Only the tests' build of the filter has it.
 func injectFault() {
 	switch requestHeader("x-test-fault") {
 	case "panic":

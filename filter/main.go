@@ -1,8 +1,10 @@
 //go:build wasip1
 
-// The filter runs inside Envoy, as two plugins that share their counts: one
-// counts exchanges and keeps the gate, the other answers the sidecar by running
-// the drain rule. It imports only the SDK and the packages below this folder.
+// The filter is a wasm module that runs inside Envoy, as two plugins that share their counts. One counts HTTP
+// exchanges and keeps the gate (exchange.go). The other answers the sidecar's questions by running the drain rule
+// (control.go).
+//
+// The package is a part of the sidecar's Envoy. It is no Go API, and may change in any release.
 package main
 
 import (
@@ -12,14 +14,17 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
 )
 
+// main never runs: Envoy loads the module as a library, and calls the exports in abi.go.
 func main() {}
 
 func init() { proxywasm.SetVMContext(&vm{}) }
 
+// vm is the module's root context. Each of Envoy's threads has its own.
 type vm struct{ types.DefaultVMContext }
 
 func (*vm) NewPluginContext(uint32) types.PluginContext { return &plugin{} }
 
+// plugin is either of the two plugins; config.Control says which.
 type plugin struct {
 	types.DefaultPluginContext
 	config filterapi.Config
@@ -46,9 +51,9 @@ func (p *plugin) NewHttpContext(uint32) types.HttpContext {
 	return &exchange{plugin: p}
 }
 
-// survive lets the request go on after a panic. The counts may now be wrong, so
-// it logs the line that makes the sidecar load the filter afresh.
-func survive() {
+// recoverPanic is deferred by the exports, so that a request goes on after a panic. The counts may now be wrong, so
+// it logs the line that makes the sidecar load the filter again.
+func recoverPanic() {
 	switch fault := recover().(type) {
 	case nil:
 	case error:
@@ -60,7 +65,7 @@ func survive() {
 	}
 }
 
-// requestHeader is empty for a header that is absent.
+// requestHeader returns the value of a request header, or "" if it is absent.
 func requestHeader(name string) string {
 	value, _ := proxywasm.GetHttpRequestHeader(name)
 	return value

@@ -2,4 +2,5 @@
 
 package main
 
+// injectFault does nothing in the filter that users get. See fault.go.
 func injectFault() {}

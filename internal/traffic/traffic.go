@@ -1,6 +1,5 @@
-// Package traffic tells requests, streams and probes apart, and names the
-// headers that pass between Envoys. It is compiled to wasm and imports only the
-// standard library. Package envoy states the same rules as matchers.
+// Package traffic tells requests, streams and probes apart, and names the headers that pass between Envoys.
+// The filter runs these rules, and package envoy states the same ones as Envoy's matchers.
 package traffic
 
 import "strings"
@@ -26,18 +25,23 @@ type Kind int
 
 // The kinds of exchange.
 const (
+	// Request ends by itself, so a drain waits for it.
 	Request Kind = iota
+	// Stream may never end, so a drain waits for it only for a limited time.
 	Stream
+	// Probe is a health check or a scrape, which is not counted.
 	Probe
 )
 
-// Rules are the owner's settings that bear on a Kind. Both hold prefixes.
+// Rules are the settings that decide an exchange's Kind.
 type Rules struct {
+	// ProbeAgents are prefixes of the User-Agent of probes.
 	ProbeAgents []string
+	// StreamPaths are prefixes of the paths of streams.
 	StreamPaths []string
 }
 
-// Classify judges an exchange by its request's headers.
+// Classify returns the Kind of an exchange by its request's headers. header returns "" for one that is absent.
 func (r Rules) Classify(header func(name string) string) Kind {
 	if hasAnyPrefix(header("user-agent"), r.ProbeAgents) {
 		return Probe
@@ -46,14 +50,15 @@ func (r Rules) Classify(header func(name string) string) Kind {
 	switch {
 	case strings.HasPrefix(path, HealthPath):
 		return Probe
-	// Only CONNECT has no path.
-	case path == "", hasAnyPrefix(path, r.StreamPaths), header("upgrade") != "", header("accept") == EventStream:
+	case path == "": // only CONNECT has no path
+		return Stream
+	case hasAnyPrefix(path, r.StreamPaths), header("upgrade") != "", header("accept") == EventStream:
 		return Stream
 	}
 	return Request
 }
 
-// IsEventStream reports whether an answer of this Content-Type makes a request a stream.
+// IsEventStream reports whether a response of this Content-Type turns its request into a stream.
 func IsEventStream(contentType string) bool { return strings.HasPrefix(contentType, EventStream) }
 
 func hasAnyPrefix(text string, prefixes []string) bool {
