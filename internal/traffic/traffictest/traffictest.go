@@ -1,0 +1,70 @@
+// Package traffictest holds one table of requests and their kinds. Requests are classified in two places, by
+// traffic.Rules.Classify and by Envoy's own counters, and the tests of both read this table so that they agree.
+package traffictest
+
+import "github.com/lameduck-mesh/lameduck/internal/traffic"
+
+// Case is a request, and the Kind that it has under Rules.
+type Case struct {
+	Name string
+	// Path is empty for a CONNECT request.
+	Path string
+	// Header has its names in lower case.
+	Header map[string]string
+	Want   traffic.Kind
+}
+
+// Rules are the settings under which the Cases hold. Some prefixes look like patterns, and must be taken literally.
+func Rules() traffic.Rules {
+	return traffic.Rules{
+		ProbeAgents: []string{"kube-probe/", "odd (*) agent"},
+		StreamPaths: []string{"/watch", "/v1.0/feed", "/list?follow"},
+	}
+}
+
+// Cases returns the table.
+func Cases() []Case {
+	agent := func(value string) map[string]string { return map[string]string{"user-agent": value} }
+	accept := func(value string) map[string]string { return map[string]string{"accept": value} }
+	upgrade := func(to string) map[string]string { return map[string]string{"connection": "upgrade", "upgrade": to} }
+	probeUpgrade := upgrade("websocket")
+	probeUpgrade["user-agent"] = "kube-probe/1.34"
+	return []Case{
+		{"no headers", "/", nil, traffic.Request},
+		{"an ordinary client", "/", agent("curl/8"), traffic.Request},
+		{"a gRPC method", "/shop.Cart/Add", nil, traffic.Request},
+
+		{"a probe's agent", "/", agent("kube-probe/1.34"), traffic.Probe},
+		{"a probe's agent and no more", "/", agent("kube-probe/"), traffic.Probe},
+		{"an agent that looks like a pattern", "/", agent("odd (*) agent 1"), traffic.Probe},
+		{"a probe's agent with bytes that are not UTF-8", "/", agent("kube-probe/\xff"), traffic.Probe},
+		{"part of a probe's agent", "/", agent("kube-probe"), traffic.Request},
+		{"a probe's agent in the middle", "/", agent("my kube-probe/1.34"), traffic.Request},
+		{"a probe's agent in another case", "/", agent("Kube-Probe/1.34"), traffic.Request},
+		{"a default probe agent that is not configured", "/", agent("Prometheus/3.0"), traffic.Request},
+		{"a gRPC health check", "/grpc.health.v1.Health/Check", nil, traffic.Probe},
+		{"a gRPC health watch", "/grpc.health.v1.Health/Watch", nil, traffic.Probe},
+		{"a service named like gRPC's health", "/grpc.health.v1.Healthy/Check", nil, traffic.Request},
+
+		{"a stream path", "/watch", nil, traffic.Stream},
+		{"below a stream path", "/watch/pods?since=1", nil, traffic.Stream},
+		{"a longer name than a stream path", "/watches", nil, traffic.Stream},
+		{"a stream path in the middle", "/api/watch", nil, traffic.Request},
+		{"a stream path in another case", "/Watch", nil, traffic.Request},
+		{"a stream path with a dot", "/v1.0/feed", nil, traffic.Stream},
+		{"another character for the dot", "/v1x0/feed", nil, traffic.Request},
+		{"a stream path with its query", "/list?follow=1", nil, traffic.Stream},
+		{"a stream path without its query", "/list", nil, traffic.Request},
+		{"a WebSocket", "/", upgrade("websocket"), traffic.Stream},
+		{"any other upgrade", "/", upgrade("SPDY/3.1"), traffic.Stream},
+		{"CONNECT", "", nil, traffic.Stream},
+		{"accepts only events", "/", accept("text/event-stream"), traffic.Stream},
+		{"accepts events last", "/", accept("application/json, text/event-stream"), traffic.Request},
+		{"accepts events first", "/", accept("text/event-stream, application/json"), traffic.Request},
+		{"accepts anything", "/", accept("*/*"), traffic.Request},
+
+		{"a probe of a stream path", "/watch", agent("kube-probe/1.34"), traffic.Probe},
+		{"a probe that upgrades", "/", probeUpgrade, traffic.Probe},
+		{"a health watch for events", "/grpc.health.v1.Health/Watch", accept("text/event-stream"), traffic.Probe},
+	}
+}
