@@ -20,7 +20,6 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -219,7 +218,7 @@ func (s *space) await(name string, count int, old ...*pod) []*pod {
 	pods := make([]*pod, count)
 	for i := range found {
 		if pods[i] = s.wrap(&found[i]); pods[i].meshed() {
-			pods[i].sidecar.AwaitStatus("the filter", func(status statusapi.Status) bool { return status.Filter != "loading" })
+			pods[i].sidecar.AwaitSettled()
 		}
 	}
 	return pods

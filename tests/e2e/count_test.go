@@ -95,7 +95,7 @@ func TestARequestFromBeforeTheFilterHoldsTheDrain(t *testing.T) {
 	t.Parallel()
 	// The filter's file comes late, so that the request surely begins first.
 	wasm := filepath.Join(t.TempDir(), "late.wasm")
-	pod := NewMesh(t).Pod("--callers", "mesh", "--wasm", wasm)
+	pod := NewMesh(t).BadFilterPod("--callers", "mesh", "--wasm", wasm)
 	request := pod.Hold(pod.Call("/hold"))
 	Check(t, os.Symlink(Built(t, "lameduck.wasm"), wasm))
 	pod.AwaitFilter("on")

@@ -17,7 +17,7 @@ func TestAFilterFaultCostsNoRequest(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			// One worker, so that the requests in flight are on the one that fails.
-			pod := m.Pod("--wasm", Built(t, "test/faults.wasm"), "--workers", "1", "--callers", "mesh")
+			pod := m.BadFilterPod("--wasm", Built(t, "test/faults.wasm"), "--workers", "1", "--callers", "mesh")
 			m.List(pod)
 			gateway := m.Gateway()
 			load := gateway.Load(16, false)
@@ -46,7 +46,7 @@ func TestACorruptFilterStopsNothing(t *testing.T) {
 	good := Must(os.ReadFile(Built(t, "lameduck.wasm")))(t)
 	wasm := filepath.Join(t.TempDir(), "lameduck.wasm")
 	Check(t, os.WriteFile(wasm, good[:len(good)/2], 0o600))
-	pod := NewMesh(t).Pod("--wasm", wasm, "--callers", "mesh", "--guard", "300ms")
+	pod := NewMesh(t).BadFilterPod("--wasm", wasm, "--callers", "mesh", "--guard", "300ms")
 	pod.AwaitFilter("failed")
 	held := pod.Hold(pod.Call("/hold"))
 	pod.Hook()

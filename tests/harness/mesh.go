@@ -141,8 +141,7 @@ func (m *Mesh) Gateway(flags ...string) *Gateway {
 	ip := NewIP()
 	g := &Gateway{Sidecar{t: m.t, Address: ip + ":18080", HookAddress: ip + ":18022"}, m}
 	args := append([]string{"gateway", "--listen", g.Address, "--hook", g.HookAddress}, m.withControlPlanes(flags)...)
-	g.Process = Start(m.t, "the gateway", m.program("lameduck-sidecar", args...))
-	g.AwaitReady()
+	g.start("the gateway", m.program("lameduck-sidecar", args...))
 	return g
 }
 

@@ -1,93 +1,11 @@
 package harness
 
 import (
+	"context"
 	"fmt"
 	"os/exec"
 	"slices"
-	"testing"
-
-	"github.com/lameduck-mesh/lameduck/internal/podspec"
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
-
-// Sidecar is what a pod and a gateway have in common.
-type Sidecar struct {
-	*Process
-	t                    testing.TB
-	Address, HookAddress string
-}
-
-// SidecarAt is one that the test did not start itself.
-func SidecarAt(t testing.TB, hookAddress string) *Sidecar {
-	return &Sidecar{t: t, HookAddress: hookAddress}
-}
-
-// AwaitReady waits for /ready.
-func (s *Sidecar) AwaitReady() {
-	s.t.Helper()
-	Await(s.t, "/ready", func() bool { return Get(s.t, s.HookAddress+"/ready").OK() })
-}
-
-// Status is /status, or the zero value if that cannot be read.
-func (s *Sidecar) Status() statusapi.Status {
-	return GetJSON[statusapi.Status](s.t, s.HookAddress+"/status")
-}
-
-// AwaitStatus waits for a status, and returns it.
-func (s *Sidecar) AwaitStatus(what string, done func(statusapi.Status) bool) (status statusapi.Status) {
-	s.t.Helper()
-	Await(s.t, what, func() bool { status = s.Status(); return status.State != "" && done(status) })
-	return status
-}
-
-// AwaitState waits for serving, draining or released.
-func (s *Sidecar) AwaitState(state statusapi.State) statusapi.Status {
-	s.t.Helper()
-	return s.AwaitStatus("the state "+string(state), func(status statusapi.Status) bool { return status.State == state })
-}
-
-// AwaitFilter waits for the filter's state.
-func (s *Sidecar) AwaitFilter(state string) {
-	s.t.Helper()
-	s.AwaitStatus("the filter to be "+state, func(status statusapi.Status) bool { return status.Filter == state })
-}
-
-// AwaitCounts waits for exact counts.
-func (s *Sidecar) AwaitCounts(requests, streams int64) {
-	s.t.Helper()
-	s.AwaitStatus(fmt.Sprintf("%d requests and %d streams", requests, streams), func(status statusapi.Status) bool {
-		return status.Requests != nil && *status.Requests == requests && *status.Streams == streams
-	})
-}
-
-// AwaitHeld waits until a drain has lasted some seconds and is held by cause. A release fails the test.
-func (s *Sidecar) AwaitHeld(cause string, seconds float64) statusapi.Status {
-	s.t.Helper()
-	return s.AwaitStatus("a drain held by "+cause, func(status statusapi.Status) bool {
-		if status.State == statusapi.Released {
-			s.t.Fatalf("released while %s should hold it: %+v", cause, *status.Drain)
-		}
-		return status.Drain != nil && status.Drain.WaitingFor == cause && status.Drain.Seconds >= seconds
-	})
-}
-
-// WantRelease waits for the release, and fails the test if it had another reason.
-func (s *Sidecar) WantRelease(reason string) statusapi.DrainStatus {
-	s.t.Helper()
-	drain := *s.AwaitState(statusapi.Released).Drain
-	if drain.Reason != reason {
-		s.t.Fatalf("want a release on %s, got %+v", reason, drain)
-	}
-	return drain
-}
-
-// Hook calls the hook as kubelet does.
-func (s *Sidecar) Hook() *Pending[Answer] {
-	return Call{URL: s.HookAddress + podspec.HookPath}.Start(s.t)
-}
-
-// Metric reads one series.
-func (s *Sidecar) Metric(series string) float64 { return Metric(s.t, s.HookAddress, series) }
 
 // Pod is an app, usually with a sidecar.
 type Pod struct {
@@ -113,6 +31,22 @@ func (m *Mesh) Pod(flags ...string) *Pod {
 	p := m.NewPod()
 	p.StartApp()
 	p.StartSidecar(flags...)
+	p.AwaitSettled()
+	return p
+}
+
+// BadFilterPod is Pod for a test that makes the filter fail. The test fails if the filter never does.
+func (m *Mesh) BadFilterPod(flags ...string) *Pod {
+	m.t.Helper()
+	p := m.NewPod()
+	p.FilterMayFail = true
+	p.StartApp()
+	p.StartSidecar(flags...)
+	m.t.Cleanup(func() {
+		if !loggedFilterFailure(p.Process) {
+			m.t.Errorf("%s logged no failure of its filter", p.Name)
+		}
+	})
 	p.AwaitSettled()
 	return p
 }
@@ -169,14 +103,7 @@ func (p *Pod) SidecarCommand(flags ...string) *exec.Cmd {
 // StartSidecar starts the sidecar, and waits until it is ready.
 func (p *Pod) StartSidecar(flags ...string) {
 	p.t.Helper()
-	p.Process = Start(p.t, p.Name+"'s sidecar", p.SidecarCommand(flags...))
-	p.AwaitReady()
-}
-
-// AwaitSettled waits until the filter has loaded, or will not.
-func (p *Pod) AwaitSettled() {
-	p.t.Helper()
-	p.AwaitStatus("the filter", func(status statusapi.Status) bool { return status.Filter != "loading" })
+	p.start(p.Name+"'s sidecar", p.SidecarCommand(flags...))
 }
 
 // Call is a request from an outside caller.
@@ -185,8 +112,21 @@ func (p *Pod) Call(path string) Call { return Call{URL: p.Address + path} }
 // Hold sends a request for /hold, and returns once the app has it.
 func (p *Pod) Hold(call Call) *Pending[Answer] {
 	p.t.Helper()
+	return p.hold(p.t.Context(), call)
+}
+
+// HoldUntilAborted is Hold for a client that gives up when abort is called.
+func (p *Pod) HoldUntilAborted(call Call) (abort func()) {
+	p.t.Helper()
+	ctx, cancel := context.WithCancel(p.t.Context())
+	p.hold(ctx, call)
+	return cancel
+}
+
+func (p *Pod) hold(ctx context.Context, call Call) *Pending[Answer] {
+	p.t.Helper()
 	before := len(p.mesh.Ledger.Events(p.Name, "holding"))
-	pending := call.Start(p.t)
+	pending := Go(func() Answer { return call.Do(ctx) })
 	p.mesh.Ledger.Await(p.Name, "holding", before+1)
 	return pending
 }

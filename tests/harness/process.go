@@ -18,8 +18,10 @@ import (
 type Process struct {
 	t       testing.TB
 	Command *exec.Cmd
-	log     string
-	exit    *Pending[int]
+	// dir is the process's TMPDIR, and holds its log.
+	dir  string
+	log  string
+	exit *Pending[int]
 }
 
 // Run starts a program.
@@ -42,7 +44,7 @@ func Start(t testing.TB, name string, command *exec.Cmd) *Process {
 	}
 	command.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	Check(t, command.Start())
-	p := &Process{t: t, Command: command, log: log.Name(), exit: Go(func() int {
+	p := &Process{t: t, Command: command, dir: dir, log: log.Name(), exit: Go(func() int {
 		_ = command.Wait()
 		return command.ProcessState.ExitCode()
 	})}

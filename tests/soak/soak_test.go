@@ -43,7 +43,7 @@ func TestSoak(t *testing.T) {
 	s.mesh.AddReplica()
 	s.flags = []string{"--wasm", Built(t, "test/faults.wasm"), "--callers", "mesh", "--guard", "500ms", "--quiet-period", "1s", "--dead-after", "7s"}
 	for range 4 {
-		s.pods = append(s.pods, s.mesh.Pod(s.flags...))
+		s.pods = append(s.pods, s.newPod())
 	}
 	s.mesh.List(s.pods...)
 	for i, replica := range s.mesh.Replicas {
@@ -73,6 +73,13 @@ func TestSoak(t *testing.T) {
 	fmt.Printf("soak: %d requests; releases %v; %d crashes, with %d requests inside them; failed: %t\n", sent, s.reasons, len(s.deaths), excused, t.Failed())
 }
 
+// newPod starts a pod whose filter failFilter may break later.
+func (s *soak) newPod() *Pod {
+	p := s.mesh.Pod(s.flags...)
+	p.FilterMayFail = true
+	return p
+}
+
 func (s *soak) pick() *Pod { return s.pods[s.random.IntN(len(s.pods))] }
 
 func (s *soak) flow() {
@@ -94,7 +101,7 @@ func (s *soak) exit(p *Pod) {
 	}
 	p.Signal(syscall.SIGTERM)
 	p.Wait()
-	next := s.mesh.Pod(s.flags...)
+	next := s.newPod()
 	s.pods[slices.Index(s.pods, p)] = next
 	s.mesh.List(s.pods...)
 }
