@@ -10,12 +10,13 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// roll replaces each of three pods under the load of 64 clients, which it returns still running.
-func roll(m *Mesh, gateway *Gateway, http2 bool, newPod func() *Pod) *Traffic {
+// roll replaces each of three pods under the load of 64 clients. It returns the load, still running, and the pods
+// that have left.
+func roll(m *Mesh, gateway *Gateway, http2 bool, newPod func() *Pod) (traffic *Traffic, left []*Pod) {
 	pods := []*Pod{newPod(), newPod(), newPod()}
 	spares := []*Pod{newPod(), newPod(), newPod()}
 	m.List(pods...)
-	traffic := gateway.Load(64, http2)
+	traffic = gateway.Load(64, http2)
 	for _, spare := range spares {
 		pods = append(pods, spare)
 		m.List(pods...)
@@ -23,10 +24,19 @@ func roll(m *Mesh, gateway *Gateway, http2 bool, newPod func() *Pod) *Traffic {
 		pods[0].Signal(syscall.SIGTERM)
 		pods[0].Wait()
 		traffic.Flow()
+		left = append(left, pods[0])
 		pods = pods[1:]
 		m.List(pods...)
 	}
-	return traffic
+	return traffic, left
+}
+
+// wantReleasedOn reads the reason for each pod's release from its log, since its sidecar has exited.
+func wantReleasedOn(t *testing.T, reason string, pods []*Pod) {
+	t.Helper()
+	for _, pod := range pods {
+		WantText(t, pod.Log(), " reason="+reason)
+	}
 }
 
 func TestARolloutLosesNothing(t *testing.T) {
@@ -36,9 +46,12 @@ func TestARolloutLosesNothing(t *testing.T) {
 			t.Run(fmt.Sprintf("workers=%s,http2=%t", workers, http2), func(t *testing.T) {
 				t.Parallel()
 				m := NewMesh(t)
-				roll(m, m.Gateway("--workers", workers), http2, func() *Pod {
+				traffic, left := roll(m, m.Gateway("--workers", workers), http2, func() *Pod {
 					return m.CommandPod("--callers", "mesh", "--workers", workers)
-				}).WantNoLoss()
+				})
+				traffic.WantNoLoss()
+				// Only a pod that is unrouted and has a gate is released this early.
+				wantReleasedOn(t, "settle", left)
 			})
 		}
 	}
@@ -50,7 +63,8 @@ func TestARolloutWithNoDrainLosesRequests(t *testing.T) {
 		t.Run(fmt.Sprintf("http2=%t", http2), func(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
-			roll(m, m.Gateway(), http2, m.PlainPod).WantLoss()
+			traffic, _ := roll(m, m.Gateway(), http2, m.PlainPod)
+			traffic.WantLoss()
 		})
 	}
 }
@@ -58,7 +72,11 @@ func TestARolloutWithNoDrainLosesRequests(t *testing.T) {
 func TestARolloutWithoutTheFilterLosesNothing(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
-	roll(m, m.Gateway(), false, func() *Pod { return m.CommandPod("--filter", "off", "--guard", "500ms") }).WantNoLoss()
+	traffic, left := roll(m, m.Gateway(), false, func() *Pod {
+		return m.CommandPod("--filter", "off", "--guard", "500ms")
+	})
+	traffic.WantNoLoss()
+	wantReleasedOn(t, "guard", left)
 }
 
 func TestTheDemoShowsBothRollouts(t *testing.T) {
