@@ -283,7 +283,9 @@ func TestAHookWithNoDeleteGetsTheShortGrace(t *testing.T) {
 	Call{URL: p.address + "/hold"}.Start(t)
 	s.ledger.Await("web", "holding", 1)
 
-	stranger := Call{URL: p.sidecar.HookAddress + podspec.HookPath, Dial: s.run("stranger", light).dialer()}.Start(t)
+	other := s.run("stranger", light)
+	stranger := Call{URL: p.sidecar.HookAddress + podspec.HookPath, Dial: other.dialer()}.Start(t)
+	p.awaitHookCallRead(other)
 	for range 50 {
 		if p.sidecar.Status().State != statusapi.Serving || stranger.Done() {
 			t.Fatal("another pod's call started a drain, or was answered")
@@ -295,6 +297,8 @@ func TestAHookWithNoDeleteGetsTheShortGrace(t *testing.T) {
 	if drain := p.sidecar.WantRelease("deadline"); drain.Deadline != 10 || drain.Seconds > 13 {
 		t.Errorf("got %+v", drain)
 	}
+	// The stranger's call was with the hook's handler all along, and is answered at the release.
+	WantText(t, WantOK(t, stranger).Body, "released")
 	if Get(t, p.sidecar.HookAddress+"/ready").OK() {
 		t.Error("with no deletionTimestamp, only readiness can tell outside callers")
 	}

@@ -66,6 +66,20 @@ func (p *pod) tell(path string) {
 	Call{URL: "127.0.0.1:8080" + path, Dial: p.dialer()}.Want(p.space.t)
 }
 
+// awaitHookCallRead waits until the sidecar has read a request that another pod sent to its hook port. It asks the
+// kernel, because the sidecar gives no sign of a call that it ignores.
+func (p *pod) awaitHookCallRead(from *pod) {
+	t := p.space.t
+	t.Helper()
+	network := p.network()
+	socket := func() string {
+		return network.Output("ss", "-Htni", "state", "established", "sport", "=", ":8022", "dst", from.Status.PodIP)
+	}
+	Await(t, "the call to arrive", func() bool { return strings.Contains(socket(), "bytes_received:") })
+	// The first column is the number of bytes that have arrived and are not read yet.
+	Await(t, "the sidecar to read the call", func() bool { return strings.HasPrefix(socket(), "0 ") })
+}
+
 func (p *pod) delete(grace ...int64) {
 	p.space.t.Helper()
 	var options metav1.DeleteOptions
