@@ -49,7 +49,8 @@ func main() {
 	if *note != "" {
 		a.write(*note, "")
 	}
-	if a.call(*callFirst, "called-first"); *once {
+	a.call(*callFirst, "called-first")
+	if *once {
 		return
 	}
 	term := make(chan os.Signal, 1)
@@ -64,7 +65,8 @@ func main() {
 		a.write("start", "")
 	})
 	for range term {
-		if a.write("sigterm", ""); !*ignore {
+		a.write("sigterm", "")
+		if !*ignore {
 			break
 		}
 	}

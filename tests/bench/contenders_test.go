@@ -17,7 +17,7 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// scenario is a protocol over some hops. With TLS there are two, and it is between them.
+// scenario is a protocol over some hops. With TLS there are two hops, and TLS is between them.
 type scenario struct {
 	name      string
 	hops      int
@@ -56,26 +56,38 @@ func startBackend(b *testing.B, grpc bool) string {
 	return address
 }
 
-// The places of the two that the others are compared with.
-const noProxy, plainEnvoy = 0, 1
+// The indexes, among the contenders, of the two that the others are compared with.
+const (
+	noProxy    = 0
+	plainEnvoy = 1
+)
 
 func startContenders(b *testing.B, s scenario) []chain {
 	backend := startBackend(b, s.grpc)
 	link := func(name string, start func(*testing.B, hop) *Process) chain {
-		c, ca := chain{name: name, address: backend}, NewCA(b, nil)
+		c := chain{name: name, address: backend}
+		ca := NewCA(b, nil)
 		for _, side := range []string{"in", "out"}[:s.hops] {
 			h := hop{listen: newAddress(), next: c.address, grpc: s.grpc, ca: ca}
 			if s.tls {
 				h.tls = side
 			}
-			c.address, c.processes = h.listen, append(c.processes, start(b, h))
+			c.address = h.listen
+			c.processes = append(c.processes, start(b, h))
 		}
 		return c
 	}
-	chains := []chain{{name: "no proxy", address: backend}, link("plain Envoy", startEnvoy), link("Go ReverseProxy", startReverseProxy), link("HAProxy", startHAProxy)}
+	chains := []chain{
+		{name: "no proxy", address: backend},
+		link("plain Envoy", startEnvoy),
+		link("Go ReverseProxy", startReverseProxy),
+		link("HAProxy", startHAProxy),
+	}
 	for _, filter := range []string{"on", "off"} {
 		if name := "lameduck, filter " + filter; s.tls {
-			chains = append(chains, link(name, func(b *testing.B, h hop) *Process { return startWithMutualTLS(b, h, filter == "on" && h.tls == "in") }))
+			chains = append(chains, link(name, func(b *testing.B, h hop) *Process {
+				return startWithMutualTLS(b, h, filter == "on" && h.tls == "in")
+			}))
 		} else {
 			chains = append(chains, startLameduck(b, name, backend, s.hops, filter))
 		}
@@ -89,7 +101,8 @@ func startLameduck(b *testing.B, name, backend string, hops int, filter string) 
 	p.AppAddress = backend
 	p.StartSidecar("--workers", "1", "--filter", filter)
 	p.AwaitFilter(filter)
-	if m.List(p); hops == 1 {
+	m.List(p)
+	if hops == 1 {
 		return chain{name, p.Address, []*Process{p.Process}}
 	}
 	g := m.Gateway("--workers", "1")
@@ -102,7 +115,8 @@ func (h hop) certificate(b *testing.B) *Certificate {
 
 func (h hop) startPeer(b *testing.B, c *Certificate, args ...string) *Process {
 	return Run(b, "a peer", Built(b, "test/peer"), slices.Concat([]string{
-		"--listen", h.listen, "--next", h.next, "--http2=" + strconv.FormatBool(h.grpc), "--tls", h.tls, "--cert", c.CertFile, "--key", c.KeyFile, "--ca", h.ca.CertFile,
+		"--listen", h.listen, "--next", h.next, "--http2=" + strconv.FormatBool(h.grpc),
+		"--tls", h.tls, "--cert", c.CertFile, "--key", c.KeyFile, "--ca", h.ca.CertFile,
 	}, args)...)
 }
 
@@ -127,7 +141,8 @@ func writeFile(b *testing.B, name, content string) string {
 }
 
 func runEnvoy(b *testing.B, config string) *Process {
-	return Run(b, "Envoy", Built(b, "envoy"), "--concurrency", "1", "--disable-hot-restart", "--log-level", "error", "--config-path", config)
+	args := []string{"--concurrency", "1", "--disable-hot-restart", "--log-level", "error", "--config-path", config}
+	return Run(b, "Envoy", Built(b, "envoy"), args...)
 }
 
 // startEnvoy has one worker and no request ids, and otherwise Envoy's defaults.
@@ -137,11 +152,15 @@ func startEnvoy(b *testing.B, h hop) *Process {
 		return fmt.Sprintf("{socket_address: {address: %s, port_value: 18000}}", ipOf(text))
 	}
 	c := h.certificate(b)
-	common := fmt.Sprintf(`common_tls_context: {tls_certificates: [{certificate_chain: {filename: %q}, private_key: {filename: %q}}], validation_context: {trusted_ca: {filename: %q}}}`,
+	common := fmt.Sprintf(`common_tls_context: {`+
+		`tls_certificates: [{certificate_chain: {filename: %q}, private_key: {filename: %q}}], `+
+		`validation_context: {trusted_ca: {filename: %q}}}`,
 		c.CertFile, c.KeyFile, h.ca.CertFile)
 	more := map[string]string{
-		"in":  `transport_socket: {name: tls, typed_config: {` + types + `transport_sockets.tls.v3.DownstreamTlsContext, require_client_certificate: true, ` + common + `}}`,
-		"out": `transport_socket: {name: tls, typed_config: {` + types + `transport_sockets.tls.v3.UpstreamTlsContext, ` + common + `}}`,
+		"in": `transport_socket: {name: tls, typed_config: {` + types +
+			`transport_sockets.tls.v3.DownstreamTlsContext, require_client_certificate: true, ` + common + `}}`,
+		"out": `transport_socket: {name: tls, typed_config: {` + types +
+			`transport_sockets.tls.v3.UpstreamTlsContext, ` + common + `}}`,
 	}
 	more = map[string]string{h.tls: more[h.tls]}
 	if h.grpc {
@@ -159,7 +178,8 @@ static_resources:
           `+types+`filters.network.http_connection_manager.v3.HttpConnectionManager
           stat_prefix: http
           generate_request_id: false
-          route_config: {virtual_hosts: [{name: all, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: next}}]}]}
+          route_config:
+            virtual_hosts: [{name: all, domains: ["*"], routes: [{match: {prefix: /}, route: {cluster: next}}]}]
           http_filters: [{name: router, typed_config: {`+types+`filters.http.router.v3.Router}}]
       `+more["in"]+`
   clusters:
@@ -171,10 +191,12 @@ static_resources:
 func startHAProxy(b *testing.B, h hop) *Process {
 	more := map[string]string{}
 	if c := h.certificate(b); h.tls != "" {
-		more[h.tls] = fmt.Sprintf("ssl crt %s ca-file %s verify required", writeFile(b, "pair.pem", string(c.ChainPEM)+string(c.KeyPEM)), h.ca.CertFile)
+		pair := writeFile(b, "pair.pem", string(c.ChainPEM)+string(c.KeyPEM))
+		more[h.tls] = fmt.Sprintf("ssl crt %s ca-file %s verify required", pair, h.ca.CertFile)
 	}
 	if h.grpc {
-		more["in"], more["out"] = "proto h2", "proto h2"
+		more["in"] = "proto h2"
+		more["out"] = "proto h2"
 	}
 	return Run(b, "HAProxy", "haproxy", "-db", "-f", writeFile(b, "haproxy.cfg", fmt.Sprintf(`
 global

@@ -26,14 +26,18 @@ import (
 func flood(b *testing.B, address string, grpc bool, requests int) {
 	args := []string{"--h1", "http://" + address + "/orders/42"}
 	if grpc {
-		args = []string{"-d", writeFile(b, "empty", "\x00\x00\x00\x00\x00"), "-H", "content-type: application/grpc", "-H", "te: trailers",
-			"http://" + address + testpb.TestService_EmptyCall_FullMethodName}
+		args = []string{
+			"-d", writeFile(b, "empty", "\x00\x00\x00\x00\x00"),
+			"-H", "content-type: application/grpc", "-H", "te: trailers",
+			"http://" + address + testpb.TestService_EmptyCall_FullMethodName,
+		}
 	}
 	h2load(b, requests, args...)
 }
 
 func h2load(b *testing.B, requests int, args ...string) {
-	output, err := exec.CommandContext(b.Context(), "h2load", append(args, "-H", ":authority: web", "-c", "16", "-n", fmt.Sprint(requests))...).CombinedOutput()
+	args = append(args, "-H", ":authority: web", "-c", "16", "-n", fmt.Sprint(requests))
+	output, err := exec.CommandContext(b.Context(), "h2load", args...).CombinedOutput()
 	if err != nil || !strings.Contains(string(output), fmt.Sprintf("status codes: %d 2xx", requests)) {
 		b.Fatalf("h2load (in Debian's nghttp2-client): %v: %s", err, output)
 	}
@@ -47,7 +51,7 @@ func cpuPerRequest(b *testing.B, c chain, grpc bool, requests int) float64 {
 	return 1000 * results.Millis(CPU(pids...)-before) / float64(requests)
 }
 
-// newCall returns once the chain answers.
+// newCall makes a function that sends one request to the chain. It returns once the chain answers.
 func newCall(b *testing.B, address string, grpc bool) (call func(context.Context) error) {
 	transport := load.Transport(false)
 	transport.MaxIdleConnsPerHost = 64
@@ -59,14 +63,18 @@ func newCall(b *testing.B, address string, grpc bool) (call func(context.Context
 			return err
 		}
 		defer response.Body.Close()
-		if _, err = io.Copy(io.Discard, response.Body); response.StatusCode != http.StatusOK {
+		_, err = io.Copy(io.Discard, response.Body)
+		if response.StatusCode != http.StatusOK {
 			return fmt.Errorf("status %d", response.StatusCode)
 		}
 		return err
 	}
 	if grpc {
 		client := testpb.NewTestServiceClient(DialGRPC(b, nil, address, "web"))
-		call = func(ctx context.Context) error { _, err := client.EmptyCall(ctx, &testpb.Empty{}); return err }
+		call = func(ctx context.Context) error {
+			_, err := client.EmptyCall(ctx, &testpb.Empty{})
+			return err
+		}
 	}
 	Await(b, "an answer from "+address, func() bool { return call(b.Context()) == nil })
 	return call
@@ -80,7 +88,9 @@ func latencies(b *testing.B, call func(context.Context) error, requests int) []f
 		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &t)
 		return time.Duration(t.Nano())
 	}
-	samples, start, due := make([]float64, requests), now()+time.Millisecond, make(chan int, requests)
+	samples := make([]float64, requests)
+	start := now() + time.Millisecond
+	due := make(chan int, requests)
 	var senders sync.WaitGroup
 	for range 64 {
 		senders.Go(func() {
@@ -95,7 +105,8 @@ func latencies(b *testing.B, call func(context.Context) error, requests int) []f
 	for n := range requests {
 		// Go's own timers wake up to a millisecond late.
 		for at := start + time.Duration(n)*time.Millisecond; now() < at; {
-			_ = unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, new(unix.NsecToTimespec(int64(at))), nil) // a signal may end it early
+			// a signal may end it early
+			_ = unix.ClockNanosleep(unix.CLOCK_MONOTONIC, unix.TIMER_ABSTIME, new(unix.NsecToTimespec(int64(at))), nil)
 		}
 		due <- n
 		runtime.Gosched()

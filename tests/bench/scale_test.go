@@ -18,7 +18,7 @@ import (
 )
 
 func BenchmarkScale(b *testing.B) {
-	// The simulated sidecars share a heap, whose collections would pass for the control plane's delay.
+	// The simulated sidecars share a heap, whose garbage collections would look like the control plane's delay.
 	defer debug.SetGCPercent(debug.SetGCPercent(800))
 	table := results.Table{Head: []string{"measure", "100 Services, 200 sidecars", "1,000 Services, 2,000 sidecars"}}
 	for _, services := range []int{100, 1000} {
@@ -45,7 +45,9 @@ func measureScale(b *testing.B, services int, record func(string, float64)) {
 	for s := range services {
 		fmt.Fprintf(&file, "  - {name: %s, endpoints: [%q, %q]}\n", name(s), address(2*s), address(2*s+1))
 	}
-	m, ip, ca := NewMesh(b), NewIP(), NewCA(b, nil)
+	m := NewMesh(b)
+	ip := NewIP()
+	ca := NewCA(b, nil)
 	pair := ca.Issue(b, ip, time.Hour)
 	m.Replicas[0].Kill()
 	Check(b, os.WriteFile(m.File, []byte(file.String()), 0o600))
@@ -54,7 +56,8 @@ func measureScale(b *testing.B, services int, record func(string, float64)) {
 	replica.Start("--tls-cert", pair.CertFile, "--tls-key", pair.KeyFile, "--tls-ca", ca.CertFile)
 	const gateways = 2
 	for range gateways {
-		m.Gateway("--workers", "1", "--controlplane-cert", pair.CertFile, "--controlplane-key", pair.KeyFile, "--controlplane-ca", ca.CertFile)
+		m.Gateway("--workers", "1",
+			"--controlplane-cert", pair.CertFile, "--controlplane-key", pair.KeyFile, "--controlplane-ca", ca.CertFile)
 	}
 	random := rand.New(rand.NewPCG(1, 1)) //nolint:gosec // it must replay
 	pods := make([]*simulated, 2*services)
@@ -63,11 +66,14 @@ func measureScale(b *testing.B, services int, record func(string, float64)) {
 		for _, s := range random.Perm(services - 1)[:20] {
 			calls = append(calls, name(s+1))
 		}
-		pods[n] = simulate(b, replica.Address, &tls.Config{RootCAs: ca.Pool(), Certificates: []tls.Certificate{pair.Certificate}, MinVersion: tls.VersionTLS13}, address(n), calls)
+		pods[n] = simulate(b, replica.Address, &tls.Config{
+			RootCAs: ca.Pool(), Certificates: []tls.Certificate{pair.Certificate}, MinVersion: tls.VersionTLS13,
+		}, address(n), calls)
 	}
 	settle := func() {
 		Await(b, "every caller to catch up", func() bool {
-			return Metric(b, replica.Admin, "lameduck_callers") == float64(len(pods)+gateways) && Metric(b, replica.Admin, "lameduck_callers_behind") == 0
+			return Metric(b, replica.Admin, "lameduck_callers") == float64(len(pods)+gateways) &&
+				Metric(b, replica.Admin, "lameduck_callers_behind") == 0
 		})
 	}
 	settle()
@@ -76,7 +82,8 @@ func measureScale(b *testing.B, services int, record func(string, float64)) {
 	// A pod leaves or returns every 100 ms.
 	const changes = 400
 	var removals []float64
-	pid, began := replica.Command.Process.Pid, time.Now()
+	pid := replica.Command.Process.Pid
+	began := time.Now()
 	before := CPU(pid)
 	for n := 0; n < changes; n += 2 {
 		p := pods[2+random.IntN(len(pods)-2)]

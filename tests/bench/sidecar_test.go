@@ -14,7 +14,8 @@ import (
 )
 
 func BenchmarkSidecar(b *testing.B) {
-	m, backend := NewMesh(b), startBackend(b, false)
+	m := NewMesh(b)
+	backend := startBackend(b, false)
 	table := results.Table{Head: []string{
 		"filter", "start to Ready, ms", "idle, millicores", "memory after load, MiB", "of which the Go sidecar, MiB",
 	}}
@@ -35,7 +36,8 @@ func BenchmarkSidecar(b *testing.B) {
 			before := CPU(pids...)
 			time.Sleep(10 * time.Second)
 			idle = append(idle, results.Millis(CPU(pids...)-before)/10)
-			memory, own = append(memory, Memory(b, pids...)), append(own, Memory(b, p.Command.Process.Pid))
+			memory = append(memory, Memory(b, pids...))
+			own = append(own, Memory(b, p.Command.Process.Pid))
 			p.Kill()
 		}
 		table.Add(filter, results.Median(ready), results.Median(idle), results.Median(memory), results.Median(own))
@@ -72,7 +74,7 @@ bootstrap_extensions:
 	table.Save(b, "compile")
 }
 
-// drainAndUndo plays a liveness restart, and returns the time from the hook's call to its answer.
+// drainAndUndo acts out a liveness restart, and returns the time from the hook's call to its answer.
 func drainAndUndo(b *testing.B, m *Mesh, p *Pod) float64 {
 	began := time.Now()
 	took := WantOK(b, p.Hook()).At.Sub(began)
@@ -121,7 +123,8 @@ func BenchmarkEndurance(b *testing.B) {
 			drainAndUndo(b, m, p)
 		}
 		if tenth == 1 || tenth%5 == 0 {
-			table.Add(fmt.Sprintf("%d million requests and %d drains", tenth, 100*tenth), results.One(Memory(b, p.Command.Process.Pid)),
+			table.Add(fmt.Sprintf("%d million requests and %d drains", tenth, 100*tenth),
+				results.One(Memory(b, p.Command.Process.Pid)),
 				results.One(Memory(b, p.Child("envoy"))), results.One(Memory(b, m.Replicas[0].Command.Process.Pid)))
 		}
 	}

@@ -48,46 +48,63 @@ func BenchmarkDeletes(b *testing.B) {
 		c := &contenders[i]
 		c.space = newSpace(b)
 		c.space.deploy("web", 3, c.pod...)
-		c.address, c.from = c.space.expose("web").address, c.space.run("client", c.client...).dialer()
+		c.address = c.space.expose("web").address
+		c.from = c.space.run("client", c.client...).dialer()
 		c.space.await("web", 3)
 	}
 	for round := range rounds {
 		for i := range contenders {
 			c := &contenders[i]
-			s, name, began := c.space, fmt.Sprint("new-", round), time.Now()
-			Must(client.CoreV1().Pods(s.name).Create(b.Context(), s.podObject(name, c.pod...), metav1.CreateOptions{}))(b)
+			s := c.space
+			name := fmt.Sprint("new-", round)
+			began := time.Now()
+			object := s.podObject(name, c.pod...)
+			Must(client.CoreV1().Pods(s.name).Create(b.Context(), object, metav1.CreateOptions{}))(b)
 			c.ready = append(c.ready, until(b, began, func() bool { return isReady(s.list(name)[0]) }))
 			s.await(name, 1)[0].delete(1)
 
 			// Kubelet is slow to stop a pod that became ready moments ago.
-			traffic, p := s.load(c.from, c.address), s.await("web", 3)[round%3]
+			traffic := s.load(c.from, c.address)
+			p := s.await("web", 3)[round%3]
 			time.Sleep(4 * time.Second)
 			began = time.Now()
 			p.delete()
 			c.gone = append(c.gone, until(b, began, p.gone))
 			s.await("web", 3, p)
-			c.lost, c.sent = c.lost+len(traffic.Finish()), c.sent+traffic.Sent()
+			c.lost += len(traffic.Finish())
+			c.sent += traffic.Sent()
 		}
 	}
-	table := results.Table{Head: []string{"contender", "delete to gone, s", "requests lost", "of", "creation to Ready, s"}}
+	table := results.Table{Head: []string{
+		"contender", "delete to gone, s", "requests lost", "of", "creation to Ready, s",
+	}}
 	for _, c := range contenders {
-		table.Add(c.name, results.Median(c.gone), results.One(float64(c.lost)), results.One(float64(c.sent)), results.Median(c.ready))
+		table.Add(c.name, results.Median(c.gone), results.One(float64(c.lost)),
+			results.One(float64(c.sent)), results.Median(c.ready))
 	}
 	table.Save(b, "deletes")
 }
 
 func BenchmarkManyServices(b *testing.B) {
 	// Kubelet gives a pod variables for each Service in its own namespace.
-	s, elsewhere := newSpace(b, "filter=off"), newSpace(b)
+	s := newSpace(b, "filter=off")
+	elsewhere := newSpace(b)
 	s.run("web")
 	var called []string
 	for n := range 10 {
-		called = append(called, s.expose(fmt.Sprint("web-", n), func(web *corev1.Service) { web.Spec.Selector["app"] = "web" }).address)
+		called = append(called, s.expose(fmt.Sprint("web-", n), func(web *corev1.Service) {
+			web.Spec.Selector["app"] = "web"
+		}).address)
 	}
-	table := results.Table{Head: []string{"Services in the cluster", "a pod that calls 10, with the filter off, MiB", "a control-plane replica, MiB"}}
+	table := results.Table{Head: []string{
+		"Services in the cluster", "a pod that calls 10, with the filter off, MiB", "a control-plane replica, MiB",
+	}}
 	for _, total := range []int{10, 5000} {
 		for n := 10; n < total; n++ {
-			elsewhere.expose(fmt.Sprint("other-", n), func(other *corev1.Service) { other.Spec.Selector, other.Spec.Ports[0].Port = nil, int32(80+n%20) })
+			elsewhere.expose(fmt.Sprint("other-", n), func(other *corev1.Service) {
+				other.Spec.Selector = nil
+				other.Spec.Ports[0].Port = int32(80 + n%20)
+			})
 		}
 		p := s.run(fmt.Sprint("caller-", total))
 		for _, address := range called {
@@ -95,7 +112,7 @@ func BenchmarkManyServices(b *testing.B) {
 			traffic.WantNoLoss()
 		}
 		time.Sleep(15 * time.Second)
-		admin := kubectl(b, "-n", "lameduck-system", "get", "pods", "-o", "jsonpath={.items[0].status.podIP}") + ":15011"
+		admin := replicaAdmin(b)
 		table.Add(fmt.Sprint(total), results.One(Memory(b, p.pid("envoy"), p.pid("lameduck-sidecar"))),
 			results.One(Metric(b, admin, "process_resident_memory_bytes")/(1<<20)))
 	}

@@ -17,7 +17,7 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// wantFindings compares all that is not ok, as "level check subject".
+// wantFindings runs `lameduck check` and compares the findings that are not ok, each as "level check subject".
 func wantFindings(t testing.TB, namespace string, want ...string) check.Report {
 	t.Helper()
 	report := LameduckJSON[check.Report](t, "check", "-n", namespace)
@@ -29,7 +29,8 @@ func wantFindings(t testing.TB, namespace string, want ...string) check.Report {
 	}
 	text, code := Lameduck(t, "check", "-n", namespace)
 	t.Log("\n" + text)
-	if diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got))); diff != "" || (code == 1) != (report.Errors > 0) {
+	diff := cmp.Diff(slices.Sorted(slices.Values(want)), slices.Sorted(slices.Values(got)))
+	if diff != "" || (code == 1) != (report.Errors > 0) {
 		t.Errorf("the status is %d; %s", code, diff)
 	}
 	return report
@@ -52,7 +53,8 @@ func TestCheckNamesWhatWillHurt(t *testing.T) {
 	s.expose("numeric", func(web *corev1.Service) { web.Spec.Ports[0].TargetPort = intstr.FromInt(8080) })
 	s.deploy("named", 0, with("mode=explicit"))
 	s.expose("named")
-	wantFindings(t, s.name, "warning no-sidecar deployment/early", "error skipped deployment/host", "error annotation deployment/typo",
+	wantFindings(t, s.name,
+		"warning no-sidecar deployment/early", "error skipped deployment/host", "error annotation deployment/typo",
 		"warning grace deployment/hasty", "error bypass deployment/numeric")
 
 	limited := newSpace(t)
@@ -60,13 +62,14 @@ func TestCheckNamesWhatWillHurt(t *testing.T) {
 	limited.deploy("own-limits", 0, with("cpu-limit=1", "memory-limit=256Mi"))
 	Must(client.CoreV1().LimitRanges(limited.name).Create(t.Context(), &corev1.LimitRange{
 		ObjectMeta: metav1.ObjectMeta{Name: "small"}, Spec: corev1.LimitRangeSpec{Limits: []corev1.LimitRangeItem{{
-			Type: corev1.LimitTypeContainer, Default: corev1.ResourceList{"cpu": resource.MustParse("200m"), "memory": resource.MustParse("64Mi")},
+			Type:    corev1.LimitTypeContainer,
+			Default: corev1.ResourceList{"cpu": resource.MustParse("200m"), "memory": resource.MustParse("64Mi")},
 		}}},
 	}, metav1.CreateOptions{}))(t)
 	wantFindings(t, limited.name, "warning limits deployment/capped", "error limits deployment/capped")
 }
 
-// This takes the install from every other test, so it does not run in parallel.
+// This test changes the install that every other test uses, so it does not run in parallel.
 func TestCheckNamesABrokenInstall(t *testing.T) {
 	t.Cleanup(func() { Check(t, install()) })
 	kubectl(t, "delete", "mutatingwebhookconfiguration/lameduck", "clusterrolebinding/lameduck-controlplane")

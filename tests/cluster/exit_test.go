@@ -24,7 +24,8 @@ func everyExit(s *space, pods []*pod, edits ...edit) {
 	s.t.Helper()
 	pods[0].delete()
 	s.await("web", 3, pods[0])
-	Check(s.t, client.CoreV1().Pods(s.name).EvictV1(s.t.Context(), &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pods[1].Name}}))
+	eviction := &policyv1.Eviction{ObjectMeta: metav1.ObjectMeta{Name: pods[1].Name}}
+	Check(s.t, client.CoreV1().Pods(s.name).EvictV1(s.t.Context(), eviction))
 	old := s.await("web", 3, pods[1])
 	s.deploy("web", 3, edits...)
 	s.await("web", 3, old...)
@@ -43,7 +44,8 @@ func TestEveryKindOfExit(t *testing.T) {
 			s := newSpace(t)
 			s.deploy("web", 3, c.pod)
 			web := s.expose("web", func(web *corev1.Service) { web.Spec.Type = corev1.ServiceTypeNodePort })
-			meshed, plain := s.run("meshed", light), s.run("plain", unmeshed)
+			meshed := s.run("meshed", light)
+			plain := s.run("plain", unmeshed)
 			pods := s.await("web", 3)
 			loads := []*Traffic{
 				s.load(meshed.dialer(), web.address), s.load(plain.dialer(), web.address),
@@ -69,12 +71,16 @@ func TestEveryKindOfExit(t *testing.T) {
 
 func TestMeshCallersLetAPodGoSooner(t *testing.T) {
 	t.Parallel()
-	for setting, reason := range map[string]string{"callers=mesh": "settle", "callers=any": "guard", "tls=permissive": "guard", "tls=strict": "settle"} {
+	for setting, reason := range map[string]string{
+		"callers=mesh": "settle", "callers=any": "guard", "tls=permissive": "guard", "tls=strict": "settle",
+	} {
 		t.Run(setting, func(t *testing.T) {
 			t.Parallel()
 			s := newSpace(t, setting)
 			s.deploy("web", 2)
-			web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+			web := s.expose("web")
+			from := s.run("client", light).dialer()
+			pods := s.await("web", 2)
 			load := s.load(from, web.address)
 			for _, p := range pods {
 				s.ledger.Await(p.Name, "got", 1)
@@ -131,12 +137,15 @@ func TestADeletesOwnGracePeriodSetsTheDeadline(t *testing.T) {
 	Call{URL: p.address + "/hold"}.Start(t)
 	s.ledger.Await("web", "holding", 1)
 	p.delete(12)
-	status := p.sidecar.AwaitStatus("the real deadline", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Deadline == 10 })
+	status := p.sidecar.AwaitStatus("the real deadline", func(s statusapi.Status) bool {
+		return s.Drain != nil && s.Drain.Deadline == 10
+	})
 	if status.State != statusapi.Draining || !Get(t, p.sidecar.HookAddress+"/ready").OK() {
 		t.Errorf("a pod that is being deleted must stay ready; got %+v", status)
 	}
 	s.ledger.Await("web", "exit", 1)
-	if message := s.awaitEvent("web", "DrainCutOff"); !strings.Contains(message, "on deadline") || !strings.Contains(message, "1 requests") {
+	message := s.awaitEvent("web", "DrainCutOff")
+	if !strings.Contains(message, "on deadline") || !strings.Contains(message, "1 requests") {
 		t.Errorf("got %q", message)
 	}
 }
@@ -165,7 +174,9 @@ func TestAnIdlePodDoesNotUseItsGracePeriod(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t)
 	s.expose("web")
-	p := s.run("web", keepRecord, func(p *corev1.PodTemplateSpec) { p.Spec.TerminationGracePeriodSeconds = new(int64(300)) })
+	p := s.run("web", keepRecord, func(p *corev1.PodTemplateSpec) {
+		p.Spec.TerminationGracePeriodSeconds = new(int64(300))
+	})
 	p.delete()
 	if got := finalStatuses(p); len(got) != 3 || got[podspec.SidecarContainer] != 0 || got["app"] != 0 {
 		t.Errorf("want each to exit by itself, with 0; got %v", got)
@@ -177,11 +188,13 @@ func TestNginxShutsDownCleanly(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "quiet-period=2s")
 	const conf = `daemon off; pid /tmp/pid; events {} http { access_log off;
-		client_body_temp_path /tmp/1; proxy_temp_path /tmp/2; fastcgi_temp_path /tmp/3; uwsgi_temp_path /tmp/4; scgi_temp_path /tmp/5;
+		client_body_temp_path /tmp/1; proxy_temp_path /tmp/2; fastcgi_temp_path /tmp/3;
+		uwsgi_temp_path /tmp/4; scgi_temp_path /tmp/5;
 		server { listen 8080; location = /health { return 200; } location / { root /usr/local/bin; limit_rate 2m; } } }`
 	s.kubectl("create", "configmap", "nginx", "--from-literal", "nginx.conf="+conf)
 	p := s.run("nginx", keepRecord, light, func(p *corev1.PodTemplateSpec) {
-		app(p).Command, app(p).Args = []string{"nginx"}, []string{"-c", "/conf/nginx.conf", "-e", "stderr"}
+		app(p).Command = []string{"nginx"}
+		app(p).Args = []string{"-c", "/conf/nginx.conf", "-e", "stderr"}
 		app(p).SecurityContext = &corev1.SecurityContext{RunAsUser: new(int64(1000))}
 		app(p).VolumeMounts = []corev1.VolumeMount{{Name: "conf", MountPath: "/conf"}}
 		p.Spec.Volumes = []corev1.Volume{{Name: "conf", VolumeSource: corev1.VolumeSource{
@@ -201,21 +214,28 @@ func TestAnAppThatIgnoresSIGTERM(t *testing.T) {
 	t.Parallel()
 	// As PID 1, busybox's httpd has no handler for SIGTERM.
 	httpd := func(p *corev1.PodTemplateSpec) {
-		app(p).Image, app(p).Command, app(p).Args = "busybox:local", []string{"httpd", "-f", "-p", "8080", "-h", "/tmp"}, nil
-		app(p).ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: httpGet("").Port}}
+		app(p).Image = "busybox:local"
+		app(p).Command = []string{"httpd", "-f", "-p", "8080", "-h", "/tmp"}
+		app(p).Args = nil
+		tcp := &corev1.TCPSocketAction{Port: httpGet("").Port}
+		app(p).ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: tcp}
 	}
 	s := newSpace(t, "filter=off", "guard=500ms")
-	stubborn, fixed := s.run("stubborn", httpd, keepRecord), s.run("fixed", httpd, keepRecord, with("share-process-namespace=true"))
+	stubborn := s.run("stubborn", httpd, keepRecord)
+	fixed := s.run("fixed", httpd, keepRecord, with("share-process-namespace=true"))
 	stubborn.delete(20)
 	fixed.delete()
 	message := s.awaitEvent("stubborn", "SIGTERMIgnored")
-	if !strings.Contains(message, "Container app ") || !strings.Contains(message, "lameduck.dev/share-process-namespace") {
+	if !strings.Contains(message, "Container app ") ||
+		!strings.Contains(message, "lameduck.dev/share-process-namespace") {
 		t.Errorf("got %q", message)
 	}
 	if answer := Get(t, stubborn.address); answer.Status != http.StatusNotFound {
 		t.Errorf("the app should still serve; got %+v", answer)
 	}
-	if terminated, killed := finalStatuses(fixed)["app"], finalStatuses(stubborn)["app"]; terminated != 143 || killed != 137 {
+	terminated := finalStatuses(fixed)["app"]
+	killed := finalStatuses(stubborn)["app"]
+	if terminated != 143 || killed != 137 {
 		t.Errorf("want SIGTERM to end one and kubelet the other; got %d and %d", terminated, killed)
 	}
 }
@@ -227,14 +247,19 @@ func TestTheLastPodWaitsForItsReplacement(t *testing.T) {
 			t.Parallel()
 			s := newSpace(t)
 			s.deploy("web", 1, kind, flags("--delay", "10s"))
-			web, from, only := s.expose("web"), s.run("client", light).dialer(), s.await("web", 1)[0]
+			web := s.expose("web")
+			from := s.run("client", light).dialer()
+			only := s.await("web", 1)[0]
 			load := s.load(from, web.address)
-			if only.delete(); !only.meshed() {
+			only.delete()
+			if !only.meshed() {
 				s.await("web", 1, only)
 				load.WantLoss()
 				return
 			}
-			only.sidecar.AwaitStatus("the hold", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Seconds > 5 && !s.Drain.Unrouted })
+			only.sidecar.AwaitStatus("the hold", func(s statusapi.Status) bool {
+				return s.Drain != nil && s.Drain.Seconds > 5 && !s.Drain.Unrouted
+			})
 			next := s.await("web", 1, only)[0]
 			load.WantNoLoss()
 			only.wantDrained("settle")
@@ -256,7 +281,12 @@ func TestALivenessRestartIsUndone(t *testing.T) {
 	web := s.expose("web")
 	p := s.run("web", func(p *corev1.PodTemplateSpec) {
 		app(p).ReadinessProbe.HTTPGet.Path = "/"
-		app(p).LivenessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: httpGet("/health")}, PeriodSeconds: 1, TimeoutSeconds: 10, FailureThreshold: 4}
+		app(p).LivenessProbe = &corev1.Probe{
+			ProbeHandler:     corev1.ProbeHandler{HTTPGet: httpGet("/health")},
+			PeriodSeconds:    1,
+			TimeoutSeconds:   10,
+			FailureThreshold: 4,
+		}
 	})
 	from := s.run("client", light).dialer()
 	s.awaitAnswer(from, web.address)
@@ -292,7 +322,10 @@ func TestAHookWithNoDeleteGetsTheShortGrace(t *testing.T) {
 		}
 	}
 	hook := p.Spec.Containers[0].Lifecycle.PreStop.HTTPGet
-	Call{URL: p.sidecar.HookAddress + hook.Path, Header: map[string]string{podspec.TokenHeader: hook.HTTPHeaders[0].Value}}.Want(t)
+	Call{
+		URL:    p.sidecar.HookAddress + hook.Path,
+		Header: map[string]string{podspec.TokenHeader: hook.HTTPHeaders[0].Value},
+	}.Want(t)
 	// A spot node kills 15 s after the hook.
 	if drain := p.sidecar.WantRelease("deadline"); drain.Deadline != 10 || drain.Seconds > 13 {
 		t.Errorf("got %+v", drain)

@@ -22,17 +22,20 @@ func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
 	t.Parallel()
 	s, control := newPrivateMesh(t, nil, "filter=off")
 	s.expose("web")
-	// A watch that is well proves itself with no further list.
+	// A healthy watch is proved fresh without another list.
 	began := time.Now()
 	Await(t, "several proofs", func() bool {
-		return time.Since(began) > 25*time.Second && Metric(t, control.admin, `lameduck_watch_age_seconds{resource="endpointslices"}`) < 15
+		watchAge := `lameduck_watch_age_seconds{resource="endpointslices"}`
+		return time.Since(began) > 25*time.Second && Metric(t, control.admin, watchAge) < 15
 	})
 	if lists := control.relay.wholeLists.Load(); lists != 1 {
 		t.Errorf("%d whole lists with nothing wrong", lists)
 	}
 
 	control.relay.set(&control.relay.stalledWatches, true)
-	AwaitFor(t, 30*time.Second, "the stall to be noticed", func() bool { return Metric(t, control.admin, relists) >= 1 })
+	AwaitFor(t, 30*time.Second, "the stall to be noticed", func() bool {
+		return Metric(t, control.admin, relists) >= 1
+	})
 	p := s.run("web", with("quiet-period=5m"))
 	Await(t, "the new pod, from lists alone", func() bool {
 		if !strings.Contains(control.status().Problem, "endpointslices") {
@@ -52,11 +55,15 @@ func TestAStaleWatchIsNoticedAndListedAgain(t *testing.T) {
 
 func TestCallersGetPastAWatchThatStaysStale(t *testing.T) {
 	t.Parallel()
-	// Here the control plane never notices, so the lower layers work alone.
+	// Here the control plane never notices, so only retries and ejection protect the traffic.
 	s, control := newPrivateMesh(t, []string{"--stale-after", "1h"}, "callers=mesh", "guard=1s")
 	s.deploy("web", 3)
-	web, caller, old := s.expose("web"), s.run("client", light), s.await("web", 3)
-	Await(t, "the first endpoints", func() bool { return control.routes(s, old[0].address, old[1].address, old[2].address) })
+	web := s.expose("web")
+	caller := s.run("client", light)
+	old := s.await("web", 3)
+	Await(t, "the first endpoints", func() bool {
+		return control.routes(s, old[0].address, old[1].address, old[2].address)
+	})
 	load := s.load(caller.dialer(), web.address)
 	control.relay.set(&control.relay.stalledWatches, true)
 
@@ -80,7 +87,9 @@ func TestTheRealDeadlineOutlastsAFailedRead(t *testing.T) {
 	p.delete(100)
 	Await(t, "the read to fail", func() bool { return control.relay.refusals.Load() > 0 })
 	control.relay.set(&control.relay.refusedPods, false)
-	p.sidecar.AwaitStatus("the real deadline", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Deadline == 95 })
+	p.sidecar.AwaitStatus("the real deadline", func(s statusapi.Status) bool {
+		return s.Drain != nil && s.Drain.Deadline == 95
+	})
 }
 
 func TestEndpointsEqualTheSlices(t *testing.T) {
@@ -95,7 +104,9 @@ func TestEndpointsEqualTheSlices(t *testing.T) {
 		}
 		Await(t, "the endpoints to equal the slices", func() bool { return control.routes(s, addresses...) })
 	}
-	a, b, c := s.run("a"), s.run("b", unmeshed), s.run("c")
+	a := s.run("a")
+	b := s.run("b", unmeshed)
+	c := s.run("c")
 	for _, p := range []*pod{a, b, c} {
 		s.apply(handMadeSlice(listedAs(p, p)))
 	}
@@ -111,14 +122,17 @@ func TestEndpointsEqualTheSlices(t *testing.T) {
 func TestARestartWithSlowListsSendsNothingPartial(t *testing.T) {
 	t.Parallel()
 	s, control := newPrivateMesh(t, nil, "filter=off")
-	web, p, caller := s.expose("web"), s.run("web"), s.run("client")
+	web := s.expose("web")
+	p := s.run("web")
+	caller := s.run("client")
 	load := s.load(caller.dialer(), web.address)
 	Await(t, "calls to use the endpoints", func() bool {
 		before := caller.sidecar.Metric("lameduck_fallbacks_total")
 		load.Flow()
 		return caller.sidecar.Metric("lameduck_fallbacks_total") == before
 	})
-	fallbacks, lists := caller.sidecar.Metric("lameduck_fallbacks_total"), control.relay.wholeLists.Load()
+	fallbacks := caller.sidecar.Metric("lameduck_fallbacks_total")
+	lists := control.relay.wholeLists.Load()
 
 	control.Kill()
 	control.relay.set(&control.relay.slowSlices, true)
@@ -132,9 +146,11 @@ func TestARestartWithSlowListsSendsNothingPartial(t *testing.T) {
 		}
 	}
 	control.relay.set(&control.relay.slowSlices, false)
-	Await(t, "the caller to be back", func() bool { return control.routes(s, p.address) && control.status().Callers == 1 })
+	Await(t, "the caller to be back", func() bool {
+		return control.routes(s, p.address) && control.status().Callers == 1
+	})
 	load.WantNoLoss()
-	// Empty endpoints would have sent it to the ClusterIP.
+	// With empty endpoints, the caller would have fallen back to the ClusterIP.
 	if now := caller.sidecar.Metric("lameduck_fallbacks_total"); now != fallbacks {
 		t.Errorf("%v calls fell back", now-fallbacks)
 	}
@@ -145,7 +161,9 @@ func TestPodsStartCallAndDrainWithNoControlPlane(t *testing.T) {
 	s, control := newPrivateMesh(t, nil, "quiet-period=3s")
 	control.Kill()
 	s.deploy("web", 2)
-	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+	web := s.expose("web")
+	from := s.run("client", light).dialer()
+	pods := s.await("web", 2)
 	load := s.load(from, web.address)
 	if seenBy(t, from, web.address).Get("X-Forwarded-For") == "" {
 		t.Error("the call did not pass the sidecars")
@@ -159,7 +177,10 @@ func TestPodsStartCallAndDrainWithNoControlPlane(t *testing.T) {
 func TestAPodTurnsBackCallsMeantForAnother(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
-	web, dead, stranger, alive := s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil }), s.run("dead"), s.run("stranger"), s.run("alive")
+	web := s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil })
+	dead := s.run("dead")
+	stranger := s.run("stranger")
+	alive := s.run("alive")
 	s.apply(handMadeSlice(listedAs(alive, alive)))
 	caller := s.run("client")
 	load := s.load(caller.dialer(), web.address)
@@ -167,7 +188,9 @@ func TestAPodTurnsBackCallsMeantForAnother(t *testing.T) {
 	s.apply(handMadeSlice(listedAs(alive, alive), listedAs(stranger, dead)))
 	Await(t, "the stranger to be tried", func() bool { return caller.sidecar.Metric("lameduck_ejections_total") >= 2 })
 	load.WantNoLoss()
-	answer := Call{URL: stranger.address, Header: map[string]string{traffic.MarkHeader: string(dead.UID) + " x"}}.Do(t.Context())
+	answer := Call{
+		URL: stranger.address, Header: map[string]string{traffic.MarkHeader: string(dead.UID) + " x"},
+	}.Do(t.Context())
 	if seen := s.ledger.Events("stranger", "got"); len(seen) > 0 || answer.Header.Get(traffic.UndeliveredHeader) == "" {
 		t.Errorf("the other app saw %d requests; a direct call got %+v", len(seen), answer)
 	}
@@ -177,7 +200,9 @@ func TestACrashedAppOrEnvoyInAPod(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
 	s.deploy("web", 3)
-	web, from, pods := s.expose("web"), s.run("client").dialer(), s.await("web", 3)
+	web := s.expose("web")
+	from := s.run("client").dialer()
+	pods := s.await("web", 3)
 	load := s.load(from, web.address)
 	crash := func(p *pod, pids ...int) Death {
 		death := Death{Pod: p.Name, From: time.Now()}

@@ -30,7 +30,8 @@ func TestLongSilenceEndsNothing(t *testing.T) {
 	address := p.clusterIP + ":80"
 	socket := dialWebSocket(t, p.client.Dial, address)
 	calls := []*Pending[Answer]{
-		Call{URL: address + "/hold", Dial: p.client.Dial}.Start(t), Call{URL: address + "/hold", Dial: p.client.Dial, HTTP2: true}.Start(t),
+		Call{URL: address + "/hold", Dial: p.client.Dial}.Start(t),
+		Call{URL: address + "/hold", Dial: p.client.Dial, HTTP2: true}.Start(t),
 		Call{URL: address + "/events", Dial: p.client.Dial}.Start(t),
 	}
 	time.Sleep(6 * time.Minute) // longer than Envoy's default for a silent stream

@@ -37,10 +37,12 @@ func TestMain(m *testing.M) {
 		log.Fatal("run these tests with `make test-cluster`")
 	}
 	var err error
-	if config, err = clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG")); err != nil {
+	config, err = clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
+	if err != nil {
 		log.Fatal(err)
 	}
-	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandler = rest.NoWarnings{}
 	client = kubernetes.NewForConfigOrDie(config)
 	if err := install(); err != nil {
 		log.Fatal(err)
@@ -48,7 +50,7 @@ func TestMain(m *testing.M) {
 	m.Run()
 }
 
-// install is the README's one command, and a wait until the webhook answers.
+// install runs the README's one command, and waits until the webhook answers.
 func install() error {
 	if _, err := command("", "kubectl", "apply", "-f", manifest); err != nil {
 		return err
@@ -59,7 +61,8 @@ func install() error {
 func awaitControlPlane() error {
 	_, err := command("", "timeout", "120", "sh", "-c", `
 		kubectl -n `+chart.SystemNamespace+` rollout status deployment/lameduck-controlplane || exit
-		until kubectl run probe --image x --labels lameduck.dev/inject=enabled --dry-run=server -o yaml | grep -q lameduck-sidecar; do sleep 0.2; done`)
+		until kubectl run probe --image x --labels lameduck.dev/inject=enabled --dry-run=server -o yaml |
+			grep -q lameduck-sidecar; do sleep 0.2; done`)
 	return err
 }
 
@@ -67,7 +70,9 @@ func awaitControlPlane() error {
 func command(input, program string, args ...string) (string, error) {
 	cmd := exec.CommandContext(context.Background(), program, args...)
 	var stdout, stderr bytes.Buffer
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(input), &stdout, &stderr
+	cmd.Stdin = strings.NewReader(input)
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
 	if err := cmd.Run(); err != nil {
 		return stdout.String() + stderr.String(), fmt.Errorf("%s %v: %w\n%s%s", program, args, err, &stdout, &stderr)
 	}
@@ -77,4 +82,11 @@ func command(input, program string, args ...string) (string, error) {
 func kubectl(t testing.TB, args ...string) string {
 	t.Helper()
 	return Must(command("", "kubectl", args...))(t)
+}
+
+// replicaAdmin returns the admin address of one replica of the installed control plane.
+func replicaAdmin(t testing.TB) string {
+	t.Helper()
+	ip := kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", "jsonpath={.items[0].status.podIP}")
+	return ip + ":15011"
 }

@@ -30,17 +30,22 @@ func TestTheRulesAndTheDashboardWorkOnARealPrometheus(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
 	s.expose("web")
-	caller, doomed := s.run("caller"), s.run("web")
-	replicas := strings.Fields(kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", `jsonpath={range .items[*]}{.status.podIP}:15011 {end}`))
-	dir, address := t.TempDir(), NewIP()+":9090"
+	caller := s.run("caller")
+	doomed := s.run("web")
+	admins := `jsonpath={range .items[*]}{.status.podIP}:15011 {end}`
+	replicas := strings.Fields(kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", admins))
+	dir := t.TempDir()
+	address := NewIP() + ":9090"
+	alerts := filepath.Join(Root(t), "deploy/monitoring/alerts.yaml")
 	Check(t, os.WriteFile(dir+"/config", fmt.Appendf(nil, `
 global: {scrape_interval: 2s, evaluation_interval: 2s}
 rule_files: [%q]
 scrape_configs:
   - {job_name: lameduck-controlplane, static_configs: [{targets: [%s]}]}
   - {job_name: lameduck-sidecar, static_configs: [{targets: [%s]}]}
-`, filepath.Join(Root(t), "deploy/monitoring/alerts.yaml"), strings.Join(replicas, ", "), caller.sidecar.HookAddress), 0o600))
-	Run(t, "Prometheus", "prometheus", "--config.file", dir+"/config", "--storage.tsdb.path", dir+"/data", "--web.listen-address", address)
+`, alerts, strings.Join(replicas, ", "), caller.sidecar.HookAddress), 0o600))
+	Run(t, "Prometheus", "prometheus",
+		"--config.file", dir+"/config", "--storage.tsdb.path", dir+"/data", "--web.listen-address", address)
 	awaitValue := func(query string) {
 		t.Helper()
 		Await(t, "a value for "+query, func() bool {
@@ -56,7 +61,8 @@ scrape_configs:
 	doomed.delete(6)
 	awaitValue(`ALERTS{alertname="LameduckRequestsCutOff", alertstate="firing"}`)
 	WantText(t, s.awaitEvent("web", "DrainCutOff"), "1 requests", "GET from 10.244.0.1:")
-	WantText(t, s.kubectl("get", "events", "--field-selector", "reason=DrainCutOff", "-o", "jsonpath={.items[0].type}"), "Warning")
+	eventType := s.kubectl("get", "events", "--field-selector", "reason=DrainCutOff", "-o", "jsonpath={.items[0].type}")
+	WantText(t, eventType, "Warning")
 
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }

@@ -43,7 +43,8 @@ func (p *pod) pid(program string) (pid int) {
 		paths, _ := filepath.Glob("/proc/[0-9]*")
 		for _, path := range paths {
 			environment, _ := os.ReadFile(path + "/environ")
-			if target, _ := os.Readlink(path + "/exe"); filepath.Base(target) == program && bytes.Contains(environment, []byte("POD_UID="+p.UID)) {
+			target, _ := os.Readlink(path + "/exe")
+			if filepath.Base(target) == program && bytes.Contains(environment, []byte("POD_UID="+p.UID)) {
 				pid, _ = strconv.Atoi(filepath.Base(path))
 			}
 		}
@@ -60,7 +61,7 @@ func (p *pod) network() *Network {
 // dialer makes connections as the pod's app would.
 func (p *pod) dialer() Dialer { return p.network().Dial }
 
-// tell reaches the app on loopback, past the sidecar.
+// tell calls the app on loopback, bypassing the sidecar.
 func (p *pod) tell(path string) {
 	p.space.t.Helper()
 	Call{URL: "127.0.0.1:8080" + path, Dial: p.dialer()}.Want(p.space.t)
@@ -99,7 +100,7 @@ func (p *pod) awaitGone() {
 	Await(p.space.t, p.Name+" to be gone", p.gone)
 }
 
-// wantDrained reads the Event that outlives the pod.
+// wantDrained checks the release's reason, and that nothing was cut off, in the Event that outlives the pod.
 func (p *pod) wantDrained(reason string) {
 	p.space.t.Helper()
 	var message string
@@ -112,12 +113,16 @@ func (p *pod) wantDrained(reason string) {
 	}
 }
 
-// wantHeldToTheEnd proves that the hook held the app, which kubelet's silence does not.
+// wantHeldToTheEnd checks that the app finished every request before it got SIGTERM. That proves that the hook
+// held it, which the absence of an error from kubelet does not.
 func (p *pod) wantHeldToTheEnd() {
 	p.space.t.Helper()
 	ledger := p.space.ledger
-	term, got, done := ledger.Await(p.Name, "sigterm", 1), ledger.Events(p.Name, "got"), ledger.Events(p.Name, "done")
+	term := ledger.Await(p.Name, "sigterm", 1)
+	got := ledger.Events(p.Name, "got")
+	done := ledger.Events(p.Name, "done")
 	if len(done) == 0 || len(done) != len(got) || !done[len(done)-1].At.Before(term.At) {
-		p.space.t.Errorf("%s got SIGTERM at %v, having finished %d of %d requests", p.Name, term.At, len(done), len(got))
+		p.space.t.Errorf("%s got SIGTERM at %v, having finished %d of %d requests",
+			p.Name, term.At, len(done), len(got))
 	}
 }

@@ -25,7 +25,7 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// apiRelay stands before the real API server, and can hold back its answers without closing anything.
+// apiRelay is a proxy to the real API server, and can hold back its answers without closing anything.
 type apiRelay struct {
 	url                        string
 	stalledWatches, slowSlices atomic.Bool
@@ -41,7 +41,8 @@ func newAPIRelay(t testing.TB) *apiRelay {
 	t.Helper()
 	r := &apiRelay{}
 	proxy := httputil.NewSingleHostReverseProxy(Must(url.Parse(config.Host))(t))
-	proxy.Transport, proxy.FlushInterval = Must(rest.TransportFor(config))(t), -1
+	proxy.Transport = Must(rest.TransportFor(config))(t)
+	proxy.FlushInterval = -1
 	proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
 	proxy.ModifyResponse = func(response *http.Response) error {
 		request := response.Request
@@ -93,24 +94,36 @@ type private struct {
 
 var privatePorts atomic.Int32
 
-// newPrivateMesh returns a namespace whose pods attend only the control plane that comes with it.
+// newPrivateMesh returns a namespace whose pods connect only to the control plane that comes with it.
 func newPrivateMesh(t testing.TB, flags []string, settings ...string) (*space, *private) {
 	t.Helper()
-	system, s := newLabelledSpace(t, nil), newLabelledSpace(t, nil)
-	s.system, s.defaults = system.name, settings
+	system := newLabelledSpace(t, nil)
+	s := newLabelledSpace(t, nil)
+	s.system = system.name
+	s.defaults = settings
 	port := 16000 + 2*privatePorts.Add(1)
-	c := &private{t: t, system: system.name, relay: newAPIRelay(t), address: fmt.Sprint(nodeIP, ":", port), admin: fmt.Sprint(nodeIP, ":", port+1)}
+	c := &private{
+		t:       t,
+		system:  system.name,
+		relay:   newAPIRelay(t),
+		address: fmt.Sprint(nodeIP, ":", port),
+		admin:   fmt.Sprint(nodeIP, ":", port+1),
+	}
 	Must(command(fmt.Sprintf(`---
 {apiVersion: v1, kind: Service, metadata: {name: lameduck-controlplane}, spec: {ports: [{name: tls, port: 15010}]}}
 ---
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4, endpoints: [{addresses: [%s]}], ports: [{name: tls, port: %d}],
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, addressType: IPv4,
+ endpoints: [{addresses: [%s]}], ports: [{name: tls, port: %d}],
  metadata: {name: node, labels: {kubernetes.io/service-name: lameduck-controlplane}}}`, nodeIP, port), "sh", "-c",
 		`kubectl -n "$0" apply -f - && kubectl -n "$0" create role mesh --verb get --resource configmaps &&
 		 kubectl -n "$0" create rolebinding mesh --role mesh --group system:serviceaccounts`, system.name))(t)
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	Check(t, os.WriteFile(kubeconfig, fmt.Appendf(nil,
-		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], clusters: [{name: c, cluster: {server: %q}}]}", c.relay.url), 0o600))
-	c.args = append([]string{"--listen", c.address, "--admin", c.admin, "--kubeconfig", kubeconfig, "--namespace", system.name}, flags...)
+		"{current-context: c, contexts: [{name: c, context: {cluster: c}}], "+
+			"clusters: [{name: c, cluster: {server: %q}}]}", c.relay.url), 0o600))
+	c.args = append([]string{
+		"--listen", c.address, "--admin", c.admin, "--kubeconfig", kubeconfig, "--namespace", system.name,
+	}, flags...)
 	c.start()
 	c.awaitReady()
 	return s, c
@@ -118,7 +131,8 @@ func newPrivateMesh(t testing.TB, flags []string, settings ...string) (*space, *
 
 func (c *private) start() {
 	c.t.Helper()
-	command := exec.Command(Built(c.t, "test/lameduck-controlplane"), c.args...) //nolint:noctx // the test's cleanup ends it
+	//nolint:noctx // the test's cleanup ends it
+	command := exec.Command(Built(c.t, "test/lameduck-controlplane"), c.args...)
 	command.Env = append(os.Environ(), podspec.PodIPsVariable+"="+nodeIP)
 	c.Process = Start(c.t, "the control plane", command)
 }

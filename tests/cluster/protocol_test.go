@@ -49,7 +49,8 @@ func newPair(t *testing.T, ports map[string]int32, edits ...edit) *pair {
 		}
 	})
 	server := s.run("server", edits...)
-	p := &pair{s, t, server, s.run("client", append(edits, light)...).network(), server.network(), service.Spec.ClusterIP}
+	caller := s.run("client", append(edits, light)...)
+	p := &pair{s, t, server, caller.network(), server.network(), service.Spec.ClusterIP}
 	s.awaitAnswer(p.client.Dial, service.address)
 	return p
 }
@@ -63,7 +64,7 @@ func (p *pair) serve(port string, args ...string) {
 	})
 }
 
-// same runs a client directly, on the server's loopback, and then through both sidecars.
+// same wants equal output from a client that runs directly, on the server's loopback, and then through both sidecars.
 // The first call through them goes by the ClusterIP, so it is made twice.
 func (p *pair) same(what string, run func(from *Network, ip string) string) string {
 	p.t.Helper()
@@ -90,7 +91,10 @@ func headerSet(message string) string {
 
 func curl(port, path string, args ...string) func(*Network, string) string {
 	return func(from *Network, ip string) string {
-		return headerSet(from.Output(append([]string{"curl", "-sSi", "--raw", "--path-as-is", "-g", "-m", "30", "-H", "Host: Server", "http://" + ip + ":" + port + path}, args...)...))
+		return headerSet(from.Output(append([]string{
+			"curl", "-sSi", "--raw", "--path-as-is", "-g", "-m", "30", "-H", "Host: Server",
+			"http://" + ip + ":" + port + path,
+		}, args...)...))
 	}
 }
 
@@ -111,7 +115,8 @@ func mirror(socket net.Listener) {
 			}
 			if upgrade := request.Header.Get("Upgrade"); upgrade != "" || request.Method == http.MethodConnect {
 				if upgrade != "" {
-					fmt.Fprintf(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n", upgrade)
+					switching := "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: %s\r\n\r\n"
+					fmt.Fprintf(conn, switching, upgrade)
 				} else {
 					fmt.Fprint(conn, "HTTP/1.1 200 OK\r\n\r\n")
 				}
@@ -125,10 +130,12 @@ func mirror(socket net.Listener) {
 			_, _ = io.Copy(io.Discard, request.Body)
 			seen := headerSet(raw.String())
 			if request.URL.Path == "/trailers" {
-				fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n%x\r\n%s\r\n0\r\nx-sum: 7\r\n\r\n", len(seen), seen)
+				fmt.Fprintf(conn, "HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n"+
+					"%x\r\n%s\r\n0\r\nx-sum: 7\r\n\r\n", len(seen), seen)
 				return
 			}
-			fmt.Fprintf(conn, "HTTP/1.1 299 Quite Fine\r\nConnection: close\r\nx-OdD_CaSe: 1\r\nSet-Cookie: a=1\r\nSet-Cookie: b=2\r\nContent-Length: %d\r\n\r\n%s", len(seen), seen)
+			fmt.Fprintf(conn, "HTTP/1.1 299 Quite Fine\r\nConnection: close\r\nx-OdD_CaSe: 1\r\n"+
+				"Set-Cookie: a=1\r\nSet-Cookie: b=2\r\nContent-Length: %d\r\n\r\n%s", len(seen), seen)
 		}()
 	}
 }
@@ -161,19 +168,26 @@ func TestHTTP1ArrivesAsItWasSent(t *testing.T) {
 	go mirror(p.server.Listen(":82"))
 	for _, port := range []string{"81", "82"} {
 		for what, run := range map[string]func(*Network, string) string{
-			"case and reason":  curl(port, "/", "-H", "x-MiXed_up: 1", "-H", "X-Twice: a", "-H", "X-Twice: b"),
-			"the path":         curl(port, "//a/./b/../%2F%7e%41;x=1?q=%20&q=[a]|"),
-			"a custom method":  curl(port, "/", "-X", "FROBNICATE", "-d", "body"),
-			"100-continue":     curl(port, "/", "-H", "Expect: 100-continue", "--expect100-timeout", "60", "-d", "body"),
-			"others' headers":  curl(port, "/", "-H", "X-Request-Id: 1", "-H", "X-Forwarded-Client-Cert: Hash=1", "-H", "traceparent: 00-1", "-H", "Via: 1.1 a"),
-			"many big headers": p.exchange(port, "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\nCookie: "+strings.Repeat("c", 200<<10)+"\r\n"+strings.Repeat("X-N: 1\r\n", 500)+"\r\n"),
-			"trailers":         p.exchange(port, "POST /trailers HTTP/1.1\r\nHost: a\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nx-sum: 1\r\n\r\n"),
-			"any upgrade":      p.exchange(port, "GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n", "\x00frame\n"),
-			"CONNECT":          p.exchange(port, "CONNECT a.example:443 HTTP/1.1\r\nHost: a.example:443\r\n\r\n", "\x00frame\n"),
+			"case and reason": curl(port, "/", "-H", "x-MiXed_up: 1", "-H", "X-Twice: a", "-H", "X-Twice: b"),
+			"the path":        curl(port, "//a/./b/../%2F%7e%41;x=1?q=%20&q=[a]|"),
+			"a custom method": curl(port, "/", "-X", "FROBNICATE", "-d", "body"),
+			"100-continue": curl(port, "/",
+				"-H", "Expect: 100-continue", "--expect100-timeout", "60", "-d", "body"),
+			"others' headers": curl(port, "/", "-H", "X-Request-Id: 1", "-H", "X-Forwarded-Client-Cert: Hash=1",
+				"-H", "traceparent: 00-1", "-H", "Via: 1.1 a"),
+			"many big headers": p.exchange(port, "GET / HTTP/1.1\r\nHost: a\r\nConnection: close\r\nCookie: "+
+				strings.Repeat("c", 200<<10)+"\r\n"+strings.Repeat("X-N: 1\r\n", 500)+"\r\n"),
+			"trailers": p.exchange(port, "POST /trailers HTTP/1.1\r\nHost: a\r\nConnection: close\r\n"+
+				"Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n0\r\nx-sum: 1\r\n\r\n"),
+			"any upgrade": p.exchange(port,
+				"GET / HTTP/1.1\r\nHost: a\r\nConnection: Upgrade\r\nUpgrade: SPDY/3.1\r\n\r\n", "\x00frame\n"),
+			"CONNECT": p.exchange(port,
+				"CONNECT a.example:443 HTTP/1.1\r\nHost: a.example:443\r\n\r\n", "\x00frame\n"),
 		} {
 			p.same(what+" on port "+port, run)
 		}
-		if got := curl(port, "/", "--http1.0")(p.client, p.clusterIP); !strings.HasPrefix(got, "HTTP/1.0 299 Quite Fine") {
+		got := curl(port, "/", "--http1.0")(p.client, p.clusterIP)
+		if !strings.HasPrefix(got, "HTTP/1.0 299 Quite Fine") {
 			t.Errorf("HTTP/1.0 got %q", got)
 		}
 	}
@@ -196,18 +210,23 @@ func TestRealServers(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, map[string]int32{"http-nginx": 81, "http2-nginx": 82, "http-gunicorn": 83, "http-node": 84})
 	dir := t.TempDir()
-	Check(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(`daemon off; master_process off; pid pid; events {} http { access_log off;
-		server { listen 81; listen 82 http2; location /echo { return 200 "$request_method $request_uri $server_protocol"; } location / { root /usr/share; } } }`), 0o600))
+	const conf = `daemon off; master_process off; pid pid; events {} http { access_log off;
+		server { listen 81; listen 82 http2;
+			location /echo { return 200 "$request_method $request_uri $server_protocol"; }
+			location / { root /usr/share; } } }`
+	Check(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(conf), 0o600))
 	p.serve("81", "nginx", "-p", dir, "-c", "nginx.conf", "-e", "stderr")
 	p.serve("83", "gunicorn", "--bind", ":83", "--threads", "4", "--keep-alive", "1", "wsgiref.simple_server:demo_app")
-	p.serve("84", "node", "-e", `require("http").createServer({keepAliveTimeout: 1000}, (q, r) => q.resume().on("end", () => r.end(q.url))).listen(84)`)
+	p.serve("84", "node", "-e", `require("http").createServer({keepAliveTimeout: 1000}, `+
+		`(q, r) => q.resume().on("end", () => r.end(q.url))).listen(84)`)
 
 	p.same("nginx", curl("81", "/echo/../echo?a=%2f"))
 	p.same("a file", curl("81", "/common-licenses/GPL-3", "-r", "100-20000"))
 	p.same("HEAD", curl("81", "/common-licenses/GPL-3", "-I"))
 	p.same("HTTP/2", curl("82", "/echo", "--http2-prior-knowledge"))
 	p.same("Node", curl("84", "/a%20b", "-d", "body"))
-	if got := p.client.Output("h2load", "-n", "2000", "-c", "4", "-m", "20", "http://"+p.clusterIP+":82/echo"); !strings.Contains(got, "2000 succeeded") {
+	got := p.client.Output("h2load", "-n", "2000", "-c", "4", "-m", "20", "http://"+p.clusterIP+":82/echo")
+	if !strings.Contains(got, "2000 succeeded") {
 		t.Errorf("h2load: %s", got)
 	}
 
@@ -235,12 +254,15 @@ func TestGRPCBehavesTheSame(t *testing.T) {
 		client := testpb.NewTestServiceClient(DialGRPC(t, from.Dial, ip+":81", "server"))
 		for _, code := range []codes.Code{codes.OK, codes.Unavailable} {
 			var trailer metadata.MD
-			answer, err := client.UnaryCall(t.Context(), &testpb.SimpleRequest{ResponseStatus: &testpb.EchoStatus{Code: int32(code), Message: "ü 100%"}}, grpc.Trailer(&trailer))
+			asked := &testpb.EchoStatus{Code: int32(code), Message: "ü 100%"}
+			request := &testpb.SimpleRequest{ResponseStatus: asked}
+			answer, err := client.UnaryCall(t.Context(), request, grpc.Trailer(&trailer))
 			seen += fmt.Sprintln(answer.GetHostname(), err, trailer.Get("last-word-bin"))
 		}
 		stream := Must(client.FullDuplexCall(t.Context()))(t)
 		for _, size := range []int{0, 3 << 20} {
-			Check(t, stream.Send(&testpb.StreamingOutputCallRequest{Payload: &testpb.Payload{Body: make([]byte, size)}}))
+			payload := &testpb.Payload{Body: make([]byte, size)}
+			Check(t, stream.Send(&testpb.StreamingOutputCallRequest{Payload: payload}))
 			seen += fmt.Sprintln(len(Must(stream.Recv())(t).GetPayload().GetBody()))
 		}
 		Check(t, stream.CloseSend())
@@ -252,7 +274,8 @@ func TestGRPCBehavesTheSame(t *testing.T) {
 		_, err = client.EmptyCall(brief, &testpb.Empty{})
 		seen += fmt.Sprintln(status.Code(err), <-app.Ended)
 		cancelled, hangUp := context.WithCancel(t.Context())
-		call := Must(DialGRPC(t, from.Dial, ip+":81", "server").NewStream(cancelled, &grpc.StreamDesc{}, testpb.TestService_EmptyCall_FullMethodName))(t)
+		fresh := DialGRPC(t, from.Dial, ip+":81", "server")
+		call := Must(fresh.NewStream(cancelled, &grpc.StreamDesc{}, testpb.TestService_EmptyCall_FullMethodName))(t)
 		Check(t, call.SendMsg(&testpb.Empty{}))
 		Must(call.Header())(t)
 		hangUp()
@@ -278,24 +301,28 @@ func TestDatabasesAndAnAppsOwnTLS(t *testing.T) {
 	Await(t, "PostgreSQL", func() bool { return p.server.Command("pg_isready", "-h", "127.0.0.1").Run() == nil })
 
 	p.same("Redis", func(from *Network, ip string) string {
-		return from.Output("redis-cli", "-h", ip, "set", "a", "b") + from.Output("redis-cli", "-h", ip, "blpop", "none", "1.5")
+		return from.Output("redis-cli", "-h", ip, "set", "a", "b") +
+			from.Output("redis-cli", "-h", ip, "blpop", "none", "1.5")
 	})
 	p.same("PostgreSQL", func(from *Network, ip string) string {
-		return from.Output("psql", "-h", ip, "-U", "postgres", "-c", "select md5(n::text) from generate_series(1, 20000) n")
+		query := "select md5(n::text) from generate_series(1, 20000) n"
+		return from.Output("psql", "-h", ip, "-U", "postgres", "-c", query)
 	})
 	authority := NewCA(t, nil)
 	go mirror(tls.NewListener(p.server.Listen(":8443"), &tls.Config{
-		Certificates: []tls.Certificate{authority.Issue(t, "127.0.0.1", time.Hour).Certificate}, MinVersion: tls.VersionTLS13,
+		Certificates: []tls.Certificate{authority.Issue(t, "127.0.0.1", time.Hour).Certificate},
+		MinVersion:   tls.VersionTLS13,
 	}))
 	p.same("TLS", func(from *Network, ip string) string {
-		return from.Output("curl", "-sSi", "--cacert", authority.CertFile, "--connect-to", "::"+ip+":", "https://127.0.0.1:8443/")
+		return from.Output("curl", "-sSi", "--cacert", authority.CertFile,
+			"--connect-to", "::"+ip+":", "https://127.0.0.1:8443/")
 	})
 }
 
 func TestThousandsOfRequestsAtOnce(t *testing.T) {
 	t.Parallel()
 	const count = 2500
-	// The other tests' request is a hundredth of a core, which is all that it would get beside them.
+	// The tests' usual CPU request is 10m, which is all that this pod would get while they run.
 	p := newPair(t, nil, with("cpu-request=400m"))
 	calls := make([]*Pending[Answer], count)
 	for i := range calls {

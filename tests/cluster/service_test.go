@@ -25,14 +25,18 @@ func TestServicesKeepTheirMeaning(t *testing.T) {
 	s := newSpace(t, "filter=off", "quiet-period=1s", "guard=1s")
 	s.expose("db", func(db *corev1.Service) { db.Spec.ClusterIP = corev1.ClusterIPNone })
 	s.apply(&appsv1.StatefulSet{
-		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"}, ObjectMeta: metav1.ObjectMeta{Name: "db"},
+		TypeMeta:   metav1.TypeMeta{APIVersion: "apps/v1", Kind: "StatefulSet"},
+		ObjectMeta: metav1.ObjectMeta{Name: "db"},
 		Spec: appsv1.StatefulSetSpec{
 			ServiceName: "db", Replicas: new(int32(2)), PodManagementPolicy: appsv1.ParallelPodManagement,
 			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": "db"}}, Template: s.template("db"),
 		},
 	})
 	like := func(name string, change func(*corev1.ServiceSpec)) service {
-		return s.expose(name, func(other *corev1.Service) { other.Spec.Selector["app"] = "db"; change(&other.Spec) })
+		return s.expose(name, func(other *corev1.Service) {
+			other.Spec.Selector["app"] = "db"
+			change(&other.Spec)
+		})
 	}
 	usual := like("usual", func(*corev1.ServiceSpec) {})
 	sticky := like("sticky", func(spec *corev1.ServiceSpec) { spec.SessionAffinity = corev1.ServiceAffinityClientIP })
@@ -43,12 +47,16 @@ func TestServicesKeepTheirMeaning(t *testing.T) {
 		spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameZone)
 	})
 	like("alias", func(spec *corev1.ServiceSpec) {
-		spec.Type, spec.ExternalName, spec.Selector = corev1.ServiceTypeExternalName, "usual."+s.name+".svc.cluster.local", nil
+		spec.Type = corev1.ServiceTypeExternalName
+		spec.ExternalName = "usual." + s.name + ".svc.cluster.local"
+		spec.Selector = nil
 	})
-	from, pods := s.run("client").network(), s.await("db", 2)
+	from := s.run("client").network()
+	pods := s.await("db", 2)
 	// answers are the pods that 30 requests reach, on one connection where that stays open.
 	answers := func(address string) map[string]bool {
-		output, _ := from.Command("curl", "-s", "-m", "3", "--fail-early", "-w", " ", "http://"+address+"/?[1-30]").Output()
+		url := "http://" + address + "/?[1-30]"
+		output, _ := from.Command("curl", "-s", "-m", "3", "--fail-early", "-w", " ", url).Output()
 		names := map[string]bool{}
 		for name := range strings.FieldsSeq(string(output)) {
 			names[name] = true
@@ -84,10 +92,13 @@ func TestPortsCanBeLeftOutOfCapture(t *testing.T) {
 	s := newSpace(t, "filter=off")
 	web := s.expose("web")
 	s.run("web", with("skip-inbound-ports=8080"))
-	// Only a sidecar adds these headers, and only the pod's adds the second.
-	for caller, proto := range map[*pod]string{s.run("meshed"): "http", s.run("skipping", with("skip-outbound-ports=80")): ""} {
+	// Only a sidecar adds these headers, and only the called pod's sidecar adds the second.
+	for caller, proto := range map[*pod]string{
+		s.run("meshed"): "http", s.run("skipping", with("skip-outbound-ports=80")): "",
+	} {
 		s.awaitAnswer(caller.dialer(), web.address)
-		if seen := seenBy(t, caller.dialer(), web.address); seen.Get("X-Forwarded-Proto") != proto || seen.Get("X-Forwarded-For") != "" {
+		seen := seenBy(t, caller.dialer(), web.address)
+		if seen.Get("X-Forwarded-Proto") != proto || seen.Get("X-Forwarded-For") != "" {
 			t.Errorf("from %s, the app saw %v", caller.Name, seen)
 		}
 	}
@@ -97,7 +108,8 @@ func TestStreamsThatNeedTenSecondsMoreFinish(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "callers=mesh")
 	web := s.expose("web", withEchoPort)
-	p, from := s.run("web", flags("--echo", ":7000")), s.run("client", light).dialer()
+	p := s.run("web", flags("--echo", ":7000"))
+	from := s.run("client", light).dialer()
 	s.awaitAnswer(from, web.address)
 	socket := dialWebSocket(t, from, web.address)
 	events := Call{URL: web.address + "/events", Dial: from}.Start(t)
@@ -150,11 +162,15 @@ func TestASlowReaderOutlastsThePod(t *testing.T) {
 func TestNewRedisConnectionsGoToThePodsThatStay(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off", "callers=mesh", "guard=1s")
-	redis := s.expose("redis", func(redis *corev1.Service) { redis.Spec.Ports = []corev1.ServicePort{{Name: "redis", Port: 6379}} })
+	redis := s.expose("redis", func(redis *corev1.Service) {
+		redis.Spec.Ports = []corev1.ServicePort{{Name: "redis", Port: 6379}}
+	})
 	s.deploy("redis", 2)
-	from, pods := s.run("client").network(), s.await("redis", 2)
+	from := s.run("client").network()
+	pods := s.await("redis", 2)
 	for _, p := range pods {
-		Start(t, "Redis", p.network().Command("redis-server", "--protected-mode", "no", "--save", "", "--dbfilename", p.Name)).AwaitLog("Ready to accept")
+		server := p.network().Command("redis-server", "--protected-mode", "no", "--save", "", "--dbfilename", p.Name)
+		Start(t, "Redis", server).AwaitLog("Ready to accept")
 	}
 	who := func() string {
 		output, _ := from.Command("redis-cli", "-h", redis.Spec.ClusterIP, "config", "get", "dbfilename").Output()
@@ -164,7 +180,9 @@ func TestNewRedisConnectionsGoToThePodsThatStay(t *testing.T) {
 	// Its replacement would have no Redis.
 	s.kubectl("annotate", "pod", pods[0].Name, corev1.PodDeletionCost+"=-1")
 	s.kubectl("scale", "deployment/redis", "--replicas", "1")
-	pods[0].sidecar.AwaitStatus("it to be unrouted", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+	pods[0].sidecar.AwaitStatus("it to be unrouted", func(s statusapi.Status) bool {
+		return s.Drain != nil && s.Drain.Unrouted
+	})
 	Await(t, "it to be gone", func() bool {
 		if got := who(); got != pods[1].Name {
 			t.Fatalf("a new connection reached %q", got)
@@ -175,7 +193,8 @@ func TestNewRedisConnectionsGoToThePodsThatStay(t *testing.T) {
 
 func dialWebSocket(t *testing.T, from Dialer, address string) *websocket.Conn {
 	t.Helper()
-	socket, _, err := websocket.Dial(t.Context(), "ws://"+address+"/socket", &websocket.DialOptions{ //nolint:bodyclose // the library does
+	//nolint:bodyclose // the library does
+	socket, _, err := websocket.Dial(t.Context(), "ws://"+address+"/socket", &websocket.DialOptions{
 		HTTPClient: &http.Client{Transport: &http.Transport{DialContext: from}},
 	})
 	Check(t, err)

@@ -60,14 +60,16 @@ func newLabelledSpace(t testing.TB, labels map[string]string, settings ...string
 func (s *space) remove() {
 	ctx := context.Background()
 	if s.t.Failed() {
-		output, _ := command("", "sh", "-c", `kubectl -n "$0" get pods,endpointslices -o wide; kubectl -n "$0" get events | grep -v Normal | tail -n 15
+		output, _ := command("", "sh", "-c", `kubectl -n "$0" get pods,endpointslices -o wide
+			kubectl -n "$0" get events | grep -v Normal | tail -n 15
 			kubectl -n "$0" logs -l app --all-containers --prefix --tail 12 --ignore-errors
 			kubectl -n lameduck-system logs -l app.kubernetes.io/component=controlplane --tail 5`, s.name)
 		s.t.Log(output)
 	}
 	// The pods go at once, to leave the node to the other tests.
 	_ = client.CoreV1().Namespaces().Delete(ctx, s.name, metav1.DeleteOptions{})
-	_ = client.CoreV1().Pods(s.name).DeleteCollection(ctx, metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}, metav1.ListOptions{})
+	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}
+	_ = client.CoreV1().Pods(s.name).DeleteCollection(ctx, atOnce, metav1.ListOptions{})
 }
 
 func annotations(settings []string) map[string]string {
@@ -83,7 +85,7 @@ func with(settings ...string) edit {
 	return func(p *corev1.PodTemplateSpec) { maps.Copy(p.Annotations, annotations(settings)) }
 }
 
-// light is for pods whose drain is not under test, to spare the node their compile.
+// light turns the filter off, for pods whose drain is not under test. That saves the CPU of compiling it.
 func light(p *corev1.PodTemplateSpec) { with("filter=off")(p) }
 
 func unmeshed(p *corev1.PodTemplateSpec) { p.Labels[podspec.InjectLabel] = podspec.InjectDisabled }
@@ -101,12 +103,24 @@ func httpGet(path string) *corev1.HTTPGetAction {
 // container runs the test app, under the pod's name.
 func (s *space) container(name string, args ...string) corev1.Container {
 	return corev1.Container{
-		Name: name, Image: "app:test", ImagePullPolicy: corev1.PullNever, Args: append([]string{"--ledger", "/ledger"}, args...),
-		VolumeMounts: []corev1.VolumeMount{{Name: "ledger", MountPath: "/ledger"}},
+		Name:            name,
+		Image:           "app:test",
+		ImagePullPolicy: corev1.PullNever,
+		Args:            append([]string{"--ledger", "/ledger"}, args...),
+		VolumeMounts:    []corev1.VolumeMount{{Name: "ledger", MountPath: "/ledger"}},
 		Env: []corev1.EnvVar{
-			{Name: "POD_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}},
-			{Name: "POD_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}}},
-			{Name: "POD_UID", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}}},
+			{
+				Name:      "POD_NAME",
+				ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}},
+			},
+			{
+				Name:      "POD_IP",
+				ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.podIP"}},
+			},
+			{
+				Name:      "POD_UID",
+				ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.uid"}},
+			},
 		},
 	}
 }
@@ -114,13 +128,21 @@ func (s *space) container(name string, args ...string) corev1.Container {
 func (s *space) template(name string, edits ...edit) corev1.PodTemplateSpec {
 	main := s.container("app", "--listen", ":8080")
 	main.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: 8080}}
-	main.ReadinessProbe = &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: httpGet("/health")}, PeriodSeconds: 1, TimeoutSeconds: 10}
+	main.ReadinessProbe = &corev1.Probe{
+		ProbeHandler: corev1.ProbeHandler{HTTPGet: httpGet("/health")}, PeriodSeconds: 1, TimeoutSeconds: 10,
+	}
 	p := corev1.PodTemplateSpec{
 		// The node has too few CPUs for the usual request.
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{"app": name}, Annotations: annotations(append([]string{"cpu-request=10m"}, s.defaults...))},
+		ObjectMeta: metav1.ObjectMeta{
+			Labels:      map[string]string{"app": name},
+			Annotations: annotations(append([]string{"cpu-request=10m"}, s.defaults...)),
+		},
 		Spec: corev1.PodSpec{
 			Containers: []corev1.Container{main},
-			Volumes:    []corev1.Volume{{Name: "ledger", VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: s.ledger.Path}}}},
+			Volumes: []corev1.Volume{{
+				Name:         "ledger",
+				VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: s.ledger.Path}},
+			}},
 		},
 	}
 	for _, change := range edits {
@@ -137,7 +159,9 @@ func (s *space) deploy(name string, replicas int32, edits ...edit) {
 	s.apply(&appsv1.Deployment{
 		TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}, ObjectMeta: metav1.ObjectMeta{Name: name},
 		Spec: appsv1.DeploymentSpec{
-			Replicas: &replicas, Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}}, Template: template,
+			Replicas: &replicas,
+			Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": name}},
+			Template: template,
 		},
 	})
 }
@@ -145,7 +169,9 @@ func (s *space) deploy(name string, replicas int32, edits ...edit) {
 func (s *space) podObject(name string, edits ...edit) *corev1.Pod {
 	template := s.template(name, edits...)
 	template.Name = name
-	return &corev1.Pod{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	return &corev1.Pod{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"}, ObjectMeta: template.ObjectMeta, Spec: template.Spec,
+	}
 }
 
 // run creates a bare pod, and waits for it.
@@ -166,7 +192,9 @@ func (s *space) tryApply(object any, args ...string) (string, error) {
 	if s.system != "" && strings.Contains(text, "containers:") {
 		text = Must(command(text, Built(s.t, "lameduck"), "inject", "--system-namespace", s.system, "-"))(s.t)
 	}
-	return command(text, "kubectl", append([]string{"-n", s.name, "apply", "--server-side", "--force-conflicts", "-f", "-"}, args...)...)
+	return command(text, "kubectl", append([]string{
+		"-n", s.name, "apply", "--server-side", "--force-conflicts", "-f", "-",
+	}, args...)...)
 }
 
 func (s *space) kubectl(args ...string) string {
@@ -196,7 +224,8 @@ func (s *space) expose(name string, edits ...func(*corev1.Service)) service {
 
 func (s *space) list(name string) []corev1.Pod {
 	s.t.Helper()
-	return Must(client.CoreV1().Pods(s.name).List(s.t.Context(), metav1.ListOptions{LabelSelector: "app=" + name}))(s.t).Items
+	options := metav1.ListOptions{LabelSelector: "app=" + name}
+	return Must(client.CoreV1().Pods(s.name).List(s.t.Context(), options))(s.t).Items
 }
 
 func isReady(p corev1.Pod) bool {
@@ -205,7 +234,7 @@ func isReady(p corev1.Pod) bool {
 	})
 }
 
-// await waits until there are exactly that many pods, all ready and past their compile, and none of them is one of old.
+// await waits until there are exactly count pods, all ready and none among old, and until their filters have loaded.
 func (s *space) await(name string, count int, old ...*pod) []*pod {
 	s.t.Helper()
 	var found []corev1.Pod
@@ -217,14 +246,15 @@ func (s *space) await(name string, count int, old ...*pod) []*pod {
 	})
 	pods := make([]*pod, count)
 	for i := range found {
-		if pods[i] = s.wrap(&found[i]); pods[i].meshed() {
+		pods[i] = s.wrap(&found[i])
+		if pods[i].meshed() {
 			pods[i].sidecar.AwaitSettled()
 		}
 	}
 	return pods
 }
 
-// awaitAnswer waits until kube-proxy, too, knows the way.
+// awaitAnswer waits until a call to the address succeeds, since kube-proxy may lag behind readiness.
 func (s *space) awaitAnswer(from Dialer, address string) {
 	s.t.Helper()
 	Await(s.t, "an answer from "+address, func() bool { return try(s.t, from, address).OK() })
@@ -241,14 +271,21 @@ func (s *space) load(from Dialer, address string) *Traffic {
 	s.t.Helper()
 	s.awaitAnswer(from, address)
 	return s.ledger.Load(load.Options{
-		URL: "http://" + address + "/?sleep=100ms", Name: rand.Text()[:4] + "-", Clients: 8, Dial: from, Pause: 10 * time.Millisecond,
+		URL:     "http://" + address + "/?sleep=100ms",
+		Name:    rand.Text()[:4] + "-",
+		Clients: 8,
+		Dial:    from,
+		Pause:   10 * time.Millisecond,
 	})
 }
 
 // awaitEvent returns the message of an Event.
 func (s *space) awaitEvent(about, reason string) (message string) {
 	s.t.Helper()
-	Await(s.t, "the Event "+reason, func() bool { message = s.event(about, reason); return message != "" })
+	Await(s.t, "the Event "+reason, func() bool {
+		message = s.event(about, reason)
+		return message != ""
+	})
 	return message
 }
 
@@ -260,5 +297,7 @@ func (s *space) event(about, reason string) string {
 	if len(events) == 0 {
 		return ""
 	}
-	return slices.MaxFunc(events, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) }).Message
+	return slices.MaxFunc(events, func(a, b corev1.Event) int {
+		return a.LastTimestamp.Compare(b.LastTimestamp.Time)
+	}).Message
 }

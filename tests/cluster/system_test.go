@@ -15,19 +15,22 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// These tests take the control plane from every other, so they do not run in parallel.
+// These tests stop the control plane that every other test uses, so they do not run in parallel.
 
 func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 	s := newSpace(t, "callers=mesh", "quiet-period=5s")
 	s.deploy("web", 2)
-	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+	web := s.expose("web")
+	from := s.run("client", light).dialer()
+	pods := s.await("web", 2)
 	traffic := s.load(from, web.address)
 	old := strings.Fields(kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", "name"))
 	var rolled atomic.Bool
 	defer rolled.Store(true)
 	missed := Go(func() (count int) {
 		for !rolled.Load() {
-			p, err := client.CoreV1().Pods(s.name).Create(t.Context(), s.podObject("dry-run"), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+			p, err := client.CoreV1().Pods(s.name).Create(t.Context(), s.podObject("dry-run"), dryRun)
 			if err != nil || !s.wrap(p).meshed() {
 				count++
 			}
@@ -38,7 +41,8 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 	s.deploy("web", 2)
 	pods = s.await("web", 2, pods...)
 	kubectl(t, append([]string{"-n", chart.SystemNamespace, "wait", "--for", "delete", "--timeout", "90s"}, old...)...)
-	if rolled.Store(true); missed.Wait(t) > 0 {
+	rolled.Store(true)
+	if missed.Wait(t) > 0 {
 		t.Errorf("%d admissions missed the injector", missed.Wait(t))
 	}
 	traffic.WantNoLoss()
@@ -46,7 +50,9 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 		if !p.meshed() {
 			t.Fatalf("%s got no sidecar", p.Name)
 		}
-		p.sidecar.AwaitStatus("both new replicas", func(s statusapi.Status) bool { return s.Replicas == 2 && len(s.Unreachable) == 0 })
+		p.sidecar.AwaitStatus("both new replicas", func(s statusapi.Status) bool {
+			return s.Replicas == 2 && len(s.Unreachable) == 0
+		})
 	}
 }
 
@@ -55,7 +61,9 @@ func TestPodsOutliveAnUninstall(t *testing.T) {
 	s := newSpace(t, "quiet-period=2s", "cleanup=4s")
 	brief := func(p *corev1.PodTemplateSpec) { p.Spec.TerminationGracePeriodSeconds = new(int64(12)) }
 	s.deploy("web", 2, brief)
-	web, from, pods := s.expose("web"), s.run("client", light).dialer(), s.await("web", 2)
+	web := s.expose("web")
+	from := s.run("client", light).dialer()
+	pods := s.await("web", 2)
 	traffic := s.load(from, web.address)
 
 	t.Cleanup(func() { Check(t, install()) })
@@ -75,8 +83,12 @@ func TestPodsOutliveAnUninstall(t *testing.T) {
 	traffic.WantNoLoss()
 
 	Check(t, install())
-	admin := kubectl(t, "-n", chart.SystemNamespace, "get", "pods", "-o", "jsonpath={.items[0].status.podIP}") + ":15011"
-	Await(t, "the pods without a sidecar to be counted", func() bool { return Metric(t, admin, "lameduck_uninjected_pods") >= 3 })
+	admin := replicaAdmin(t)
+	Await(t, "the pods without a sidecar to be counted", func() bool {
+		return Metric(t, admin, "lameduck_uninjected_pods") >= 3
+	})
 	// The new install has a new CA, which the old sidecar finds by itself.
-	s.await("client", 1)[0].sidecar.AwaitStatus("the new control plane", func(s statusapi.Status) bool { return s.Replicas == 2 })
+	s.await("client", 1)[0].sidecar.AwaitStatus("the new control plane", func(s statusapi.Status) bool {
+		return s.Replicas == 2
+	})
 }

@@ -23,7 +23,8 @@ func (p *pod) tap(text string) *tap {
 	t.Helper()
 	// The pod's interface names its other end, which is on the node.
 	var index int
-	Must(fmt.Sscan(string(Must(os.ReadFile(fmt.Sprintf("/proc/%d/root/sys/class/net/eth0/iflink", p.pid("app"))))(t)), &index))(t)
+	iflink := fmt.Sprintf("/proc/%d/root/sys/class/net/eth0/iflink", p.pid("app"))
+	Must(fmt.Sscan(string(Must(os.ReadFile(iflink))(t)), &index))(t)
 	Must(net.InterfaceByIndex(index))(t)
 	all := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
 	fd := Must(unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0))(t)
@@ -48,7 +49,8 @@ func (p *pod) tap(text string) *tap {
 // isClear reports whether the text shows in the next 200 packets.
 func (c *tap) isClear(s *space) bool {
 	s.t.Helper()
-	seen, before := c.seen.Load(), c.inTheClear.Load()
+	seen := c.seen.Load()
+	before := c.inTheClear.Load()
 	Await(s.t, "packets", func() bool { return c.seen.Load() > seen+200 })
 	return c.inTheClear.Load() > before
 }

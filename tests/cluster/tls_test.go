@@ -69,8 +69,10 @@ func TestGoingToStrictAndBackLosesNothing(t *testing.T) {
 	s := newSpace(t, "filter=off")
 	web := s.expose("web", withEchoPort)
 	s.deploy("web", 2, flags("--echo", ":7000"))
-	caller, pods := s.run("client"), s.await("web", 2)
-	from, tap := caller.dialer(), caller.tap(load.NumberHeader)
+	caller := s.run("client")
+	pods := s.await("web", 2)
+	from := caller.dialer()
+	tap := caller.tap(load.NumberHeader)
 	traffic := s.load(from, web.address)
 	Await(t, "HTTP in the clear", func() bool { return tap.isClear(s) })
 	s.setTLS("permissive")
@@ -89,10 +91,13 @@ func TestGoingToStrictAndBackLosesNothing(t *testing.T) {
 		for _, p := range pods {
 			if mode != "strict" {
 				p.awaitStrict(0)
-				Await(t, "a plain TCP session", func() bool { return echoOnce(t.Context(), from, p.Status.PodIP+":7000") == nil })
+				Await(t, "a plain TCP session", func() bool {
+					return echoOnce(t.Context(), from, p.Status.PodIP+":7000") == nil
+				})
 				continue
 			}
-			if p.awaitStrict(1); tap.isClear(s) {
+			p.awaitStrict(1)
+			if tap.isClear(s) {
 				t.Error("under strict, something is sent in the clear")
 			}
 		}
@@ -120,9 +125,12 @@ func meshCA(t *testing.T, namespace string) *Certificate {
 }
 
 func meshTLS(identity *Certificate) *tls.Config {
-	config := &tls.Config{ServerName: "mesh.lameduck", InsecureSkipVerify: true} //nolint:gosec // the server's checks are under test
+	//nolint:gosec // the server's checks are under test
+	config := &tls.Config{ServerName: "mesh.lameduck", InsecureSkipVerify: true}
 	if identity != nil {
-		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &identity.Certificate, nil }
+		config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			return &identity.Certificate, nil
+		}
 	}
 	return config
 }
@@ -130,13 +138,17 @@ func meshTLS(identity *Certificate) *tls.Config {
 func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off", "tls=strict", "quiet-period=1s")
-	p := s.run("web", flags("--listen", ":8080,:8081,:9090", "--echo", ":7000"), with("tls-exempt-ports=9090", "port-protocols=7000=tcp"),
+	p := s.run("web", flags("--listen", ":8080,:8081,:9090", "--echo", ":7000"),
+		with("tls-exempt-ports=9090", "port-protocols=7000=tcp"),
 		func(p *corev1.PodTemplateSpec) {
-			app(p).Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{HTTPGet: httpGet("/note?event=own-hook")}}
+			ownHook := &corev1.LifecycleHandler{HTTPGet: httpGet("/note?event=own-hook")}
+			app(p).Lifecycle = &corev1.Lifecycle{PreStop: ownHook}
 		})
 	probe := map[string]string{"User-Agent": "kube-probe/1.34"}
 	for _, call := range []Call{
-		{URL: p.address + "/health"}, {URL: p.address + "/seen", Header: probe}, {URL: p.address + "/health/../seen", Header: probe},
+		{URL: p.address + "/health"},
+		{URL: p.address + "/seen", Header: probe},
+		{URL: p.address + "/health/../seen", Header: probe},
 		{URL: p.address + "/health", Header: probe, Number: "1"}, {URL: p.Status.PodIP + ":8081"},
 	} {
 		if answer := call.Do(t.Context()); answer.Status != http.StatusForbidden {
@@ -149,9 +161,12 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 		t.Error("plain TCP gets in")
 	}
 
-	authority, name := meshCA(t, chart.SystemNamespace), routing.Identity(s.name, "x")
+	authority := meshCA(t, chart.SystemNamespace)
+	name := routing.Identity(s.name, "x")
 	for what, identity := range map[string]*Certificate{
-		"none": nil, "another CA's": NewCA(t, nil).Issue(t, name, time.Hour), "expired": authority.Issue(t, name, -time.Minute),
+		"none":              nil,
+		"another CA's":      NewCA(t, nil).Issue(t, name, time.Hour),
+		"expired":           authority.Issue(t, name, -time.Minute),
 		"of another domain": authority.Issue(t, "spiffe://elsewhere/ns/a/sa/b", time.Hour),
 	} {
 		if try(t, WithTLS(nil, meshTLS(identity)), p.address).Err == nil {
@@ -163,11 +178,15 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 		t.Error("the hook port speaks TLS")
 	}
 
-	shown := s.kubectl("logs", "web", "-c", podspec.SidecarContainer) + Get(t, p.sidecar.HookAddress+"/status").Body + Get(t, p.sidecar.HookAddress+"/metrics").Body
+	shown := s.kubectl("logs", "web", "-c", podspec.SidecarContainer) +
+		Get(t, p.sidecar.HookAddress+"/status").Body + Get(t, p.sidecar.HookAddress+"/metrics").Body
 	p.delete()
 	s.ledger.Await("web", "own-hook", 1)
-	shown += s.awaitEvent("web", "Drained") + kubectl(t, "-n", chart.SystemNamespace, "logs", "-l", "app.kubernetes.io/component=controlplane", "--tail=-1")
-	for _, secret := range []string{"PRIVATE KEY", "eyJ", p.Spec.Containers[0].Lifecycle.PreStop.HTTPGet.HTTPHeaders[0].Value} {
+	shown += s.awaitEvent("web", "Drained") +
+		kubectl(t, "-n", chart.SystemNamespace, "logs", "-l", "app.kubernetes.io/component=controlplane", "--tail=-1")
+	for _, secret := range []string{
+		"PRIVATE KEY", "eyJ", p.Spec.Containers[0].Lifecycle.PreStop.HTTPGet.HTTPHeaders[0].Value,
+	} {
 		if strings.Contains(shown, secret) {
 			t.Errorf("%s is shown", secret)
 		}
@@ -178,17 +197,20 @@ func TestACallerChecksWhomItReached(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off", "tls=strict")
 	s.kubectl("create", "serviceaccount", "other")
-	genuine, impostor := s.run("genuine"), s.run("impostor", func(p *corev1.PodTemplateSpec) { p.Spec.ServiceAccountName = "other" })
+	genuine := s.run("genuine")
+	impostor := s.run("impostor", func(p *corev1.PodTemplateSpec) { p.Spec.ServiceAccountName = "other" })
 	web := s.expose("web", func(web *corev1.Service) { web.Spec.Selector = nil })
 	// Calls by the ClusterIP name no pod, so only the certificate can give the impostor away.
 	s.apply(handMadeSlice(listedAs(impostor, genuine)))
 	caller := s.run("client")
 	for range 3 {
-		if answer := (Call{URL: web.address, Number: "1", Dial: caller.dialer()}).Do(t.Context()); answer.Status != http.StatusServiceUnavailable {
+		answer := (Call{URL: web.address, Number: "1", Dial: caller.dialer()}).Do(t.Context())
+		if answer.Status != http.StatusServiceUnavailable {
 			t.Errorf("got %+v", answer)
 		}
 	}
-	if seen := s.ledger.Events("impostor", "got"); len(seen) > 0 || caller.sidecar.Metric("lameduck_retries_total") == 0 {
+	seen := s.ledger.Events("impostor", "got")
+	if len(seen) > 0 || caller.sidecar.Metric("lameduck_retries_total") == 0 {
 		t.Errorf("want calls that fail their handshake; the impostor saw %d", len(seen))
 	}
 	s.apply(handMadeSlice(listedAs(genuine, genuine)))
@@ -196,15 +218,21 @@ func TestACallerChecksWhomItReached(t *testing.T) {
 }
 
 func listedAs(at, named *pod) discoveryv1.Endpoint {
-	return discoveryv1.Endpoint{Addresses: []string{at.Status.PodIP}, TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: named.Name, UID: named.UID}}
+	return discoveryv1.Endpoint{
+		Addresses: []string{at.Status.PodIP},
+		TargetRef: &corev1.ObjectReference{Kind: "Pod", Name: named.Name, UID: named.UID},
+	}
 }
 
 func handMadeSlice(endpoints ...discoveryv1.Endpoint) *discoveryv1.EndpointSlice {
 	return &discoveryv1.EndpointSlice{
-		TypeMeta:    metav1.TypeMeta{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"},
-		ObjectMeta:  metav1.ObjectMeta{Name: endpoints[0].TargetRef.Name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"}},
-		AddressType: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
-		Endpoints: endpoints,
+		TypeMeta: metav1.TypeMeta{APIVersion: "discovery.k8s.io/v1", Kind: "EndpointSlice"},
+		ObjectMeta: metav1.ObjectMeta{
+			Name: endpoints[0].TargetRef.Name, Labels: map[string]string{discoveryv1.LabelServiceName: "web"},
+		},
+		AddressType: discoveryv1.AddressTypeIPv4,
+		Ports:       []discoveryv1.EndpointPort{{Name: new("http"), Port: new(int32(8080))}},
+		Endpoints:   endpoints,
 	}
 }
 
@@ -212,7 +240,8 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 	t.Parallel()
 	s, control := newPrivateMesh(t, nil, "filter=off")
 	s.expose("web")
-	victim, gone := s.run("web"), s.run("gone", unmeshed)
+	victim := s.run("web")
+	gone := s.run("gone", unmeshed)
 	s.run("other", unmeshed)
 	token := func(args ...string) string {
 		return strings.TrimSpace(s.kubectl(append([]string{"create", "token", "default"}, args...)...))
@@ -231,12 +260,15 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 	gone.awaitGone()
 
 	for what, token := range map[string]string{
-		"missing": "", "nonsense": "a.b.c", "for the API server": token("--bound-object-kind", "Pod", "--bound-object-name", "other"),
-		"of no pod": token("--audience", podspec.TokenAudience), "of a pod that has gone": dead,
+		"missing":            "",
+		"nonsense":           "a.b.c",
+		"for the API server": token("--bound-object-kind", "Pod", "--bound-object-name", "other"),
+		"of no pod":          token("--audience", podspec.TokenAudience), "of a pod that has gone": dead,
 	} {
 		_, signErr := protocol.Sign(as(token), conn, key)
 		_, attendErr := Must(protocol.OpenSession(as(token), conn))(t).Recv()
-		_, xdsErr := Must(discoveryv3.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(as(token)))(t).Recv()
+		ads := discoveryv3.NewAggregatedDiscoveryServiceClient(conn)
+		_, xdsErr := Must(ads.DeltaAggregatedResources(as(token)))(t).Recv()
 		for _, err := range []error{signErr, attendErr, xdsErr} {
 			if status.Code(err) != codes.Unauthenticated {
 				t.Errorf("a token that is %s got %v", what, err)
@@ -245,12 +277,15 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 	}
 
 	own := as(ofPod("other"))
-	if leaf := certs.Decode([]byte(Must(protocol.Sign(own, conn, key))(t).Chain))[0]; fmt.Sprint(leaf.URIs) != "["+routing.Identity(s.name, "default")+"]" {
+	leaf := certs.Decode([]byte(Must(protocol.Sign(own, conn, key))(t).Chain))[0]
+	if fmt.Sprint(leaf.URIs) != "["+routing.Identity(s.name, "default")+"]" {
 		t.Errorf("got a certificate for %v", leaf.URIs)
 	}
 	Await(t, "the victim to be routed", func() bool { return control.routes(s, victim.address) })
 	stream := Must(protocol.OpenSession(own, conn))(t)
-	Check(t, stream.Send(&protocol.Report{Protocol: protocol.Version, Addresses: []string{victim.address}, Leaving: &protocol.Leaving{Drain: 1}}))
+	Check(t, stream.Send(&protocol.Report{
+		Protocol: protocol.Version, Addresses: []string{victim.address}, Leaving: &protocol.Leaving{Drain: 1},
+	}))
 	if Must(stream.Recv())(t).Verdict == nil || !control.routes(s, victim.address) {
 		t.Error("one pod announced another's leaving")
 	}
@@ -264,30 +299,44 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 func TestCertificatesAndTheRootAreReplacedUnderLoad(t *testing.T) {
 	t.Parallel()
 	s, control := newPrivateMesh(t, []string{"--certificate-life", "15s", "--tls", "strict"}, "filter=off")
-	web, p, caller := s.expose("web"), s.run("web"), s.run("client")
+	web := s.expose("web")
+	p := s.run("web")
+	caller := s.run("client")
 	p.awaitStrict(1)
 	from := caller.dialer()
 	// With this pause each request makes a new connection between the sidecars, and so a handshake.
-	s.expose("slow", func(slow *corev1.Service) { slow.Spec.Selector["app"], slow.Spec.Ports[0].Name = "web", "undeclared" })
+	s.expose("slow", func(slow *corev1.Service) {
+		slow.Spec.Selector["app"] = "web"
+		slow.Spec.Ports[0].Name = "undeclared"
+	})
 	slow := s.kubectl("get", "service", "slow", "-o", "jsonpath={.spec.clusterIP}") + ":80"
 	s.awaitAnswer(from, slow)
-	traffic, fresh := s.load(from, web.address), s.ledger.Load(load.Options{URL: "http://" + slow, Clients: 1, Dial: from, Pause: 700 * time.Millisecond})
-	stream := Must(Call{URL: web.address + "/events", Dial: from}.Open(t.Context()))(t) //nolint:bodyclose // closed below
+	traffic := s.load(from, web.address)
+	fresh := s.ledger.Load(load.Options{URL: "http://" + slow, Clients: 1, Dial: from, Pause: 700 * time.Millisecond})
+	//nolint:bodyclose // closed below
+	stream := Must(Call{URL: web.address + "/events", Dial: from}.Open(t.Context()))(t)
 	defer stream.Body.Close()
 	awaitRenewals := func(times int) {
 		for range times {
 			before := p.sidecar.Metric("lameduck_certificate_expiry_timestamp_seconds")
-			Await(t, "a renewal", func() bool { return p.sidecar.Metric("lameduck_certificate_expiry_timestamp_seconds") > before })
+			Await(t, "a renewal", func() bool {
+				return p.sidecar.Metric("lameduck_certificate_expiry_timestamp_seconds") > before
+			})
 		}
 	}
 	awaitRenewals(3)
 
 	// As cert-manager writes it, with an intermediate.
-	old, root := meshCA(t, control.system), NewCA(t, nil)
+	old := meshCA(t, control.system)
+	root := NewCA(t, nil)
 	issuer := NewCA(t, root)
 	Must(client.CoreV1().Secrets(control.system).Update(t.Context(), &corev1.Secret{
 		ObjectMeta: metav1.ObjectMeta{Name: chart.CASecret}, Type: corev1.SecretTypeTLS,
-		Data: map[string][]byte{corev1.TLSCertKey: []byte(certs.Encode(issuer.Leaf)), corev1.TLSPrivateKeyKey: issuer.KeyPEM, "ca.crt": root.ChainPEM},
+		Data: map[string][]byte{
+			corev1.TLSCertKey:       []byte(certs.Encode(issuer.Leaf)),
+			corev1.TLSPrivateKeyKey: issuer.KeyPEM,
+			"ca.crt":                root.ChainPEM,
+		},
 	}, metav1.UpdateOptions{}))(t)
 	gets := func(authority *Certificate) bool {
 		return try(t, WithTLS(nil, meshTLS(authority.Issue(t, routing.Identity("a", "b"), time.Hour))), p.address).OK()
@@ -308,9 +357,12 @@ func TestCertificatesRunOutWithNoControlPlane(t *testing.T) {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()
 			s, control := newPrivateMesh(t, []string{"--certificate-life", "30s", "--tls", mode}, "filter=off")
-			web, p, caller := s.expose("web"), s.run("web"), s.run("client")
+			web := s.expose("web")
+			p := s.run("web")
+			caller := s.run("client")
 			uncalled := s.expose("uncalled", func(other *corev1.Service) { other.Spec.Selector["app"] = "web" })
-			from, tap := caller.dialer(), caller.tap(load.NumberHeader)
+			from := caller.dialer()
+			tap := caller.tap(load.NumberHeader)
 			traffic := s.load(from, web.address)
 			Await(t, "TLS", func() bool { return !tap.isClear(s) })
 			s.awaitAnswer(from, p.sidecar.HookAddress+"/ready")
@@ -320,10 +372,12 @@ func TestCertificatesRunOutWithNoControlPlane(t *testing.T) {
 			Call{URL: uncalled.address, Number: "1", Dial: from}.Want(t)
 
 			Await(t, "the warning", func() bool { return caller.sidecar.Metric("lameduck_certificate_overdue") == 1 })
-			expiry := time.Unix(int64(max(p.sidecar.Metric("lameduck_certificate_expiry_timestamp_seconds"), caller.sidecar.Metric("lameduck_certificate_expiry_timestamp_seconds"))), 0)
+			const expiryMetric = "lameduck_certificate_expiry_timestamp_seconds"
+			expiry := time.Unix(int64(max(p.sidecar.Metric(expiryMetric), caller.sidecar.Metric(expiryMetric))), 0)
 			if mode == "permissive" {
 				Await(t, "both to have expired", func() bool { return time.Since(expiry) > 2*time.Second })
-				if traffic.Flow(); !tap.isClear(s) {
+				traffic.Flow()
+				if !tap.isClear(s) {
 					t.Error("want it to go on in the clear")
 				}
 				traffic.WantNoLoss()
@@ -331,7 +385,8 @@ func TestCertificatesRunOutWithNoControlPlane(t *testing.T) {
 			}
 			traffic.WantNoLoss()
 			Await(t, "the pod to stop being ready", func() bool { return !Get(t, p.sidecar.HookAddress+"/ready").OK() })
-			if answer := (Call{URL: uncalled.address, Number: "2", Dial: from}).Do(t.Context()); answer.OK() || tap.inTheClear.Load() != before {
+			answer := (Call{URL: uncalled.address, Number: "2", Dial: from}).Do(t.Context())
+			if answer.OK() || tap.inTheClear.Load() != before {
 				t.Errorf("want a failure, and nothing in the clear; got %+v", answer)
 			}
 		})
@@ -340,10 +395,13 @@ func TestCertificatesRunOutWithNoControlPlane(t *testing.T) {
 
 func TestAnExplicitPodServesTLSFromASecret(t *testing.T) {
 	t.Parallel()
-	s, authority := newSpace(t, "filter=off", "mode=explicit", "tls-secret=web"), NewCA(t, nil)
+	s := newSpace(t, "filter=off", "mode=explicit", "tls-secret=web")
+	authority := NewCA(t, nil)
 	web := s.expose("web", func(web *corev1.Service) { web.Spec.Ports[0].Name = "https" })
 	certificate := authority.Issue(t, web.Spec.ClusterIP, time.Hour)
 	s.kubectl("create", "secret", "tls", "web", "--cert", certificate.CertFile, "--key", certificate.KeyFile)
 	s.run("web")
-	s.awaitAnswer(WithTLS(nil, &tls.Config{RootCAs: authority.Pool(), ServerName: web.Spec.ClusterIP, MinVersion: tls.VersionTLS12}), web.address)
+	s.awaitAnswer(WithTLS(nil, &tls.Config{
+		RootCAs: authority.Pool(), ServerName: web.Spec.ClusterIP, MinVersion: tls.VersionTLS12,
+	}), web.address)
 }

@@ -38,7 +38,9 @@ func TestANamedPortMovesAndTheSidecarArrives(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off", "quiet-period=2s")
 	s.deploy("web", 2)
-	web, from, old := s.expose("web"), s.run("client").dialer(), s.await("web", 2)
+	web := s.expose("web")
+	from := s.run("client").dialer()
+	old := s.await("web", 2)
 	// As in a first rollout, one pod of the Service has no sidecar.
 	s.apply(s.podObject("plain", unmeshed, func(p *corev1.PodTemplateSpec) { p.Labels["app"] = "web" }))
 	s.await("web", 3)
@@ -47,7 +49,9 @@ func TestANamedPortMovesAndTheSidecarArrives(t *testing.T) {
 	for range 20 {
 		seenBy(t, from, web.address)
 	}
-	s.deploy("web", 2, flags("--listen", ":9090"), func(p *corev1.PodTemplateSpec) { app(p).Ports[0].ContainerPort = 9090 })
+	s.deploy("web", 2, flags("--listen", ":9090"), func(p *corev1.PodTemplateSpec) {
+		app(p).Ports[0].ContainerPort = 9090
+	})
 	for _, p := range s.await("web", 3, old...) {
 		s.ledger.Await(p.Name, "got", 1)
 	}
@@ -57,13 +61,15 @@ func TestANamedPortMovesAndTheSidecarArrives(t *testing.T) {
 func TestAnAppIsReachedOnlyWhereItListens(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
-	web, caller := s.expose("web"), s.run("client")
+	web := s.expose("web")
+	caller := s.run("client")
 	p := s.run("web", flags("--listen", "$(POD_IP):8080,127.0.0.1:8081,:8082"))
 	s.awaitAnswer(caller.dialer(), web.address)
 	// The last port is declared nowhere.
 	for _, address := range []string{web.address, p.address, p.Status.PodIP + ":8082"} {
 		seen := seenBy(t, caller.dialer(), address)
-		if !strings.HasPrefix(seen.Get("Peer"), p.Status.PodIP+":") || seen.Get("X-Forwarded-For") != caller.Status.PodIP {
+		if !strings.HasPrefix(seen.Get("Peer"), p.Status.PodIP+":") ||
+			seen.Get("X-Forwarded-For") != caller.Status.PodIP {
 			t.Errorf("%s: want the pod's own address, and the caller's in X-Forwarded-For; got %v", address, seen)
 		}
 	}
@@ -85,7 +91,8 @@ func TestATCPProbeFailsUntilTheAppListens(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
 	s.apply(s.podObject("web", flags("--delay", "6s"), func(p *corev1.PodTemplateSpec) {
-		app(p).ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromString("http")}}
+		tcp := &corev1.TCPSocketAction{Port: intstr.FromString("http")}
+		app(p).ReadinessProbe.ProbeHandler = corev1.ProbeHandler{TCPSocket: tcp}
 	}))
 	Await(t, "the pod to be ready", func() bool { return isReady(s.list("web")[0]) })
 	if len(s.ledger.Events("web", "start")) == 0 {
@@ -98,12 +105,18 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 	s := newSpace(t, "filter=off", "callers=mesh", "guard=1s")
 	s.deploy("db", 2, flags("--echo", ":7000"))
 	declared := s.expose("db", func(db *corev1.Service) {
-		db.Spec.Ports = []corev1.ServicePort{{Name: "tcp", Port: 7000}, {Name: "plain", Port: 7001, TargetPort: intstr.FromInt(7000)}, {Name: "web", Port: 8080}}
+		db.Spec.Ports = []corev1.ServicePort{
+			{Name: "tcp", Port: 7000},
+			{Name: "plain", Port: 7001, TargetPort: intstr.FromInt(7000)},
+			{Name: "web", Port: 8080},
+		}
 	})
-	from, pods := s.run("client").dialer(), s.await("db", 2)
+	from := s.run("client").dialer()
+	pods := s.await("db", 2)
 	s.awaitAnswer(from, declared.Spec.ClusterIP+":8080")
 	open := func(port string) (*net.TCPConn, *bufio.Reader, string) {
-		conn := Must(from(t.Context(), "tcp", declared.Spec.ClusterIP+port))(t).(*net.TCPConn) //nolint:forcetypeassert // it is TCP
+		//nolint:forcetypeassert // it is TCP
+		conn := Must(from(t.Context(), "tcp", declared.Spec.ClusterIP+port))(t).(*net.TCPConn)
 		t.Cleanup(func() { conn.Close() })
 		Check(t, conn.SetDeadline(time.Now().Add(Patience)))
 		reader := bufio.NewReader(conn)
@@ -132,7 +145,8 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 	leaving.sidecar.AwaitHeld("streams", 2)
 	for range 10 {
 		conn, reader, greeting := open(":7000")
-		if finish(conn, reader); greeting == name {
+		finish(conn, reader)
+		if greeting == name {
 			t.Fatal("a new connection went to the pod that is leaving")
 		}
 	}
@@ -143,7 +157,9 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 func TestTheOtherModesDrain(t *testing.T) {
 	t.Parallel()
 	restricted := func(p *corev1.PodTemplateSpec) {
-		app(p).Args, app(p).VolumeMounts, p.Spec.Volumes = []string{"--listen", ":8080"}, nil, nil
+		app(p).Args = []string{"--listen", ":8080"}
+		app(p).VolumeMounts = nil
+		p.Spec.Volumes = nil
 		app(p).SecurityContext = &corev1.SecurityContext{
 			RunAsNonRoot: new(true), RunAsUser: new(int64(1000)), AllowPrivilegeEscalation: new(false),
 			Capabilities:   &corev1.Capabilities{Drop: []corev1.Capability{"ALL"}},
@@ -156,10 +172,13 @@ func TestTheOtherModesDrain(t *testing.T) {
 	}{"explicit": {"restricted", restricted}, "inbound-only": {"privileged", with("mode=inbound-only")}} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newLabelledSpace(t, map[string]string{podspec.InjectLabel: podspec.InjectEnabled, "pod-security.kubernetes.io/enforce": c.level},
+			s := newLabelledSpace(t, map[string]string{
+				podspec.InjectLabel: podspec.InjectEnabled, "pod-security.kubernetes.io/enforce": c.level,
+			},
 				"filter=off", "quiet-period=3s")
 			s.deploy("web", 2, c.pod)
-			web, pods := s.expose("web"), s.await("web", 2)
+			web := s.expose("web")
+			pods := s.await("web", 2)
 			traffic := s.load(nil, web.address)
 			s.deploy("web", 2, c.pod)
 			s.await("web", 2, pods...)
@@ -176,8 +195,10 @@ func TestTheOtherModesDrain(t *testing.T) {
 func TestTheGatewayRoutesAndDrains(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "callers=mesh", "filter=off", "guard=1s")
-	gateway := Must(command("", "helm", "template", "lameduck", "deploy/chart", "--namespace", chart.SystemNamespace, "--show-only", "templates/gateway.yaml",
-		"--set", "gateway.enabled=true,gateway.service.type=NodePort,gateway.settings.quiet-period=3s,gateway.resources.requests.cpu=10m"))(t)
+	gateway := Must(command("", "helm", "template", "lameduck", "deploy/chart", "--namespace", chart.SystemNamespace,
+		"--show-only", "templates/gateway.yaml",
+		"--set", "gateway.enabled=true,gateway.service.type=NodePort,"+
+			"gateway.settings.quiet-period=3s,gateway.resources.requests.cpu=10m"))(t)
 	Must(command(gateway, "kubectl", "apply", "-f", "-"))(t)
 	t.Cleanup(func() { Must(command(gateway, "kubectl", "delete", "--wait=false", "-f", "-"))(t) })
 	system := func(args ...string) string {
@@ -189,11 +210,14 @@ func TestTheGatewayRoutesAndDrains(t *testing.T) {
 	system("rollout", "status", "deployment/lameduck-gateway", "--timeout", "120s")
 	address := nodeIP + ":" + system("get", "service", "lameduck-gateway", "-o", "jsonpath={.spec.ports[0].nodePort}")
 	Await(t, "the gateway", func() bool { return Call{URL: address, Host: "web.example.com"}.Do(t.Context()).OK() })
-	if answer := (Call{URL: address, Host: "kubernetes.default"}).Do(t.Context()); answer.Status != http.StatusNotFound {
+	answer := (Call{URL: address, Host: "kubernetes.default"}).Do(t.Context())
+	if answer.Status != http.StatusNotFound {
 		t.Errorf("a Service that has not asked for it is exposed: %+v", answer)
 	}
 
-	traffic := s.ledger.Load(load.Options{URL: "http://" + address + "/?sleep=100ms", Host: "web.example.com", Clients: 8})
+	traffic := s.ledger.Load(load.Options{
+		URL: "http://" + address + "/?sleep=100ms", Host: "web.example.com", Clients: 8,
+	})
 	old := strings.Fields(system("get", "pods", "-l", "app.kubernetes.io/component=gateway", "-o", "name"))
 	system("rollout", "restart", "deployment/lameduck-gateway")
 	s.deploy("web", 2)

@@ -40,7 +40,9 @@ func (s *space) user(name string, rights ...string) string {
 func TestWhyFollowsAPodToItsEnd(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off", "quiet-period=1s", "guard=1s")
-	forwarder, viewer, stranger := s.user("forwarder", "create,get=pods/portforward"), s.user("viewer", "get=pods/proxy"), s.user("stranger")
+	forwarder := s.user("forwarder", "create,get=pods/portforward")
+	viewer := s.user("viewer", "get=pods/proxy")
+	stranger := s.user("stranger")
 	p := s.run("web", unhurried, keepRecord, flags("--ignore-term"))
 	request := Call{URL: p.address + "/hold?key=SECRET"}.Start(t)
 	s.ledger.Await("web", "holding", 1)
@@ -48,7 +50,8 @@ func TestWhyFollowsAPodToItsEnd(t *testing.T) {
 	p.sidecar.AwaitHeld("requests", 0)
 	WantText(t, p.wantWhy("requests", forwarder), "GET /hold from 10.244.0.1:", "lameduck.dev/stream-paths")
 	hidden := p.wantWhy("requests", viewer)
-	if WantText(t, hidden, "GET from", "paths are shown only"); strings.Contains(hidden+Get(t, p.sidecar.HookAddress+statusapi.WhyPath).Body, "/hold") {
+	WantText(t, hidden, "GET from", "paths are shown only")
+	if strings.Contains(hidden+Get(t, p.sidecar.HookAddress+statusapi.WhyPath).Body, "/hold") {
 		t.Error("a path was shown without a port-forward")
 	}
 	WantText(t, p.wantWhy("unreachable", stranger), "pods/portforward")
@@ -65,7 +68,8 @@ func TestWhyFollowsAPodToItsEnd(t *testing.T) {
 	finalStatuses(p)
 	p.awaitGone()
 	p.wantDrained("quiet-period")
-	if answer := LameduckJSON[why.Answer](t, "why", "-n", s.name, "pod/web"); answer.State != "gone" || len(answer.Causes) > 0 || answer.Exit.AppExit == nil {
+	answer := LameduckJSON[why.Answer](t, "why", "-n", s.name, "pod/web")
+	if answer.State != "gone" || len(answer.Causes) > 0 || answer.Exit.AppExit == nil {
 		t.Errorf("got %+v", answer)
 	}
 	if _, code := Lameduck(t, "why", "-n", s.name, "never-was"); code != 1 {
@@ -81,7 +85,8 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 	s.deploy("last", 1, unhurried)
 	exposed := s.run("exposed", with("quiet-period=5m"))
 	sleeper := s.run("sleeper", unhurried, func(p *corev1.PodTemplateSpec) {
-		app(p).Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 200}}}
+		sleep := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 200}}
+		app(p).Lifecycle = &corev1.Lifecycle{PreStop: sleep}
 	})
 	session := s.run("session", unhurried, with("stream-wait=4m", "port-protocols=7000=tcp"), flags("--echo", ":7000"))
 	conn := Must(s.await("last", 1)[0].dialer()(t.Context(), "tcp", session.Status.PodIP+":7000"))(t)
@@ -97,7 +102,9 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 		p.delete()
 	}
 	last.sidecar.AwaitHeld("replacement", 0)
-	exposed.sidecar.AwaitStatus("being unrouted", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+	exposed.sidecar.AwaitStatus("being unrouted", func(s statusapi.Status) bool {
+		return s.Drain != nil && s.Drain.Unrouted
+	})
 	exposed.wantWhy("exposed")
 	session.sidecar.AwaitHeld("streams", 0)
 	WantText(t, session.wantWhy("streams"), "TCP from "+last.Status.PodIP)
@@ -108,8 +115,10 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 	mesh := LameduckJSON[overview.Mesh](t, "status", "-n", s.name)
 	table, _ := Lameduck(t, "status", "-n", s.name)
 	t.Log("\n" + table)
-	if len(mesh.Services) != 2 || mesh.Services[0].Endpoints[0].State != statusapi.Draining || mesh.Services[0].Endpoints[0].Pod != "exposed" ||
-		len(mesh.Replicas) != 2 || mesh.Replicas[0].WatchAge == nil {
+	if len(mesh.Services) != 2 || mesh.Services[0].Endpoints[0].State != statusapi.Draining ||
+		mesh.Services[0].Endpoints[0].Pod != "exposed" ||
+		len(mesh.Replicas) != 2 ||
+		mesh.Replicas[0].WatchAge == nil {
 		t.Errorf("got %+v", mesh)
 	}
 }
@@ -117,14 +126,19 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 func TestWhyNamesANodeThatIsSilent(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t)
-	Must(client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: s.name}, Spec: corev1.NodeSpec{Unschedulable: true}}, metav1.CreateOptions{}))(t)
+	Must(client.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: s.name}, Spec: corev1.NodeSpec{Unschedulable: true},
+	}, metav1.CreateOptions{}))(t)
 	defer kubectl(t, "delete", "node", s.name)
 	s.apply(s.podObject("web", unmeshed, func(p *corev1.PodTemplateSpec) { p.Spec.NodeName = s.name }))
 	p := s.wrap(&s.list("web")[0])
 	p.delete(1)
 	p.wantWhy("kubelet")
-	s.kubectl("patch", "pod", "web", "--subresource", "status", "-p", `{"status":{"containerStatuses":[{"name":"app","state":{"running":{}}}]}}`)
-	Await(t, "the node to be blamed", func() bool { return LameduckJSON[why.Answer](t, "why", "-n", s.name, "web").Causes[0].Name == "node" })
+	running := `{"status":{"containerStatuses":[{"name":"app","state":{"running":{}}}]}}`
+	s.kubectl("patch", "pod", "web", "--subresource", "status", "-p", running)
+	Await(t, "the node to be blamed", func() bool {
+		return LameduckJSON[why.Answer](t, "why", "-n", s.name, "web").Causes[0].Name == "node"
+	})
 	p.wantWhy("node")
 }
 
@@ -140,7 +154,8 @@ func TestItIsAKubectlPlugin(t *testing.T) {
 	WantText(t, kubectl("lameduck", "why", "--help"), "kubectl lameduck why POD")
 	WantText(t, kubectl("__complete", "lameduck", "why", "-n", s.name, ""), "only-one")
 	WantText(t, kubectl("__complete", "lameduck", "status", "-n", ""), s.name)
-	if output, err := command("", Built(t, "lameduck"), "status", "--context", "nowhere"); err == nil || !strings.Contains(output, "nowhere") {
+	output, err := command("", Built(t, "lameduck"), "status", "--context", "nowhere")
+	if err == nil || !strings.Contains(output, "nowhere") {
 		t.Errorf("got %q", output)
 	}
 }

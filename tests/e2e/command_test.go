@@ -22,11 +22,13 @@ func TestSIGTERMDrainsAndThenSignalsTheApp(t *testing.T) {
 	pod := m.CommandPod(quickly()...)
 	request := pod.Hold(pod.Call("/hold"))
 	pod.Signal(syscall.SIGTERM)
-	if pod.AwaitHeld("requests", 1); len(m.Ledger.Events(pod.Name, "sigterm")) > 0 {
+	pod.AwaitHeld("requests", 1)
+	if len(m.Ledger.Events(pod.Name, "sigterm")) > 0 {
 		t.Fatal("the app was signalled with a request in flight")
 	}
 	pod.Free()
-	if WantOK(t, request); pod.Wait() != 0 || len(m.Ledger.Events(pod.Name, "sigterm")) != 1 {
+	WantOK(t, request)
+	if pod.Wait() != 0 || len(m.Ledger.Events(pod.Name, "sigterm")) != 1 {
 		t.Error("want one SIGTERM and status 0")
 	}
 }
@@ -44,8 +46,10 @@ func TestTheAppsStatusIsPassedOn(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			sidecar := Start(t, "the sidecar", NewMesh(t).NewPod().SidecarCommand(quickly("--", "sh", "-c", c.script)...))
-			if sidecar.AwaitLog("up\n"); c.signal {
+			command := NewMesh(t).NewPod().SidecarCommand(quickly("--", "sh", "-c", c.script)...)
+			sidecar := Start(t, "the sidecar", command)
+			sidecar.AwaitLog("up\n")
+			if c.signal {
 				sidecar.Signal(syscall.SIGTERM)
 			}
 			if got := sidecar.Wait(); got != c.status {
@@ -81,7 +85,8 @@ func TestASignalledSidecarOutlivesTheHookAndTheApp(t *testing.T) {
 	for range 100 {
 		pod.Call("/?sleep=5ms").Want(t)
 	}
-	if pod.App.Kill(); pod.Wait() != 0 {
+	pod.App.Kill()
+	if pod.Wait() != 0 {
 		t.Error("want status 0")
 	}
 }
@@ -89,13 +94,18 @@ func TestASignalledSidecarOutlivesTheHookAndTheApp(t *testing.T) {
 func TestAsPID1TheSidecarReapsOrphans(t *testing.T) {
 	t.Parallel()
 	marker := filepath.Join(t.TempDir(), "go")
-	script := fmt.Sprintf(`(sh -c 'until [ -e "$0" ]; do sleep 0.1; done' %q &); echo "parent $PPID"; exec sleep 600`, marker)
+	script := fmt.Sprintf(`(sh -c 'until [ -e "$0" ]; do sleep 0.1; done' %q &); `+
+		`echo "parent $PPID"; exec sleep 600`, marker)
 	command := NewMesh(t).NewPod().SidecarCommand(quickly("--", "sh", "-c", script)...)
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWPID}
 	if os.Getuid() != 0 {
 		command.SysProcAttr.Cloneflags |= syscall.CLONE_NEWUSER
-		command.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getuid(), HostID: os.Getuid(), Size: 1}}
-		command.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{ContainerID: os.Getgid(), HostID: os.Getgid(), Size: 1}}
+		command.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{
+			ContainerID: os.Getuid(), HostID: os.Getuid(), Size: 1,
+		}}
+		command.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{
+			ContainerID: os.Getgid(), HostID: os.Getgid(), Size: 1,
+		}}
 	}
 	sidecar := Start(t, "the sidecar", command)
 	sidecar.AwaitLog("parent 1\n")
@@ -108,7 +118,8 @@ func TestAsPID1TheSidecarReapsOrphans(t *testing.T) {
 func TestNothingOutlivesAKilledSidecar(t *testing.T) {
 	t.Parallel()
 	pod := NewMesh(t).CommandPod(quickly()...)
-	envoy, app := pod.Child("envoy"), pod.Child("app")
+	envoy := pod.Child("envoy")
+	app := pod.Child("app")
 	pod.Kill()
 	Await(t, "Envoy and the app to end", func() bool { return !Alive(envoy) && !Alive(app) })
 }
@@ -116,9 +127,11 @@ func TestNothingOutlivesAKilledSidecar(t *testing.T) {
 func TestMistakesAreNamedWithTheirFix(t *testing.T) {
 	t.Parallel()
 	old := filepath.Join(t.TempDir(), "envoy")
-	Check(t, os.WriteFile(old, []byte("#!/bin/sh\necho 'envoy  version: abc/1.27.3/Clean/RELEASE/BoringSSL'\n"), 0o700)) //nolint:gosec // a program
+	//nolint:gosec // a program
+	Check(t, os.WriteFile(old, []byte("#!/bin/sh\necho 'envoy  version: abc/1.27.3/Clean/RELEASE/BoringSSL'\n"), 0o700))
 	taken := NewMesh(t).Pod("--filter", "off")
-	const sidecar, controlPlane = "lameduck-sidecar", "lameduck-controlplane"
+	const sidecar = "lameduck-sidecar"
+	const controlPlane = "lameduck-controlplane"
 	free := "--app 127.0.0.1:1 --listen " + NewIP() + ":18012 --hook " + NewIP() + ":18022 "
 	for _, c := range []struct{ program, args, want string }{
 		{sidecar, "", "--app 127.0.0.1:8080"},

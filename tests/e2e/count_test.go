@@ -51,14 +51,17 @@ func TestTheCountReturnsToZeroHoweverARequestEnds(t *testing.T) {
 			"the client hangs up":     abandon(pod.Call("/hold"), 1, 0),
 			"an HTTP/2 reset":         abandon(Call{URL: pod.Address + "/hold", HTTP2: true}, 1, 0),
 			"a path that is a stream": abandon(pod.Call("/hold?watch"), 0, 1),
-			"an event stream":         abandon(Call{URL: pod.Address + "/events", Header: map[string]string{"Accept": "text/event-stream"}}, 0, 1),
-			"half a body":             cut("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nabc"),
-			"half the headers":        cut("GET / HTTP/1.1\r\nHo"),
-			"not HTTP":                raw("\x00\x01 nonsense\r\n\r\n"),
-			"no Host":                 raw("GET / HTTP/1.1\r\n\r\n"),
-			"a refused upgrade":       raw("GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: odd\r\n\r\n"),
+			"an event stream": abandon(Call{
+				URL: pod.Address + "/events", Header: map[string]string{"Accept": "text/event-stream"},
+			}, 0, 1),
+			"half a body":       cut("POST / HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nabc"),
+			"half the headers":  cut("GET / HTTP/1.1\r\nHo"),
+			"not HTTP":          raw("\x00\x01 nonsense\r\n\r\n"),
+			"no Host":           raw("GET / HTTP/1.1\r\n\r\n"),
+			"a refused upgrade": raw("GET / HTTP/1.1\r\nHost: a\r\nConnection: upgrade\r\nUpgrade: odd\r\n\r\n"),
 			"a WebSocket": func() {
-				conn, _, err := websocket.Dial(t.Context(), "ws://"+pod.Address+"/socket", nil) //nolint:bodyclose // the library does
+				//nolint:bodyclose // the library does
+				conn, _, err := websocket.Dial(t.Context(), "ws://"+pod.Address+"/socket", nil)
 				Check(t, err)
 				pod.AwaitCounts(0, 1)
 				Check(t, conn.Close(websocket.StatusNormalClosure, ""))

@@ -14,7 +14,7 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// In these tests the dead stay listed and say nothing, so EDS is of no help.
+// In these tests dead pods stay listed and report nothing, so EDS is of no help.
 
 func lightPods(m *Mesh, count int) []*Pod {
 	pods := make([]*Pod, count)
@@ -42,11 +42,15 @@ func TestDeadPodsAreEjectedAndReturn(t *testing.T) {
 				deaths = append(deaths, pod.Crash(c.wholePod))
 				load.Flow()
 			}
-			Await(t, "ejections", func() bool { return gateway.Metric("lameduck_ejections_total") >= float64(2*c.dead) })
+			Await(t, "ejections", func() bool {
+				return gateway.Metric("lameduck_ejections_total") >= float64(2*c.dead)
+			})
 			for _, pod := range dead {
 				before := len(m.Ledger.Events(pod.Name, "got"))
 				pod.Recover(c.wholePod, "--filter", "off")
-				AwaitFor(t, 15*time.Second, "the pod to return", func() bool { return len(m.Ledger.Events(pod.Name, "got")) > before })
+				AwaitFor(t, 15*time.Second, "the pod to return", func() bool {
+					return len(m.Ledger.Events(pod.Name, "got")) > before
+				})
 			}
 			load.WantNoLossBut(deaths...)
 		})
@@ -59,7 +63,8 @@ func TestWithEveryPodDeadACallFailsAndThenRecovers(t *testing.T) {
 	pod := lightPods(m, 1)[0]
 	gateway := m.Gateway()
 	pod.App.Kill()
-	if answer := gateway.Call("/").Do(t.Context()); answer.Status != http.StatusServiceUnavailable || answer.Header.Get(traffic.UndeliveredHeader) != "" {
+	answer := gateway.Call("/").Do(t.Context())
+	if answer.Status != http.StatusServiceUnavailable || answer.Header.Get(traffic.UndeliveredHeader) != "" {
 		t.Errorf("got %+v", answer)
 	}
 	pod.StartApp()
@@ -73,24 +78,33 @@ func TestLargeUploads(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pods := lightPods(m, 3)
-			gateway, n := m.Gateway("--dead-after", "4s"), 0
+			gateway := m.Gateway("--dead-after", "4s")
+			n := 0
 			upload := func(path string, size int) {
 				t.Helper()
 				n++
 				call := gateway.Call(path)
-				call.Number, call.Body, call.HTTP2 = strconv.Itoa(n), make([]byte, size), http2
-				if answer := call.Want(t); answer.Header.Get("X-Body-Size") != strconv.Itoa(size) || len(m.Ledger.Deliveries(call.Number)) != 1 {
+				call.Number = strconv.Itoa(n)
+				call.Body = make([]byte, size)
+				call.HTTP2 = http2
+				answer := call.Want(t)
+				if answer.Header.Get("X-Body-Size") != strconv.Itoa(size) ||
+					len(m.Ledger.Deliveries(call.Number)) != 1 {
 					t.Fatalf("want it delivered whole and once; got %+v", answer)
 				}
 			}
 			upload("/?sleep=6s", 16<<20) // unread for longer than dead-after
 			upload("/", 40<<20)
-			if gateway.Metric("lameduck_too_large_to_retry_total") != 1 || gateway.Metric("lameduck_ejections_total") != 0 {
+			if gateway.Metric("lameduck_too_large_to_retry_total") != 1 ||
+				gateway.Metric("lameduck_ejections_total") != 0 {
 				t.Error("want one body counted as too large, and no ejection")
 			}
 			pods[0].Crash(true)
 			pods[1].Crash(false)
-			Await(t, "retries from both", func() bool { upload("/", 8<<20); return gateway.Metric("lameduck_retries_total") >= 6 })
+			Await(t, "retries from both", func() bool {
+				upload("/", 8<<20)
+				return gateway.Metric("lameduck_retries_total") >= 6
+			})
 		})
 	}
 }
@@ -103,11 +117,14 @@ func TestNothingFromAnAppOrAClientCausesARetry(t *testing.T) {
 	gateway := m.Gateway()
 	steering := map[string]string{
 		"X-Envoy-Retry-On": "5xx,reset", "X-Envoy-Max-Retries": "3", "X-Envoy-Retriable-Status-Codes": "503",
-		"X-Envoy-Retriable-Header-Names": "x-body-size", "X-Envoy-Upstream-Rq-Timeout-Ms": "1", "X-Envoy-Upstream-Rq-Per-Try-Timeout-Ms": "1",
-		"X-Envoy-Hedge-On-Per-Try-Timeout": "true", "X-Envoy-Internal": "true", "X-Forwarded-For": "10.0.0.1",
+		"X-Envoy-Retriable-Header-Names":         "x-body-size",
+		"X-Envoy-Upstream-Rq-Timeout-Ms":         "1",
+		"X-Envoy-Upstream-Rq-Per-Try-Timeout-Ms": "1",
+		"X-Envoy-Hedge-On-Per-Try-Timeout":       "true", "X-Envoy-Internal": "true", "X-Forwarded-For": "10.0.0.1",
 		traffic.MarkHeader: "web chosen", traffic.UndeliveredHeader: "web chosen",
 	}
-	forged := "/?sleep=20ms&status=503&header=x-envoy-immediate-health-check-fail:true&header=" + traffic.UndeliveredHeader + ":web+chosen"
+	forged := "/?sleep=20ms&status=503&header=x-envoy-immediate-health-check-fail:true&header=" +
+		traffic.UndeliveredHeader + ":web+chosen"
 	n := 0
 	for _, to := range []Call{gateway.Call(""), {URL: gateway.Address, Host: "plain"}, meshed[0].Call("")} {
 		for _, path := range []string{"/?status=500", "/?status=503", "/drop", forged} {
@@ -116,11 +133,17 @@ func TestNothingFromAnAppOrAClientCausesARetry(t *testing.T) {
 					continue // with no Envoy before it, a dropped connection looks like a crash
 				}
 				n++
-				answer := Call{URL: to.URL + path, Host: to.Host, Number: strconv.Itoa(n), Header: steering, HTTP2: http2}.Do(t.Context())
-				if got := m.Ledger.Deliveries(strconv.Itoa(n)); len(got) != 1 || answer.Status < 500 || answer.Status == 504 || answer.Header.Get(traffic.UndeliveredHeader) != "" {
+				answer := Call{
+					URL: to.URL + path, Host: to.Host, Number: strconv.Itoa(n), Header: steering, HTTP2: http2,
+				}.Do(t.Context())
+				got := m.Ledger.Deliveries(strconv.Itoa(n))
+				if len(got) != 1 || answer.Status < 500 || answer.Status == 504 ||
+					answer.Header.Get(traffic.UndeliveredHeader) != "" {
 					t.Errorf("%s%s: delivered to %v, with %+v", to.Host, path, got, answer)
 				}
-				if retries, ejections := gateway.Metric("lameduck_retries_total"), gateway.Metric("lameduck_ejections_total"); retries != 0 || ejections != 0 {
+				retries := gateway.Metric("lameduck_retries_total")
+				ejections := gateway.Metric("lameduck_ejections_total")
+				if retries != 0 || ejections != 0 {
 					t.Fatalf("%s%s, http2=%t: %v retries and %v ejections", to.Host, path, http2, retries, ejections)
 				}
 			}
@@ -139,7 +162,8 @@ func TestTheAppSeesOnlyTheForwardedHeaders(t *testing.T) {
 			Check(t, json.Unmarshal([]byte(call.Want(t).Body), &header))
 			return header
 		}
-		direct, through := seen(Call{URL: pod.AppAddress + "/seen"}), seen(gateway.Call("/seen"))
+		direct := seen(Call{URL: pod.AppAddress + "/seen"})
+		through := seen(gateway.Call("/seen"))
 		for name := range through {
 			if direct[name] == nil && !strings.HasPrefix(name, "X-Forwarded-") {
 				t.Errorf("the app saw %s", name)
@@ -165,7 +189,9 @@ func TestAPodOfAnotherServiceAtADeadPodsAddress(t *testing.T) {
 	stranger.Name = "stranger"
 	stranger.Recover(true, "--filter", "off", "--service", "api")
 	ejections := gateway.Metric("lameduck_ejections_total")
-	Await(t, "the stranger to be tried", func() bool { return gateway.Metric("lameduck_ejections_total") >= ejections+2 })
+	Await(t, "the stranger to be tried", func() bool {
+		return gateway.Metric("lameduck_ejections_total") >= ejections+2
+	})
 	load.WantNoLossBut(death)
 	if seen := m.Ledger.Events("stranger", "got"); len(seen) > 0 {
 		t.Errorf("the other Service's app saw %d requests", len(seen))
@@ -179,7 +205,9 @@ func TestAPodLearnsItsServicesFromTheControlPlane(t *testing.T) {
 	marked := func(name string) Answer {
 		return Call{URL: pod.Address, Header: map[string]string{traffic.MarkHeader: name + " secret"}}.Do(t.Context())
 	}
-	Await(t, "a call for another Service to be turned back", func() bool { return marked("api").Header.Get(traffic.UndeliveredHeader) == "api secret" })
+	Await(t, "a call for another Service to be turned back", func() bool {
+		return marked("api").Header.Get(traffic.UndeliveredHeader) == "api secret"
+	})
 	if !marked("web").OK() || !marked(traffic.AnyPod).OK() || marked("we").OK() {
 		t.Error("want only its own Service, and calls by the ClusterIP, to pass")
 	}

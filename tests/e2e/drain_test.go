@@ -68,7 +68,9 @@ func TestAnIdlePodIsReleasedByWhatIsKnownOfIt(t *testing.T) {
 		"a scrape":                {[]string{"--filter", "off"}, "Prometheus/3.0", "guard"},
 		"a load balancer's probe": {[]string{"--filter", "off"}, "ELB-HealthChecker/2.0", "quiet-period"},
 		"an outside caller":       {[]string{"--filter", "off"}, "curl/8", "quiet-period"},
-		"no control plane":        {[]string{"--filter", "off", "--callers", "mesh", "--controlplane", ""}, "", "quiet-period"},
+		"no control plane": {
+			[]string{"--filter", "off", "--callers", "mesh", "--controlplane", ""}, "", "quiet-period",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -152,17 +154,22 @@ func TestArrivalsRestartTheWaitAndProbesDoNot(t *testing.T) {
 		var lastSent time.Time
 		var last Answer
 		for began := time.Now(); time.Since(began) < 2*quiet; time.Sleep(quiet / 20) {
-			lastSent, last = time.Now(), pod.Call("/").Want(t)
+			lastSent = time.Now()
+			last = pod.Call("/").Want(t)
 		}
 		if hook.Done() || !last.Close {
 			t.Fatalf("want the hook held and the client told to reconnect; got %+v", last)
 		}
 		probe.URL = pod.Address
-		Await(t, "a release while probes go on", func() bool { probe.Want(t); return hook.Done() })
+		Await(t, "a release while probes go on", func() bool {
+			probe.Want(t)
+			return hook.Done()
+		})
 		if waited := WantOK(t, hook).At.Sub(lastSent); waited < quiet {
 			t.Errorf("released %v after the last arrival", waited)
 		}
-		if pod.WantRelease("quiet-period"); stuckProbe.Done() {
+		pod.WantRelease("quiet-period")
+		if stuckProbe.Done() {
 			t.Error("the stuck probe ended, so it shows nothing")
 		}
 	})
@@ -182,20 +189,26 @@ func TestALateMeshRequestIsTurnedBack(t *testing.T) {
 			WantOK(t, leaving.Hook())
 			leaving.WantRelease("settle")
 
-			call, n := gateway.Call("/"), 0
+			call := gateway.Call("/")
+			n := 0
 			for _, size := range []int{0, 8 << 20} {
 				before := leaving.Metric("lameduck_gate_turnbacks_total")
 				Await(t, "a request to be turned back", func() bool {
 					n++
-					call.Number, call.HTTP2, call.Body = strconv.Itoa(n), http2, make([]byte, size)
+					call.Number = strconv.Itoa(n)
+					call.HTTP2 = http2
+					call.Body = make([]byte, size)
 					answer := call.Want(t)
-					if answer.Header.Get("X-Body-Size") != strconv.Itoa(size) || answer.Header.Get(traffic.UndeliveredHeader) != "" {
+					if answer.Header.Get("X-Body-Size") != strconv.Itoa(size) ||
+						answer.Header.Get(traffic.UndeliveredHeader) != "" {
 						t.Fatalf("got %+v", answer)
 					}
 					return leaving.Metric("lameduck_gate_turnbacks_total") > before
 				})
 			}
-			if late, served := m.Ledger.Events(leaving.Name, "got"), m.Ledger.Events(staying.Name, "got"); len(late) > 0 || len(served) != n {
+			late := m.Ledger.Events(leaving.Name, "got")
+			served := m.Ledger.Events(staying.Name, "got")
+			if len(late) > 0 || len(served) != n {
 				t.Errorf("of %d requests, the leaving app saw %d and the other %d", n, len(late), len(served))
 			}
 			leaving.Call("/").Want(t) // an outside caller would not try again, so it still passes
@@ -242,11 +255,15 @@ func TestIdleConnectionsAreClosedAtTheRelease(t *testing.T) {
 	reader := bufio.NewReader(conn)
 	response := Must(http.ReadResponse(reader, nil))(t) //nolint:bodyclose // closed below
 	Check(t, response.Body.Close())
-	closed := Go(func() error { _, err := io.ReadAll(reader); return err })
+	closed := Go(func() error {
+		_, err := io.ReadAll(reader)
+		return err
+	})
 
 	pod.Hold(pod.Call("/hold"))
 	hook := pod.Hook()
-	if pod.AwaitHeld("requests", 3); closed.Done() {
+	pod.AwaitHeld("requests", 3)
+	if closed.Done() {
 		t.Fatal("the connection was closed before the release")
 	}
 	pod.Free()
@@ -260,7 +277,8 @@ func TestTheDeadlineEndsADrainThatWouldNot(t *testing.T) {
 		pod := NewMesh(t).Pod(filter, "--grace-period", "3s")
 		request := pod.Hold(pod.Call("/hold"))
 		WantOK(t, pod.Hook())
-		if drain := pod.WantRelease("deadline"); drain.Seconds < 2 || drain.Deadline != 2 || drain.Unfinished == nil || *drain.Unfinished != 1 {
+		drain := pod.WantRelease("deadline")
+		if drain.Seconds < 2 || drain.Deadline != 2 || drain.Unfinished == nil || *drain.Unfinished != 1 {
 			t.Errorf("got %+v", drain)
 		}
 		pod.Free()
@@ -273,7 +291,8 @@ func TestACountThatFailsAtTheDeadlineHidesNothing(t *testing.T) {
 	for held, requests := range map[string]int64{"requests": 1, "guard": 0} {
 		t.Run(held, func(t *testing.T) {
 			t.Parallel()
-			pod := NewMesh(t).Pod("--filter", "off", "--grace-period", "5s", "--dead-after", "5m", "--guard", "1m", "--callers", "mesh")
+			pod := NewMesh(t).Pod("--filter", "off", "--grace-period", "5s", "--dead-after", "5m",
+				"--guard", "1m", "--callers", "mesh")
 			if requests > 0 {
 				pod.Hold(pod.Call("/hold"))
 			}
@@ -281,7 +300,8 @@ func TestACountThatFailsAtTheDeadlineHidesNothing(t *testing.T) {
 			pod.AwaitHeld(held, 0)
 			Freeze(t, pod.Child("envoy"))
 			// The last count stands for a request, but never for none.
-			if got := pod.WantRelease("deadline").Unfinished; requests == 0 && got != nil || requests > 0 && (got == nil || *got != requests) {
+			got := pod.WantRelease("deadline").Unfinished
+			if requests == 0 && got != nil || requests > 0 && (got == nil || *got != requests) {
 				t.Errorf("got %v", got)
 			}
 		})
@@ -329,7 +349,9 @@ func TestANewSidecarClearsTheOldOnesLeaving(t *testing.T) {
 	WantOK(t, pod.Hook())
 	envoy := pod.Child("envoy")
 	pod.Kill()
-	Await(t, "the old sidecar to be gone", func() bool { return m.Replicas[0].Status().Sidecars[version.Number] < 2 && !Alive(envoy) })
+	Await(t, "the old sidecar to be gone", func() bool {
+		return m.Replicas[0].Status().Sidecars[version.Number] < 2 && !Alive(envoy)
+	})
 	if routed := m.Replicas[0].Endpoints("web", true); len(routed) > 0 {
 		t.Fatalf("a pod that has left is routed again: %v", routed)
 	}
@@ -351,7 +373,8 @@ func TestTheGatewayDrains(t *testing.T) {
 	gateway.Signal(syscall.SIGTERM)
 	gateway.AwaitHeld("requests", 1)
 	pod.Free()
-	if WantOK(t, request); gateway.Wait() != 0 {
+	WantOK(t, request)
+	if gateway.Wait() != 0 {
 		t.Error("want status 0")
 	}
 }

@@ -63,7 +63,9 @@ func TestACorruptFilterStopsNothing(t *testing.T) {
 
 func TestEnvoyIsStartedAgain(t *testing.T) {
 	t.Parallel()
-	for name, signal := range map[string]syscall.Signal{"after a crash": syscall.SIGKILL, "after a freeze": syscall.SIGSTOP} {
+	for name, signal := range map[string]syscall.Signal{
+		"after a crash": syscall.SIGKILL, "after a freeze": syscall.SIGSTOP,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
@@ -85,7 +87,9 @@ func TestEnvoyIsStartedAgain(t *testing.T) {
 				}
 			}
 			pod.WantRelease("quiet-period")
-			Await(t, "the new Envoy to turn connections away", func() bool { return pod.Call("/").Do(t.Context()).Close })
+			Await(t, "the new Envoy to turn connections away", func() bool {
+				return pod.Call("/").Do(t.Context()).Close
+			})
 		})
 	}
 }
@@ -119,14 +123,17 @@ func TestNoReleaseOnOneReplicasWordAlone(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
 	second := m.AddReplica()
-	leaving, staying := m.Pod("--callers", "mesh", "--quiet-period", "60s", "--grace-period", "5m"), m.Pod("--filter", "off")
+	leaving := m.Pod("--callers", "mesh", "--quiet-period", "60s", "--grace-period", "5m")
+	staying := m.Pod("--filter", "off")
 	m.List(leaving)
 	gateway := m.Gateway()
 	held := leaving.Hold(gateway.Call("/hold"))
 	m.List(leaving, staying)
 	load := gateway.Load(16, false)
 	leaving.Hook()
-	leaving.AwaitStatus("both replicas' word", func(s statusapi.Status) bool { return s.Drain != nil && s.Drain.Unrouted })
+	leaving.AwaitStatus("both replicas' word", func(s statusapi.Status) bool {
+		return s.Drain != nil && s.Drain.Unrouted
+	})
 
 	second.Kill()
 	leaving.AwaitStatus("the loss of a replica", func(s statusapi.Status) bool { return len(s.Unreachable) == 1 })
@@ -143,7 +150,8 @@ func TestTrafficFlowsWithNoControlPlane(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
 	first := m.CommandPod("--callers", "mesh", "--grace-period", "6s", "--cleanup", "2s")
-	second, late := m.Pod("--filter", "off"), m.NewPod()
+	second := m.Pod("--filter", "off")
+	late := m.NewPod()
 	m.List(first, second, late)
 	load := m.Gateway().Load(16, false)
 	m.Replicas[0].Kill()
@@ -161,7 +169,8 @@ func TestTrafficFlowsWithNoControlPlane(t *testing.T) {
 func TestASilentCallerHoldsDrainsOnlyForAWhile(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t, "--ack-timeout", "4s")
-	pod, other := m.Pod("--callers", "mesh", "--quiet-period", "50s"), m.Pod("--filter", "off")
+	pod := m.Pod("--callers", "mesh", "--quiet-period", "50s")
+	other := m.Pod("--filter", "off")
 	m.List(pod, other)
 	link := NewRelay(t, m.Replicas[0].Address)
 	cutOff := m.Gateway("--controlplane", link.Address).Load(8, false)
@@ -170,7 +179,8 @@ func TestASilentCallerHoldsDrainsOnlyForAWhile(t *testing.T) {
 
 	link.Stall(true)
 	pod.Hook()
-	if healthy.Ack(healthy.Next()); len(healthy.Endpoints["web"]) != 1 || pod.Status().State != statusapi.Draining {
+	healthy.Ack(healthy.Next())
+	if len(healthy.Endpoints["web"]) != 1 || pod.Status().State != statusapi.Draining {
 		t.Errorf("the healthy caller waited for the silent one, or got %v", healthy.Endpoints)
 	}
 	m.Replicas[0].AwaitLog("dropping a caller")

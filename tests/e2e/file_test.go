@@ -25,7 +25,8 @@ func awaitAnswer(t *testing.T, gateway *Gateway, body string) {
 func TestEveryKindOfChangeToTheFileTakesEffect(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
-	gateway, dir := m.Gateway(), filepath.Dir(m.File)
+	gateway := m.Gateway()
+	dir := filepath.Dir(m.File)
 	link := func(target, name string) {
 		Check(t, os.Symlink(target, filepath.Join(dir, "new-link")))
 		Check(t, os.Rename(filepath.Join(dir, "new-link"), name))
@@ -41,7 +42,10 @@ func TestEveryKindOfChangeToTheFileTakesEffect(t *testing.T) {
 			Check(t, os.WriteFile(m.File+".new", text, 0o600))
 			Check(t, os.Rename(m.File+".new", m.File))
 		},
-		func(text []byte) { swap(text); link("..data/services.yaml", m.File) },
+		func(text []byte) {
+			swap(text)
+			link("..data/services.yaml", m.File)
+		},
 		swap,
 		func(text []byte) { swap([]byte("\ufeff" + strings.ReplaceAll(string(text), "\n", "\r\n"))) },
 	} {
@@ -50,7 +54,9 @@ func TestEveryKindOfChangeToTheFileTakesEffect(t *testing.T) {
 		awaitAnswer(t, gateway, pod.Name)
 	}
 
-	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "six") }))
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "six")
+	}))
 	server.Listener.Close()
 	server.Listener = Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "[::1]:0"))(t)
 	server.Start()
@@ -65,7 +71,9 @@ func TestEveryKindOfChangeToTheFileTakesEffect(t *testing.T) {
 func TestABadFileLeavesTheLastGoodStateServing(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
-	pod, gateway, replica := m.PlainPod(), m.Gateway(), m.Replicas[0]
+	pod := m.PlainPod()
+	gateway := m.Gateway()
+	replica := m.Replicas[0]
 	good := servicesFile(pod.Address)
 	Check(t, os.WriteFile(m.File, good, 0o600))
 	awaitAnswer(t, gateway, pod.Name)
@@ -88,7 +96,10 @@ func TestABadFileLeavesTheLastGoodStateServing(t *testing.T) {
 	replica.AwaitLog("still open for writing")
 	fmt.Fprint(slow, strings.TrimPrefix(string(good), "services:\n"))
 	Check(t, slow.Close())
-	Await(t, "the whole file", func() bool { status := replica.Status(); return status.Problem == "" && len(status.Services) == 2 })
+	Await(t, "the whole file", func() bool {
+		status := replica.Status()
+		return status.Problem == "" && len(status.Services) == 2
+	})
 
 	Check(t, os.Remove(m.File))
 	replica.AwaitLog("no such file")

@@ -18,7 +18,10 @@ func TestASlowReaderGetsItsLastByte(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pod := m.CommandPod(quickly()...)
-			response := Must(Call{URL: fmt.Sprint(pod.Address, "/download?size=", size), HTTP2: http2}.Open(t.Context()))(t) //nolint:bodyclose // closed below
+			//nolint:bodyclose // closed below
+			response := Must(Call{
+				URL: fmt.Sprint(pod.Address, "/download?size=", size), HTTP2: http2,
+			}.Open(t.Context()))(t)
 			defer response.Body.Close()
 			pod.Signal(syscall.SIGTERM)
 			// It reads until the app has gone, then pauses for longer than any timer of Envoy's.
@@ -31,7 +34,8 @@ func TestASlowReaderGetsItsLastByte(t *testing.T) {
 			if !http2 && pod.Ended() && got < size-1<<20 {
 				t.Errorf("the sidecar ended with only %d bytes read", got)
 			}
-			if got += Must(io.Copy(io.Discard, response.Body))(t); got != size || pod.Wait() != 0 {
+			got += Must(io.Copy(io.Discard, response.Body))(t)
+			if got != size || pod.Wait() != 0 {
 				t.Errorf("got %d bytes", got)
 			}
 		})
@@ -43,7 +47,10 @@ func TestAnEmptySendQueueIsNotTheLastByte(t *testing.T) {
 	const size = 900_000
 	m := NewMesh(t)
 	pod := m.CommandPod(quickly("--dead-after", "5m")...)
-	response := Must(Call{URL: fmt.Sprint(pod.Address, "/download?size=", size), Dial: Narrow(64 << 10)}.Open(t.Context()))(t) //nolint:bodyclose // closed below
+	//nolint:bodyclose // closed below
+	response := Must(Call{
+		URL: fmt.Sprint(pod.Address, "/download?size=", size), Dial: Narrow(64 << 10),
+	}.Open(t.Context()))(t)
 	defer response.Body.Close()
 	pod.Signal(syscall.SIGTERM)
 	m.Ledger.Await(pod.Name, "exit", 1)
@@ -51,7 +58,10 @@ func TestAnEmptySendQueueIsNotTheLastByte(t *testing.T) {
 	// The reader empties the kernel's queue while Envoy gets no CPU to fill it.
 	envoy := pod.Child("envoy")
 	Freeze(t, envoy)
-	rest := Go(func() int64 { n, _ := io.Copy(io.Discard, response.Body); return n })
+	rest := Go(func() int64 {
+		n, _ := io.Copy(io.Discard, response.Body)
+		return n
+	})
 	time.Sleep(3 * time.Second) // Envoy's own stall
 	if rest.Done() {
 		t.Fatalf("it ended at %d bytes, with Envoy stopped", rest.Wait(t))
@@ -69,7 +79,12 @@ func TestCloseWaitCoversAReaderThatStallsOnAClosingConnection(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			p := m.Pod("--filter", "off", "--close-wait", closeWait)
-			response, err := Call{URL: p.Address + "/download?size=900000", Number: "1", Dial: Narrow(64 << 10), Header: map[string]string{"Connection": "close"}}.Open(t.Context())
+			response, err := Call{
+				URL:    p.Address + "/download?size=900000",
+				Number: "1",
+				Dial:   Narrow(64 << 10),
+				Header: map[string]string{"Connection": "close"},
+			}.Open(t.Context())
 			Check(t, err)
 			defer response.Body.Close()
 			m.Ledger.Await(p.Name, "done", 1)

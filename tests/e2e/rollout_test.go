@@ -89,7 +89,8 @@ func TestTheDemoShowsBothRollouts(t *testing.T) {
 			rows[fields[0]] = fields
 		}
 	}
-	today, ours := rows["today"], rows["lameduck"]
+	today := rows["today"]
+	ours := rows["lameduck"]
 	if demo.Wait() != 0 || today == nil || today[2] == "0" || ours == nil || ours[2] != "0" || ours[3] != "0" {
 		t.Errorf("want losses today and none with lameduck; got %v and %v", today, ours)
 	}

@@ -22,7 +22,9 @@ func TestAStreamThatNeverEndsHoldsForStreamWaitAndGetsItsGoodbye(t *testing.T) {
 		pod := m.CommandPod(filter, "--stream-wait", "3s", "--guard", "200ms", "--callers", "mesh")
 		m.List(pod)
 		gateway := m.Gateway()
-		socket, _, err := websocket.Dial(t.Context(), "ws://"+gateway.Address+"/socket", &websocket.DialOptions{Host: "web"}) //nolint:bodyclose // the library does
+		options := &websocket.DialOptions{Host: "web"}
+		//nolint:bodyclose // the library does
+		socket, _, err := websocket.Dial(t.Context(), "ws://"+gateway.Address+"/socket", options)
 		Check(t, err)
 		call := gateway.Call("/events")
 		call.Header = map[string]string{"Accept": "text/event-stream"}
@@ -37,7 +39,9 @@ func TestAStreamThatNeverEndsHoldsForStreamWaitAndGetsItsGoodbye(t *testing.T) {
 		if text := WantOK(t, events).Body; !strings.Contains(text, "goodbye") || pod.Wait() != 0 {
 			t.Errorf("the event stream got %q", text)
 		}
-		if log := pod.Log(); !strings.Contains(log, "streams=2") || strings.Contains(log, "reason=deadline") || strings.Contains(log, "seconds=2.") {
+		log := pod.Log()
+		if !strings.Contains(log, "streams=2") || strings.Contains(log, "reason=deadline") ||
+			strings.Contains(log, "seconds=2.") {
 			t.Error("want a release at stream-wait, with both streams reported")
 		}
 	})
@@ -56,7 +60,9 @@ func TestAGRPCStreamIsARequestAndAHealthWatchIsAProbe(t *testing.T) {
 	t.Parallel()
 	withAndWithoutFilter(t, func(t *testing.T, filter string) {
 		pod, _ := grpcPod(t, NewMesh(t), filter, "--stream-wait", "0s", "--guard", "300ms", "--quiet-period", "300ms")
-		watching, working, idle := DialGRPC(t, nil, pod.Address, "web"), DialGRPC(t, nil, pod.Address, "web"), DialGRPC(t, nil, pod.Address, "web")
+		watching := DialGRPC(t, nil, pod.Address, "web")
+		working := DialGRPC(t, nil, pod.Address, "web")
+		idle := DialGRPC(t, nil, pod.Address, "web")
 		Must(Must(healthpb.NewHealthClient(watching).Watch(t.Context(), &healthpb.HealthCheckRequest{}))(t).Recv())(t)
 		Must(testpb.NewTestServiceClient(idle).UnaryCall(t.Context(), &testpb.SimpleRequest{}))(t)
 		stream := Must(testpb.NewTestServiceClient(working).FullDuplexCall(t.Context()))(t)
@@ -86,7 +92,10 @@ func TestGRPCIsBalancedByCallAndRetriedWhenUndelivered(t *testing.T) {
 	client := testpb.NewTestServiceClient(DialGRPC(t, nil, gateway.Address, "web"))
 	call := func() string { return Must(client.UnaryCall(t.Context(), &testpb.SimpleRequest{}))(t).GetHostname() }
 	seen := map[string]bool{}
-	Await(t, "one connection to reach all three", func() bool { seen[call()] = true; return len(seen) == 3 })
+	Await(t, "one connection to reach all three", func() bool {
+		seen[call()] = true
+		return len(seen) == 3
+	})
 
 	WantOK(t, gated.Hook())
 	app.Server.GracefulStop()

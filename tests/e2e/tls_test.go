@@ -19,13 +19,17 @@ func trusting(ca *Certificate, ip string) *tls.Config {
 
 func TestAPodServesTLSAndItsHookDoesNot(t *testing.T) {
 	t.Parallel()
-	m, ca := NewMesh(t), NewCA(t, nil)
+	m := NewMesh(t)
+	ca := NewCA(t, nil)
 	pod := m.NewPod()
-	first, second := ca.Issue(t, pod.IP, time.Hour), NewCA(t, ca).Issue(t, pod.IP, time.Hour)
+	first := ca.Issue(t, pod.IP, time.Hour)
+	second := NewCA(t, ca).Issue(t, pod.IP, time.Hour)
 	pod.StartApp()
 	pod.StartSidecar(quickly("--tls-cert", first.CertFile, "--tls-key", first.KeyFile, "--hook-token", "s3cr3t")...)
 	secure := WithTLS(nil, trusting(ca, pod.IP))
-	traffic := m.Ledger.Load(load.Options{URL: "http://" + pod.Address, Clients: 4, Dial: secure, Pause: 10 * time.Millisecond})
+	traffic := m.Ledger.Load(load.Options{
+		URL: "http://" + pod.Address, Clients: 4, Dial: secure, Pause: 10 * time.Millisecond,
+	})
 	serves := func(want *Certificate) bool {
 		conn := Must(secure(t.Context(), "tcp", pod.Address))(t).(*tls.Conn)
 		defer conn.Close()
@@ -35,7 +39,8 @@ func TestAPodServesTLSAndItsHookDoesNot(t *testing.T) {
 	Check(t, os.WriteFile(first.CertFile, second.ChainPEM[:len(second.ChainPEM)-100], 0o600))
 	pod.AwaitLog(first.CertFile + " is not PEM, or is only half written")
 	Check(t, os.WriteFile(first.CertFile, second.ChainPEM, 0o600))
-	if pod.AwaitLog(first.KeyFile + " are not a certificate and its key"); !serves(first) {
+	pod.AwaitLog(first.KeyFile + " are not a certificate and its key")
+	if !serves(first) {
 		t.Error("the last good pair no longer serves")
 	}
 	Check(t, os.WriteFile(first.KeyFile, second.KeyPEM, 0o600))
@@ -46,12 +51,15 @@ func TestAPodServesTLSAndItsHookDoesNot(t *testing.T) {
 		t.Error("want TLS on the traffic port alone")
 	}
 	request := pod.Hold(Call{URL: pod.Address + "/hold", Dial: secure, HTTP2: true})
-	hook := Call{URL: pod.HookAddress + podspec.HookPath, Header: map[string]string{podspec.TokenHeader: "s3cr3t"}}.Start(t)
+	hook := Call{
+		URL: pod.HookAddress + podspec.HookPath, Header: map[string]string{podspec.TokenHeader: "s3cr3t"},
+	}.Start(t)
 	pod.AwaitHeld("requests", 1)
 	pod.Free()
 	WantOK(t, request)
 	WantOK(t, hook)
-	if shown := pod.Log() + Get(t, pod.HookAddress+"/status").Body + Get(t, pod.HookAddress+"/metrics").Body; strings.Contains(shown, "s3cr3t") ||
+	shown := pod.Log() + Get(t, pod.HookAddress+"/status").Body + Get(t, pod.HookAddress+"/metrics").Body
+	if strings.Contains(shown, "s3cr3t") ||
 		strings.Contains(shown, strings.Split(string(second.KeyPEM), "\n")[1]) {
 		t.Error("a token or a key is shown")
 	}
@@ -59,7 +67,8 @@ func TestAPodServesTLSAndItsHookDoesNot(t *testing.T) {
 
 func TestTheGatewayServesTLS(t *testing.T) {
 	t.Parallel()
-	m, ca := NewMesh(t), NewCA(t, nil)
+	m := NewMesh(t)
+	ca := NewCA(t, nil)
 	lightPods(m, 1)
 	certificate := ca.Issue(t, "127.0.0.1", time.Hour)
 	call := m.Gateway("--tls-cert", certificate.CertFile, "--tls-key", certificate.KeyFile).Call("/seen")
@@ -71,14 +80,16 @@ func TestTheGatewayServesTLS(t *testing.T) {
 
 func TestAControlPlaneWithCertificatesFromFiles(t *testing.T) {
 	t.Parallel()
-	m, ca := NewMesh(t), NewCA(t, nil)
+	m := NewMesh(t)
+	ca := NewCA(t, nil)
 	ip := NewIP()
 	server := ca.Issue(t, ip, time.Hour)
 	address := ip + ":15010"
 	Run(t, "the control plane", Built(t, "test/lameduck-controlplane"), "--listen", address, "--services", m.File,
 		"--tls-cert", server.CertFile, "--tls-key", server.KeyFile, "--tls-ca", ca.CertFile).AwaitLog("serving")
 	as := func(c *Certificate) []string {
-		return quickly("--controlplane", address, "--controlplane-ca", ca.CertFile, "--controlplane-cert", c.CertFile, "--controlplane-key", c.KeyFile)
+		return quickly("--controlplane", address, "--controlplane-ca", ca.CertFile,
+			"--controlplane-cert", c.CertFile, "--controlplane-key", c.KeyFile)
 	}
 	for name, flags := range map[string][]string{
 		"no TLS":     quickly("--controlplane", address),
@@ -86,7 +97,8 @@ func TestAControlPlaneWithCertificatesFromFiles(t *testing.T) {
 		"expired":    as(ca.Issue(t, "127.0.0.1", -time.Minute)),
 	} {
 		pod := m.Pod(flags...)
-		if pod.AwaitLog("cannot be reached"); pod.Status().Replicas != 0 {
+		pod.AwaitLog("cannot be reached")
+		if pod.Status().Replicas != 0 {
 			t.Errorf("%s: it was let in", name)
 		}
 	}
@@ -102,9 +114,12 @@ func TestAChangeToAServiceKeepsItsEndpoints(t *testing.T) {
 	gateway := m.Gateway()
 	traffic := gateway.Load(8, false)
 	m.Replicas[0].Kill()
-	Check(t, os.WriteFile(m.File, append(servicesFile(pod.Address), "    sidecars: false\n  - name: api\n    endpoints: []\n"...), 0o600))
+	file := append(servicesFile(pod.Address), "    sidecars: false\n  - name: api\n    endpoints: []\n"...)
+	Check(t, os.WriteFile(m.File, file, 0o600))
 	m.Replicas[0].Start()
-	Await(t, "the new Service", func() bool { return Call{URL: gateway.Address, Host: "api"}.Do(t.Context()).Status == 503 })
+	Await(t, "the new Service", func() bool {
+		return Call{URL: gateway.Address, Host: "api"}.Do(t.Context()).Status == 503
+	})
 	for range 20 {
 		traffic.Flow()
 	}

@@ -16,9 +16,11 @@ import (
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-// patient keeps a drain in its wait for as long as a test needs.
+// patient returns flags that keep a drain waiting for as long as a test needs.
 func patient(flags ...string) []string {
-	return append([]string{"--filter", "off", "--grace-period", "10m", "--quiet-period", "5m", "--stream-wait", "5m"}, flags...)
+	return append([]string{
+		"--filter", "off", "--grace-period", "10m", "--quiet-period", "5m", "--stream-wait", "5m",
+	}, flags...)
 }
 
 // send writes a request as it is, which a library would not.
@@ -38,18 +40,20 @@ func TestWhyNamesRequestsAndKeepsTheirTextHarmless(t *testing.T) {
 	for _, path := range []string{"/plain", "/\"quoted\"'", "/" + strings.Repeat("long", 5000)} {
 		send(t, p.Address, "PUT "+path+"?sleep=9m&key=SECRET HTTP/1.1\r\nHost: a\r\nAuthorization: SECRET\r\n\r\n")
 	}
-	// Only HTTP/2 lets these by. U+009B starts a terminal's control sequence, and U+202E turns text round.
+	// Only HTTP/2 allows these bytes. U+009B starts a terminal's control sequence, and U+202E reverses text.
 	raw := Must(http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+p.Address, nil))(t)
 	raw.URL.Opaque = "/\u009b2J\u202e"
 	go load.Transport(true).RoundTrip(raw) //nolint:errcheck,bodyclose // it is never answered
 	p.AwaitCounts(4, 0)
-	if answer := LameduckJSON[why.Answer](t, "why", p.HookAddress); answer.State != "serving" || len(answer.Causes) > 0 {
+	answer := LameduckJSON[why.Answer](t, "why", p.HookAddress)
+	if answer.State != "serving" || len(answer.Causes) > 0 {
 		t.Errorf("got %+v", answer)
 	}
 	p.Hook()
 	p.AwaitHeld("requests", 0)
 	text := WantWhy(t, "requests", p.HookAddress)
-	WantText(t, text, "4 requests", "PUT /plain from 127.", `PUT /\"quoted\"' from`, `GET /\u009b2J\u202e from`, "longlong", "--stream-paths")
+	WantText(t, text, "4 requests", "PUT /plain from 127.", `PUT /\"quoted\"' from`,
+		`GET /\u009b2J\u202e from`, "longlong", "--stream-paths")
 	if len(text) > 1500 || regexp.MustCompile(`[^ -~\n]`).MatchString(text) {
 		t.Errorf("got %q", text)
 	}
@@ -67,7 +71,7 @@ func TestWhyLooksPastOneSlowReading(t *testing.T) {
 	envoy := p.Child("envoy")
 	Freeze(t, envoy)
 	asked := Go(func() statusapi.Why { return GetJSON[statusapi.Why](t, p.HookAddress+statusapi.WhyPath) })
-	// Each of these lasts as long as a reading may, so by the last the drain's own has failed too.
+	// Each of these calls lasts a whole count timeout, so by the last one the drain's own count has failed too.
 	for range 3 {
 		if s := p.Status(); s.Requests != nil || s.Drain.WaitingFor != "requests" {
 			t.Errorf("got %+v, %+v", s, s.Drain)
@@ -121,7 +125,9 @@ func TestWhyNamesEachWait(t *testing.T) {
 			c.before(t, m, p)
 			p.Hook()
 			p.AwaitHeld(c.held, 0)
-			p.AwaitStatus("the control plane's word", func(s statusapi.Status) bool { return s.Drain.Unrouted || len(s.Drain.Behind)+len(s.Unreachable) > 0 })
+			p.AwaitStatus("the control plane's word", func(s statusapi.Status) bool {
+				return s.Drain.Unrouted || len(s.Drain.Behind)+len(s.Unreachable) > 0
+			})
 			WantText(t, WantWhy(t, cause, p.HookAddress), c.says)
 		})
 	}
@@ -140,7 +146,9 @@ func TestWhyNamesTheAppAndThenASlowReader(t *testing.T) {
 	send(t, p.Address, "GET /download?size=1000000 HTTP/1.1\r\nHost: a\r\nX-Number: 1\r\n\r\n")
 	m.Ledger.Await(p.Name, "done", 1)
 	Get(t, p.AppAddress+"/exit")
-	Await(t, "the app's exit", func() bool { return !GetJSON[statusapi.Why](t, p.HookAddress+statusapi.WhyPath).AppRunning })
+	Await(t, "the app's exit", func() bool {
+		return !GetJSON[statusapi.Why](t, p.HookAddress+statusapi.WhyPath).AppRunning
+	})
 	WantText(t, WantWhy(t, "slow-reader", p.HookAddress), "app exit +")
 }
 
@@ -153,7 +161,8 @@ func TestTheExitReportIsOneLine(t *testing.T) {
 	p.AwaitCounts(1, 0)
 	p.Signal(syscall.SIGTERM)
 	p.Wait()
-	report := regexp.MustCompile(`level=WARN msg=exit hook=\S+ unrouted=[\d.]+ last_request=[\d.]+ release=[\d.]+ app_exit=[\d.]+ ` +
+	report := regexp.MustCompile(`level=WARN msg=exit hook=\S+ unrouted=[\d.]+ last_request=[\d.]+ ` +
+		`release=[\d.]+ app_exit=[\d.]+ ` +
 		`reason=deadline unfinished=1 streams=0 open="\[PUT from 127[^\n]+\n`)
 	if log := p.Log(); len(report.FindAllString(log, -1)) != 1 || strings.Contains(log, "private") {
 		t.Errorf("got %s", log)
@@ -167,7 +176,9 @@ func TestStatusFollowsAMesh(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
 	m.AddReplica()
-	staying, leaving, dead := m.Pod(patient()...), m.Pod(patient("--min-drain", "5m")...), m.Pod(patient()...)
+	staying := m.Pod(patient()...)
+	leaving := m.Pod(patient("--min-drain", "5m")...)
+	dead := m.Pod(patient()...)
 	m.List(staying, leaving, dead)
 	gateway := m.Gateway()
 	args := []string{"status", "--admin", m.Replicas[0].Admin, "--admin", m.Replicas[1].Admin}
@@ -180,16 +191,19 @@ func TestStatusFollowsAMesh(t *testing.T) {
 	leaving.Hook()
 	traffic := gateway.Load(2, false)
 	Await(t, "the watch to show it all", func() bool {
-		return regexp.MustCompile(regexp.QuoteMeta(leaving.Address) + ` +draining +no .*\n.*` + regexp.QuoteMeta(dead.Address) + ` +serving +yes +\S+ +gateway ` +
+		return regexp.MustCompile(regexp.QuoteMeta(leaving.Address) + ` +draining +no .*\n.*` +
+			regexp.QuoteMeta(dead.Address) + ` +serving +yes +\S+ +gateway ` +
 			`(?s:.*)behind: the deaf one`).MatchString(watch.Log())
 	})
 	traffic.WantNoLoss()
 	m.Replicas[0].Kill()
 	mesh := LameduckJSON[overview.Mesh](t, args...)
-	if len(mesh.Services[0].Endpoints) != 3 || !strings.HasPrefix(mesh.Replicas[0].Problem, "no answer") || mesh.Replicas[1].Problem != "" {
+	if len(mesh.Services[0].Endpoints) != 3 || !strings.HasPrefix(mesh.Replicas[0].Problem, "no answer") ||
+		mesh.Replicas[1].Problem != "" {
 		t.Errorf("got %+v", mesh)
 	}
-	if watch.Signal(syscall.SIGINT); watch.Wait() != 0 || strings.Contains(watch.Log(), "\x1b") {
+	watch.Signal(syscall.SIGINT)
+	if watch.Wait() != 0 || strings.Contains(watch.Log(), "\x1b") {
 		t.Errorf("got %q", watch.Log())
 	}
 }

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// Caller speaks delta xDS by hand, to do what a healthy Envoy would not.
+// Caller is a scripted delta xDS client. It can do what a healthy Envoy would not.
 type Caller struct {
 	t      testing.TB
 	stream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesClient
@@ -26,19 +26,23 @@ type Caller struct {
 // Dial connects to a control plane that has no TLS.
 func Dial(t testing.TB, address string) *grpc.ClientConn {
 	t.Helper()
-	conn := Must(grpc.NewClient(address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy()))(t)
+	plaintext := grpc.WithTransportCredentials(insecure.NewCredentials())
+	conn := Must(grpc.NewClient(address, plaintext, grpc.WithNoProxy()))(t)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }
 
-// Subscribe asks for the Services' endpoints, saying that it holds the given versions.
+// Subscribe asks for the Services' endpoints, claiming to have the given versions already.
 func Subscribe(t testing.TB, conn *grpc.ClientConn, name string, holds map[string]string, services ...string) *Caller {
 	t.Helper()
 	ctx, cancel := context.WithCancel(t.Context())
 	t.Cleanup(cancel)
 	stream := Must(discoveryv3.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx))(t)
 	Check(t, stream.Send(&discoveryv3.DeltaDiscoveryRequest{
-		Node: &corev3.Node{Id: name}, TypeUrl: resource.EndpointType, ResourceNamesSubscribe: services, InitialResourceVersions: holds,
+		Node:                    &corev3.Node{Id: name},
+		TypeUrl:                 resource.EndpointType,
+		ResourceNamesSubscribe:  services,
+		InitialResourceVersions: holds,
 	}))
 	return &Caller{t, stream, map[string]string{}, map[string][]string{}, cancel}
 }
@@ -51,9 +55,11 @@ func (c *Caller) Receive() (string, error) {
 		if err := r.GetResource().UnmarshalTo(&assignment); err != nil {
 			return "", err
 		}
-		c.Versions[r.GetName()], c.Endpoints[r.GetName()] = r.GetVersion(), nil
+		c.Versions[r.GetName()] = r.GetVersion()
+		c.Endpoints[r.GetName()] = nil
 		for _, e := range assignment.GetEndpoints()[0].GetLbEndpoints() {
-			c.Endpoints[r.GetName()] = append(c.Endpoints[r.GetName()], e.GetEndpoint().GetAddress().GetSocketAddress().GetAddress())
+			address := e.GetEndpoint().GetAddress().GetSocketAddress().GetAddress()
+			c.Endpoints[r.GetName()] = append(c.Endpoints[r.GetName()], address)
 		}
 	}
 	return response.GetNonce(), err
@@ -73,6 +79,8 @@ func (c *Caller) Ack(nonce string) {
 // Nack rejects a response.
 func (c *Caller) Nack(nonce string) {
 	_ = c.stream.Send(&discoveryv3.DeltaDiscoveryRequest{
-		TypeUrl: resource.EndpointType, ResponseNonce: nonce, ErrorDetail: &statuspb.Status{Message: "rejected by the test"},
+		TypeUrl:       resource.EndpointType,
+		ResponseNonce: nonce,
+		ErrorDetail:   &statuspb.Status{Message: "rejected by the test"},
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"time"
 )
 
-// Certificate is one that a test has made, also as two PEM files.
+// Certificate is a certificate and its key, in memory and as two PEM files.
 type Certificate struct {
 	tls.Certificate
 	ChainPEM, KeyPEM  []byte
@@ -27,7 +27,9 @@ type Certificate struct {
 // NewCA makes a root, or with a parent an intermediate.
 func NewCA(t testing.TB, parent *Certificate) *Certificate {
 	t.Helper()
-	return issue(t, parent, &x509.Certificate{IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}, time.Hour)
+	return issue(t, parent, &x509.Certificate{
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+	}, time.Hour)
 }
 
 // Issue signs a certificate for an IP address or a URI. With a negative life it has expired.
@@ -42,7 +44,7 @@ func (c *Certificate) Issue(t testing.TB, name string, life time.Duration) *Cert
 	return issue(t, c, leaf, life)
 }
 
-// Pool trusts this certificate.
+// Pool returns a pool that trusts this certificate.
 func (c *Certificate) Pool() *x509.CertPool {
 	pool := x509.NewCertPool()
 	pool.AddCert(c.Leaf)
@@ -53,7 +55,9 @@ func (c *Certificate) Pool() *x509.CertPool {
 func ParseCertificate(t testing.TB, chain, key []byte) *Certificate {
 	t.Helper()
 	dir := t.TempDir()
-	c := &Certificate{Must(tls.X509KeyPair(chain, key))(t), chain, key, filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key")}
+	c := &Certificate{
+		Must(tls.X509KeyPair(chain, key))(t), chain, key, filepath.Join(dir, "tls.crt"), filepath.Join(dir, "tls.key"),
+	}
 	Check(t, os.WriteFile(c.CertFile, chain, 0o600))
 	Check(t, os.WriteFile(c.KeyFile, key, 0o600))
 	return c
@@ -62,16 +66,19 @@ func ParseCertificate(t testing.TB, chain, key []byte) *Certificate {
 func issue(t testing.TB, parent *Certificate, template *x509.Certificate, life time.Duration) *Certificate {
 	t.Helper()
 	key := Must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))(t)
-	template.Subject, template.NotBefore, template.NotAfter = pkix.Name{CommonName: rand.Text()}, time.Now().Add(-time.Hour), time.Now().Add(life)
+	template.Subject = pkix.Name{CommonName: rand.Text()}
+	template.NotBefore = time.Now().Add(-time.Hour)
+	template.NotAfter = time.Now().Add(life)
 	if parent == nil {
 		parent = &Certificate{Certificate: tls.Certificate{Leaf: template, PrivateKey: key}}
 	}
 	der := Must(x509.CreateCertificate(rand.Reader, template, parent.Leaf, key.Public(), parent.PrivateKey))(t)
-	return ParseCertificate(t, append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), parent.ChainPEM...),
-		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(key))(t)}))
+	chainPEM := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), parent.ChainPEM...)
+	keyPEM := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: Must(x509.MarshalPKCS8PrivateKey(key))(t)})
+	return ParseCertificate(t, chainPEM, keyPEM)
 }
 
-// WithTLS makes a Dialer, which may be nil, shake hands first.
+// WithTLS adds a TLS handshake to a Dialer, which may be nil.
 func WithTLS(dial Dialer, config *tls.Config) Dialer {
 	if dial == nil {
 		dial = new(net.Dialer).DialContext

@@ -36,7 +36,8 @@ func LameduckJSON[T any](t testing.TB, args ...string) (value T) {
 func WantWhy(t testing.TB, cause string, args ...string) string {
 	t.Helper()
 	args = slices.Concat([]string{"why"}, args)
-	if answer := LameduckJSON[why.Answer](t, args...); len(answer.Causes) != 1 || answer.Causes[0].Name != cause || answer.Causes[0].Fix == "" {
+	answer := LameduckJSON[why.Answer](t, args...)
+	if len(answer.Causes) != 1 || answer.Causes[0].Name != cause || answer.Causes[0].Fix == "" {
 		t.Fatalf("want only the cause %s; got %+v", cause, answer)
 	}
 	text, _ := Lameduck(t, args...)

@@ -8,13 +8,13 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/load"
 )
 
-// Death is the time in which a pod was dying.
+// Death is the interval in which a pod was dying.
 type Death struct {
 	Pod      string
 	From, To time.Time
 }
 
-// Crash kills the app, or the whole pod, with no word to anyone.
+// Crash kills the app, or the whole pod, with no drain.
 func (p *Pod) Crash(wholePod bool) Death {
 	p.t.Helper()
 	death := Death{Pod: p.Name, From: time.Now()}
@@ -32,13 +32,14 @@ func (p *Pod) Crash(wholePod bool) Death {
 // Recover undoes a Crash.
 func (p *Pod) Recover(wholePod bool, flags ...string) {
 	p.t.Helper()
-	if p.StartApp(); wholePod {
+	p.StartApp()
+	if wholePod {
 		p.StartSidecar(flags...)
 	}
 }
 
-// noticing is how long after a death an Envoy may still write to a connection that it has not yet seen closed.
-const noticing = 100 * time.Millisecond
+// noticeDelay is how long after a death an Envoy may still write to a connection that it has not yet seen closed.
+const noticeDelay = 100 * time.Millisecond
 
 // WantNoLossBut finishes, and allows only the loss of requests that were inside a pod as it died:
 // they were under way at that time, and no other pod's app saw them.
@@ -51,11 +52,13 @@ func (tr *Traffic) WantNoLossBut(deaths ...Death) (excused int) {
 	}
 	others := slices.DeleteFunc(slices.Clone(lost), func(l load.Loss) bool {
 		return slices.ContainsFunc(deaths, func(d Death) bool {
-			return l.Sent.Before(d.To.Add(noticing)) && l.Ended.After(d.From) && (seenBy[l.Number] == "" || seenBy[l.Number] == d.Pod)
+			underWay := l.Sent.Before(d.To.Add(noticeDelay)) && l.Ended.After(d.From)
+			return underWay && (seenBy[l.Number] == "" || seenBy[l.Number] == d.Pod)
 		})
 	})
 	if len(others) > 0 {
-		tr.ledger.t.Errorf("%d of %d requests were lost outside a dying pod, such as %+v; deaths: %+v", len(others), tr.Sent(), others[0], deaths)
+		tr.ledger.t.Errorf("%d of %d requests were lost outside a dying pod, such as %+v; deaths: %+v",
+			len(others), tr.Sent(), others[0], deaths)
 	}
 	return len(lost) - len(others)
 }

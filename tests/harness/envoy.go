@@ -9,19 +9,23 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 )
 
-// StaticEnvoy folds all that the sidecar would serve into one bootstrap, which Envoy can validate or run alone.
+// StaticEnvoy puts all that the sidecar would serve into one bootstrap, which Envoy can validate or run alone.
 func StaticEnvoy(t testing.TB, p envoy.Config, dir envoy.Dir) *bootstrapv3.Bootstrap {
 	t.Helper()
-	p.Dir, p.Secret = dir, "SECRET"
-	bootstrap, r := envoy.Bootstrap(dir, "test"), p.Resources()
+	p.Dir = dir
+	p.Secret = "SECRET"
+	bootstrap := envoy.Bootstrap(dir, "test")
+	r := p.Resources()
 	resources := bootstrap.GetStaticResources()
-	resources.Clusters, resources.Listeners = append(resources.Clusters, r.Clusters...), r.Listeners
+	resources.Clusters = append(resources.Clusters, r.Clusters...)
+	resources.Listeners = r.Listeners
 	for _, l := range r.Listeners {
 		for _, chain := range append(l.GetFilterChains(), l.GetDefaultFilterChain()) {
 			if len(chain.GetFilters()) == 0 {
 				continue
 			}
-			packed, manager := chain.GetFilters()[len(chain.GetFilters())-1].GetTypedConfig(), &hcmv3.HttpConnectionManager{}
+			packed := chain.GetFilters()[len(chain.GetFilters())-1].GetTypedConfig()
+			manager := &hcmv3.HttpConnectionManager{}
 			if packed.UnmarshalTo(manager) != nil {
 				continue
 			}

@@ -47,7 +47,8 @@ func (a *GRPCApp) UnaryCall(ctx context.Context, request *testpb.SimpleRequest) 
 func (a *GRPCApp) EmptyCall(ctx context.Context, _ *testpb.Empty) (*testpb.Empty, error) {
 	_, hasDeadline := ctx.Deadline()
 	_ = grpc.SendHeader(ctx, nil)
-	if <-ctx.Done(); hasDeadline {
+	<-ctx.Done()
+	if hasDeadline {
 		a.Ended <- context.DeadlineExceeded
 	} else {
 		a.Ended <- ctx.Err()
@@ -78,7 +79,9 @@ func DialGRPC(t testing.TB, from Dialer, address, authority string) *grpc.Client
 	}
 	conn := Must(grpc.NewClient("passthrough:///"+address, grpc.WithTransportCredentials(insecure.NewCredentials()),
 		grpc.WithAuthority(authority), grpc.WithDisableRetry(),
-		grpc.WithContextDialer(func(ctx context.Context, to string) (net.Conn, error) { return from(ctx, "tcp", to) })))(t)
+		grpc.WithContextDialer(func(ctx context.Context, to string) (net.Conn, error) {
+			return from(ctx, "tcp", to)
+		})))(t)
 	t.Cleanup(func() { conn.Close() })
 	return conn
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Patience bounds every wait for a condition. It is generous, as it says nothing about speed.
+// Patience is the timeout of every wait for a condition. It is generous, because it is no claim about speed.
 const Patience = 90 * time.Second
 
 // Root is the top of the checkout.
@@ -77,7 +77,7 @@ func NewIP() string {
 	return fmt.Sprintf("127.%d.%d.%d", 1+os.Getpid()%120, n/250, 1+n%250)
 }
 
-// Pending is a result that is on its way.
+// Pending is the result of work that runs in the background.
 type Pending[T any] struct {
 	done  chan struct{}
 	value T
@@ -86,7 +86,10 @@ type Pending[T any] struct {
 // Go begins work that the test will wait for later.
 func Go[T any](work func() T) *Pending[T] {
 	p := &Pending[T]{done: make(chan struct{})}
-	go func() { p.value = work(); close(p.done) }()
+	go func() {
+		p.value = work()
+		close(p.done)
+	}()
 	return p
 }
 

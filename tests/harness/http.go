@@ -28,7 +28,7 @@ type Call struct {
 	Dial              Dialer
 }
 
-// Answer is what came of a Call.
+// Answer is the response to a Call, or its error.
 type Answer struct {
 	Status int
 	Header http.Header
@@ -38,7 +38,7 @@ type Answer struct {
 	At     time.Time
 }
 
-// OK is true for a whole 200.
+// OK is true for status 200 with a complete body.
 func (a Answer) OK() bool { return a.Err == nil && a.Status == http.StatusOK }
 
 // Open returns as soon as the answer's headers have come.
@@ -77,7 +77,7 @@ func (c Call) Do(ctx context.Context) Answer {
 	return Answer{response.StatusCode, response.Header, string(body), response.Close, err, time.Now()}
 }
 
-// Start sends the call and goes on.
+// Start sends the call in the background.
 func (c Call) Start(t testing.TB) *Pending[Answer] {
 	return Go(func() Answer { return c.Do(t.Context()) })
 }
@@ -124,6 +124,9 @@ func Metric(t testing.TB, address, series string) float64 {
 // Narrow dials with a receive buffer that does not grow, so that what is not read stays with the sender.
 func Narrow(bytes int) Dialer {
 	return (&net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
-		return raw.Control(func(fd uintptr) { _ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, bytes) }) //nolint:gosec // a descriptor
+		//nolint:gosec // a descriptor
+		return raw.Control(func(fd uintptr) {
+			_ = syscall.SetsockoptInt(int(fd), syscall.SOL_SOCKET, syscall.SO_RCVBUF, bytes)
+		})
 	}}).DialContext
 }

@@ -17,13 +17,13 @@ type Ledger struct {
 	Path string
 }
 
-// Event is one line of it.
+// Event is one line of a ledger.
 type Event struct {
 	At                time.Time
 	Pod, Kind, Detail string
 }
 
-// NewLedger makes one that any user's app can write to.
+// NewLedger makes a ledger that any user's app can write to.
 func NewLedger(t testing.TB) Ledger {
 	path := filepath.Join(t.TempDir(), "ledger")
 	Check(t, os.WriteFile(path, nil, 0o600))
@@ -31,7 +31,7 @@ func NewLedger(t testing.TB) Ledger {
 	return Ledger{t, path}
 }
 
-// Events returns those of one kind, from one pod or, with "", from all.
+// Events returns the events of one kind, from one pod or, with "", from all.
 func (l Ledger) Events(pod, kind string) []Event {
 	var events []Event
 	for line := range strings.Lines(string(Must(os.ReadFile(l.Path))(l.t))) {

@@ -29,19 +29,22 @@ type Mesh struct {
 // NewMesh starts one control plane, with a Service "web" that has no endpoints.
 func NewMesh(t testing.TB, flags ...string) *Mesh {
 	t.Helper()
-	m := &Mesh{t: t, Ledger: NewLedger(t), File: filepath.Join(t.TempDir(), "services.yaml"), services: map[string][]string{}}
+	m := &Mesh{
+		t: t, Ledger: NewLedger(t), File: filepath.Join(t.TempDir(), "services.yaml"), services: map[string][]string{},
+	}
 	m.ListAs("web")
 	m.AddReplica(flags...)
 	return m
 }
 
-// program runs with the race detector in tests, and as users get it in benchmarks.
+// program is a command for one of our programs: built with the race detector in tests, and without in benchmarks.
 func (m *Mesh) program(name string, args ...string) *exec.Cmd {
 	if _, timed := m.t.(*testing.B); !timed {
 		name = "test/" + name
 	}
 	command := exec.Command(Built(m.t, name), args...) //nolint:noctx // the test's cleanup ends it
-	command.Env = append(os.Environ(), "LAMEDUCK_ENVOY="+Built(m.t, "envoy"), "LAMEDUCK_WASM="+Built(m.t, "lameduck.wasm"))
+	command.Env = append(os.Environ(),
+		"LAMEDUCK_ENVOY="+Built(m.t, "envoy"), "LAMEDUCK_WASM="+Built(m.t, "lameduck.wasm"))
 	return command
 }
 
@@ -112,7 +115,10 @@ func (m *Mesh) ListAs(service string, addresses ...string) {
 	Check(m.t, os.WriteFile(m.File, []byte(text), 0o600))
 	for _, r := range m.Replicas {
 		Await(m.t, "the services file to take effect", func() bool {
-			return r.Ended() || slices.Equal(r.Endpoints(service, false), m.services[service]) && len(r.Status().Behind) == 0
+			if r.Ended() {
+				return true
+			}
+			return slices.Equal(r.Endpoints(service, false), m.services[service]) && len(r.Status().Behind) == 0
 		})
 	}
 }
@@ -129,13 +135,13 @@ func (m *Mesh) withControlPlanes(flags []string) []string {
 	return append(all, flags...)
 }
 
-// Gateway is the way in.
+// Gateway is a sidecar in gateway mode, through which tests call Services.
 type Gateway struct {
 	Sidecar
 	mesh *Mesh
 }
 
-// Gateway starts one, and waits until it is ready.
+// Gateway starts a gateway, and waits until it is ready.
 func (m *Mesh) Gateway(flags ...string) *Gateway {
 	m.t.Helper()
 	ip := NewIP()
@@ -152,6 +158,11 @@ func (g *Gateway) Call(path string) Call { return Call{URL: g.Address + path, Ho
 func (g *Gateway) Load(clients int, http2 bool) *Traffic {
 	g.t.Helper()
 	return g.mesh.Ledger.Load(load.Options{
-		URL: "http://" + g.Address + "/?sleep=20ms", Host: "web", Name: NewIP() + "-", Clients: clients, HTTP2: http2, Pause: 20 * time.Millisecond,
+		URL:     "http://" + g.Address + "/?sleep=20ms",
+		Host:    "web",
+		Name:    NewIP() + "-",
+		Clients: clients,
+		HTTP2:   http2,
+		Pause:   20 * time.Millisecond,
 	})
 }

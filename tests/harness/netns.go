@@ -19,18 +19,28 @@ type Network struct {
 	theirs, ours *os.File
 }
 
-// NetworkOf stays usable after the process has gone.
+// NetworkOf opens a process's network namespace, which stays usable after the process has gone.
 func NetworkOf(t testing.TB, pid int) *Network {
 	t.Helper()
-	n := &Network{t: t, theirs: Must(os.Open(fmt.Sprintf("/proc/%d/ns/net", pid)))(t), ours: Must(os.Open("/proc/thread-self/ns/net"))(t)}
+	n := &Network{
+		t:      t,
+		theirs: Must(os.Open(fmt.Sprintf("/proc/%d/ns/net", pid)))(t),
+		ours:   Must(os.Open("/proc/thread-self/ns/net"))(t),
+	}
 	n.path = fmt.Sprintf("/proc/%d/fd/%d", os.Getpid(), n.theirs.Fd())
-	t.Cleanup(func() { n.theirs.Close(); n.ours.Close() })
+	t.Cleanup(func() {
+		n.theirs.Close()
+		n.ours.Close()
+	})
 	return n
 }
 
-// Dial takes only IP addresses, since a name would be dialled on another thread.
+// Dial connects from inside the namespace. It takes only IP addresses, since a name would be dialled on another thread.
 func (n *Network) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = n.inside(func() (err error) { conn, err = new(net.Dialer).DialContext(ctx, network, address); return err })
+	err = n.inside(func() (err error) {
+		conn, err = new(net.Dialer).DialContext(ctx, network, address)
+		return err
+	})
 	return conn, err
 }
 

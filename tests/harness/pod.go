@@ -15,7 +15,7 @@ type Pod struct {
 	App                  *Process
 }
 
-// NewPod only chooses the addresses.
+// NewPod chooses a pod's name and addresses, and starts nothing.
 func (m *Mesh) NewPod() *Pod {
 	m.pods++
 	ip := NewIP()
@@ -60,18 +60,21 @@ func (m *Mesh) CommandPod(flags ...string) *Pod {
 	return p
 }
 
-// PlainPod has no sidecar.
+// PlainPod starts an app with no sidecar.
 func (m *Mesh) PlainPod() *Pod {
 	m.t.Helper()
 	p := m.NewPod()
 	p.StartApp()
-	p.Address, p.Process = p.AppAddress, p.App
+	p.Address = p.AppAddress
+	p.Process = p.App
 	return p
 }
 
-// AppCommand runs the pod's app.
+// AppCommand is the command line of the pod's app.
 func (p *Pod) AppCommand(flags ...string) []string {
-	return append([]string{Built(p.t, "test/app"), "--name", p.Name, "--listen", p.AppAddress, "--ledger", p.mesh.Ledger.Path}, flags...)
+	return append([]string{
+		Built(p.t, "test/app"), "--name", p.Name, "--listen", p.AppAddress, "--ledger", p.mesh.Ledger.Path,
+	}, flags...)
 }
 
 // StartApp starts the app, or starts it again.
@@ -94,9 +97,10 @@ func (p *Pod) StartCommand(flags ...string) {
 	p.awaitApp()
 }
 
-// SidecarCommand runs the pod's sidecar.
+// SidecarCommand is the command for the pod's sidecar.
 func (p *Pod) SidecarCommand(flags ...string) *exec.Cmd {
-	args := append([]string{"--app", p.AppAddress, "--listen", p.Address, "--hook", p.HookAddress}, p.mesh.withControlPlanes(flags)...)
+	args := []string{"--app", p.AppAddress, "--listen", p.Address, "--hook", p.HookAddress}
+	args = append(args, p.mesh.withControlPlanes(flags)...)
 	return p.mesh.program("lameduck-sidecar", args...)
 }
 

@@ -37,7 +37,8 @@ func Start(t testing.TB, name string, command *exec.Cmd) *Process {
 	dir := Must(os.MkdirTemp("", "ldt"))(t) //nolint:usetesting // see above
 	log := Must(os.Create(filepath.Join(dir, "log")))(t)
 	defer log.Close()
-	command.Stdout, command.Stderr = log, log
+	command.Stdout = log
+	command.Stderr = log
 	command.Env = append(command.Environ(), "TMPDIR="+dir, "GORACE=atexit_sleep_ms=0")
 	if command.SysProcAttr == nil {
 		command.SysProcAttr = &syscall.SysProcAttr{}
@@ -74,10 +75,10 @@ func (p *Process) AwaitLog(text string) {
 	Await(p.t, strconv.Quote(text)+" in a log", func() bool { return strings.Contains(p.Log(), text) })
 }
 
-// Signal does nothing to a process that has ended.
+// Signal sends a signal. It does nothing to a process that has ended.
 func (p *Process) Signal(sig syscall.Signal) { _ = p.Command.Process.Signal(sig) }
 
-// Kill returns when the process has gone.
+// Kill sends SIGKILL, and returns when the process has gone.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	p.Wait()
@@ -107,7 +108,8 @@ func (p *Process) Children() map[int]string {
 		stat, _ := os.ReadFile(path)
 		var pid, parent int
 		var name, state string
-		if _, err := fmt.Sscan(string(stat), &pid, &name, &state, &parent); err == nil && parent == p.Command.Process.Pid {
+		_, err := fmt.Sscan(string(stat), &pid, &name, &state, &parent)
+		if err == nil && parent == p.Command.Process.Pid {
 			children[pid] = strings.Trim(name, "()")
 		}
 	}
@@ -156,7 +158,7 @@ func Memory(t testing.TB, pids ...int) (total float64) {
 	return total
 }
 
-// Family is the process and its children.
+// Family returns the ids of the process and its children.
 func (p *Process) Family() []int {
 	return append(slices.Collect(maps.Keys(p.Children())), p.Command.Process.Pid)
 }

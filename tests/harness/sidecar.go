@@ -24,7 +24,7 @@ type Sidecar struct {
 	FilterMayFail bool
 }
 
-// SidecarAt is one that the test did not start itself.
+// SidecarAt refers to a sidecar that the test did not start itself.
 func SidecarAt(t testing.TB, hookAddress string) *Sidecar {
 	return &Sidecar{t: t, HookAddress: hookAddress}
 }
@@ -56,7 +56,9 @@ func (s *Sidecar) AwaitStatus(what string, done func(statusapi.Status) bool) (st
 // AwaitState waits for serving, draining or released.
 func (s *Sidecar) AwaitState(state statusapi.State) statusapi.Status {
 	s.t.Helper()
-	return s.AwaitStatus("the state "+string(state), func(status statusapi.Status) bool { return status.State == state })
+	return s.AwaitStatus("the state "+string(state), func(status statusapi.Status) bool {
+		return status.State == state
+	})
 }
 
 // AwaitFilter waits for the filter's state.

@@ -22,13 +22,16 @@ func inject(t *testing.T, network *Network, ips string, pod podspec.Pod) {
 	t.Helper()
 	run := func(args ...string) *exec.Cmd {
 		command := network.Command(args...)
-		command.Env = append(os.Environ(), podspec.PodVariable+"="+string(Must(json.Marshal(pod))(t)), podspec.PodIPsVariable+"="+ips, "LAMEDUCK_FILTER=off")
+		command.Env = append(os.Environ(), podspec.PodVariable+"="+string(Must(json.Marshal(pod))(t)),
+			podspec.PodIPsVariable+"="+ips, "LAMEDUCK_FILTER=off")
 		return command
 	}
 	if output, err := run(Built(t, "lameduck-sidecar"), "capture").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
 	}
-	Start(t, "a sidecar", run("setpriv", "--regid", fmt.Sprint(podspec.ProxyID), "--clear-groups", "--pdeathsig", "KILL", Built(t, "lameduck-sidecar"))).AwaitLog("serving")
+	sidecar := run("setpriv", "--regid", fmt.Sprint(podspec.ProxyID), "--clear-groups", "--pdeathsig", "KILL",
+		Built(t, "lameduck-sidecar"))
+	Start(t, "a sidecar", sidecar).AwaitLog("serving")
 }
 
 func TestCaptureInBothFamilies(t *testing.T) {
@@ -45,16 +48,23 @@ func TestCaptureInBothFamilies(t *testing.T) {
 			}
 			client, _ := newNetwork()
 			server, pid := newNetwork("--listen", ":8080,:8081", "--name", "server", "--ledger", ledger.Path)
-			clientIPs, serverIPs, clusterIPs := []string{"10.1.0.1", "fd01::1"}, []string{"10.1.0.2", "fd01::2"}, []string{"10.96.0.7", "fd96::7"}
+			clientIPs := []string{"10.1.0.1", "fd01::1"}
+			serverIPs := []string{"10.1.0.2", "fd01::2"}
+			clusterIPs := []string{"10.96.0.7", "fd96::7"}
 			// With no kube-proxy, the server also holds the ClusterIPs.
 			client.Output("ip", "link", "add", "eth0", "type", "veth", "peer", "name", "eth0", "netns", fmt.Sprint(pid))
-			const up = "ip link set lo up; ip link set eth0 up; ip addr add $0/24 dev eth0; ip addr add $1/64 dev eth0 nodad;"
-			server.Output("sh", "-ec", up+"ip addr add 10.96.0.7 dev lo; ip addr add fd96::7 dev lo", serverIPs[0], serverIPs[1])
-			client.Output("sh", "-ec", up+"ip route add default via 10.1.0.2; ip -6 route add default via fd01::2", clientIPs[0], clientIPs[1])
+			const up = "ip link set lo up; ip link set eth0 up; " +
+				"ip addr add $0/24 dev eth0; ip addr add $1/64 dev eth0 nodad;"
+			server.Output("sh", "-ec", up+"ip addr add 10.96.0.7 dev lo; ip addr add fd96::7 dev lo",
+				serverIPs[0], serverIPs[1])
+			client.Output("sh", "-ec", up+"ip route add default via 10.1.0.2; ip -6 route add default via fd01::2",
+				clientIPs[0], clientIPs[1])
 
 			var mesh podspec.Mesh
 			Check(t, json.Unmarshal([]byte(`{"serviceCIDRs": ["10.96.0.0/16", "fd96::/112"]}`), &mesh))
-			pod := podspec.Pod{Mode: podspec.Transparent, Mesh: &mesh, Ports: []podspec.Port{{App: 8080, Protocol: routing.HTTP}}}
+			pod := podspec.Pod{
+				Mode: podspec.Transparent, Mesh: &mesh, Ports: []podspec.Port{{App: 8080, Protocol: routing.HTTP}},
+			}
 			inject(t, client, strings.Join(clientIPs[families[0]:], ","), pod)
 			inject(t, server, strings.Join(serverIPs[families[0]:], ","), pod)
 

@@ -83,7 +83,9 @@ func TestDialsThatTimeOutAreTriedElsewhere(t *testing.T) {
 		Await(t, "repeated ejections", func() bool { return gateway.Metric("lameduck_ejections_total") >= 6 })
 		for i, pod := range dead {
 			restores[i]()
-			AwaitFor(t, 15*time.Second, "the pod to return", func() bool { return len(m.Ledger.Events(pod.Name, "got")) > 0 })
+			AwaitFor(t, 15*time.Second, "the pod to return", func() bool {
+				return len(m.Ledger.Events(pod.Name, "got")) > 0
+			})
 		}
 		load.WantNoLoss()
 	})
@@ -105,7 +107,8 @@ func TestCallsToASilentPodEndWithinDeadAfter(t *testing.T) {
 		began := time.Now()
 
 		const deadAfter = 10 * time.Second
-		if answer := waiting.Wait(t); answer.Status != http.StatusServiceUnavailable || answer.At.Sub(began) > deadAfter {
+		answer := waiting.Wait(t)
+		if answer.Status != http.StatusServiceUnavailable || answer.At.Sub(began) > deadAfter {
 			t.Errorf("after %v: %+v", answer.At.Sub(began), answer)
 		}
 		Await(t, "an ejection", func() bool { return gateway.Metric("lameduck_ejections_total") >= 1 })
@@ -123,7 +126,8 @@ func TestABlipLosesNothing(t *testing.T) {
 		m := NewMesh(t)
 		all := pods(m, 2)
 		load := m.Gateway().Load(16, http2)
-		first, second := silence(t, all[0]), silence(t, all[1])
+		first := silence(t, all[0])
+		second := silence(t, all[1])
 		time.Sleep(3 * time.Second) // the blip itself
 		first()
 		second()
@@ -135,11 +139,13 @@ func TestAnUploadIsRetriedAfterADialTimesOut(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
 	silence(t, pods(m, 2)[0])
-	gateway, n := m.Gateway(), 0
+	gateway := m.Gateway()
+	n := 0
 	Await(t, "a retry", func() bool {
 		n++
 		call := gateway.Call("/")
-		call.Number, call.Body = strconv.Itoa(n), make([]byte, 8<<20)
+		call.Number = strconv.Itoa(n)
+		call.Body = make([]byte, 8<<20)
 		if answer := call.Want(t); answer.Header.Get("X-Body-Size") != strconv.Itoa(len(call.Body)) {
 			t.Fatalf("got %+v", answer)
 		}

@@ -37,11 +37,16 @@ type soak struct {
 }
 
 func TestSoak(t *testing.T) {
-	seed, exits := number(t, "SOAK_SEED", rand.IntN(1<<30)), number(t, "SOAK_EXITS", 10) //nolint:gosec // nothing secret
+	seed := number(t, "SOAK_SEED", rand.IntN(1<<30)) //nolint:gosec // nothing secret
+	exits := number(t, "SOAK_EXITS", 10)
 	fmt.Printf("soak: SOAK_SEED=%d SOAK_EXITS=%d\n", seed, exits)
-	s := &soak{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), mesh: NewMesh(t), reasons: map[string]int{}} //nolint:gosec // it must replay
+	//nolint:gosec // it must replay
+	s := &soak{t: t, random: rand.New(rand.NewPCG(uint64(seed), 0)), mesh: NewMesh(t), reasons: map[string]int{}}
 	s.mesh.AddReplica()
-	s.flags = []string{"--wasm", Built(t, "test/faults.wasm"), "--callers", "mesh", "--guard", "500ms", "--quiet-period", "1s", "--dead-after", "7s"}
+	s.flags = []string{
+		"--wasm", Built(t, "test/faults.wasm"), "--callers", "mesh",
+		"--guard", "500ms", "--quiet-period", "1s", "--dead-after", "7s",
+	}
 	for range 4 {
 		s.pods = append(s.pods, s.newPod())
 	}
@@ -51,7 +56,9 @@ func TestSoak(t *testing.T) {
 		s.loads = append(s.loads, s.mesh.Gateway("--controlplane", s.links[i].Address).Load(8, i == 1))
 	}
 
-	faults := []func(*Pod){s.crashPod, s.crashApp, s.crashEnvoy, s.freezeEnvoy, s.failFilter, s.killReplica, s.silenceLink}
+	faults := []func(*Pod){
+		s.crashPod, s.crashApp, s.crashEnvoy, s.freezeEnvoy, s.failFilter, s.killReplica, s.silenceLink,
+	}
 	var due []int
 	for range exits {
 		s.exit(s.pick())
@@ -65,12 +72,14 @@ func TestSoak(t *testing.T) {
 		due = due[1:]
 		s.flow()
 	}
-	sent, excused := 0, 0
+	sent := 0
+	excused := 0
 	for _, load := range s.loads {
 		excused += load.WantNoLossBut(s.deaths...)
 		sent += load.Sent()
 	}
-	fmt.Printf("soak: %d requests; releases %v; %d crashes, with %d requests inside them; failed: %t\n", sent, s.reasons, len(s.deaths), excused, t.Failed())
+	fmt.Printf("soak: %d requests; releases %v; %d crashes, with %d requests inside them; failed: %t\n",
+		sent, s.reasons, len(s.deaths), excused, t.Failed())
 }
 
 // newPod starts a pod whose filter failFilter may break later.
@@ -88,7 +97,8 @@ func (s *soak) flow() {
 	}
 }
 
-// exit plays kubelet: the hook, then SIGTERM. The app starts again under the same sidecar, or now and then under a new one.
+// exit acts as kubelet: it calls the hook, then sends SIGTERM. The app starts again under the same sidecar, or now
+// and then under a new one.
 func (s *soak) exit(p *Pod) {
 	WantOK(s.t, p.Hook())
 	s.reasons[p.Status().Drain.Reason]++
@@ -119,7 +129,8 @@ func (s *soak) crashEnvoy(p *Pod)  { s.signalEnvoy(p, syscall.SIGKILL) }
 func (s *soak) freezeEnvoy(p *Pod) { s.signalEnvoy(p, syscall.SIGSTOP) }
 
 func (s *soak) signalEnvoy(p *Pod, signal syscall.Signal) {
-	envoy, from := p.Child("envoy"), time.Now()
+	envoy := p.Child("envoy")
+	from := time.Now()
 	Check(s.t, syscall.Kill(envoy, signal))
 	Await(s.t, "Envoy to end", func() bool { return !Alive(envoy) })
 	s.deaths = append(s.deaths, Death{Pod: p.Name, From: from, To: time.Now()})
@@ -145,7 +156,7 @@ func (s *soak) silenceLink(p *Pod) {
 	s.exitUnheard(p, func() { link.Stall(false) })
 }
 
-// exitUnheard begins an exit that a caller cannot hear of, and mends the fault while the pod waits.
+// exitUnheard begins an exit that a caller cannot learn of, and repairs the fault while the pod waits.
 func (s *soak) exitUnheard(p *Pod, mend func()) {
 	p.Hook()
 	p.AwaitStatus("a drain", func(status statusapi.Status) bool { return status.Drain != nil })

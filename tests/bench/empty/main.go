@@ -1,6 +1,6 @@
 //go:build wasip1
 
-// The least that Envoy will compile as a filter: Go's runtime and nothing else.
+// The smallest filter that Envoy will compile: Go's runtime and nothing else.
 package main
 
 //go:wasmexport proxy_abi_version_0_2_0
