@@ -1,5 +1,7 @@
-// Package inject gives a pod its sidecar. The webhook and `lameduck inject` share
-// its one function. It imports Kubernetes' types and packages settings and wire, but no client.
+// Package inject adds the sidecar to a pod.
+//
+// Pod computes the change as a JSON Patch. The admission webhook (Webhook), `lameduck inject` (Manifests) and
+// `lameduck check` all call it, so they always agree.
 package inject
 
 import (
@@ -20,7 +22,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/version"
 )
 
-// Config is the same for every pod.
+// Config is the part of an injection that is the same for every pod.
 type Config struct {
 	Image      string
 	PullPolicy corev1.PullPolicy
@@ -32,9 +34,9 @@ type Config struct {
 	TLS routing.TLSMode
 }
 
-// Result is what to do with a pod.
+// Result is the outcome of injecting one pod.
 type Result struct {
-	// Patch is JSON Patch, which leaves alone the fields that this build has never heard of.
+	// Patch changes the pod. A patch, unlike a rewritten pod, keeps the fields that this build does not know.
 	Patch []Operation
 	// Skipped is why the pod cannot take the sidecar, or empty.
 	Skipped  string
@@ -51,79 +53,78 @@ type Plan struct {
 	Resources corev1.ResourceRequirements
 }
 
-// Operation is one step of a patch.
-type Operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value,omitempty"`
-}
-
-// injection is the work on one pod.
+// injection is the state of one call of Pod.
 type injection struct {
-	Config
-	Result
+	config  Config
 	pod     *corev1.Pod
-	choices *choices
-	token   string
-	// spec is what the sidecar will be told.
+	options *options
+	// hookToken is the secret with which this pod's hooks call its sidecar.
+	hookToken string
+
+	patch    patch
+	warnings []string
+	// spec is what the sidecar will be told about the pod.
 	spec podspec.Pod
-	// ports are those that the sidecar takes over, in explicit mode.
-	ports []corev1.ContainerPort
-	// sharesHook is true when an app container needs the hook program.
-	sharesHook bool
+	// movedPorts are the container ports that the sidecar takes over in explicit mode.
+	movedPorts []corev1.ContainerPort
 }
 
-// Pod works out the patch for a pod. The namespace's annotations are its defaults.
-// An error means a bad annotation, for which the pod is refused.
+// Pod computes the patch that adds the sidecar to a pod. The namespace's annotations are the defaults for the pod's.
+// An error means that an annotation is wrong, and that the pod should be refused.
 func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, error) {
-	in := &injection{Config: config, pod: pod, token: rand.Text()}
 	if pod.Labels[podspec.InjectLabel] == podspec.InjectDisabled {
 		return Result{}, nil
 	}
 	if HasSidecar(pod) {
+		var p patch
+		// A copy made by `kubectl debug` keeps the sidecar but loses its label.
 		if pod.Labels[podspec.SidecarLabel] == "" {
-			in.label() // a copy made by kubectl debug has lost it
+			addSidecarLabel(&p, pod)
 		}
-		return in.Result, nil
+		return Result{Patch: p}, nil
 	}
-	var err error
-	if in.choices, err = readChoices(pod, namespace); err != nil {
+
+	in, err := newInjection(pod, namespace, config)
+	if err != nil {
 		return Result{}, err
 	}
-	in.spec = podspec.Pod{
-		Mode: in.mode(namespace), System: config.System, Mesh: config.Mesh,
-		SkipInbound: in.choices.skipInbound, SkipOutbound: in.choices.skipOutbound, TLS: config.TLS, ServesTLS: in.choices.tlsSecret != "",
-	}
-	if text := namespace.Annotations[routing.TLSAnnotation]; text != "" {
-		if err := settings.Choice(&in.spec.TLS, routing.TLSModes()...)(text); err != nil {
-			return Result{}, fmt.Errorf("the annotation %s: %q on its namespace: %w", routing.TLSAnnotation, text, err)
-		}
-	}
-	if in.choices.tlsSecret != "" && in.spec.Mode != podspec.Explicit {
-		return Result{}, fmt.Errorf("the annotation %stls-secret needs %[1]smode: explicit", annotationPrefix)
-	}
 	in.planPorts()
-	if cause := in.obstacle(); cause != "" {
-		message := "lameduck left this pod without a sidecar: " + cause
+	if reason := skipReason(pod, in.spec); reason != "" {
+		message := "lameduck left this pod without a sidecar: " + reason
 		return Result{Skipped: message, Warnings: []string{message}}, nil
 	}
-	in.eachContainer(in.rewrite)
-	in.addContainers()
-	in.label()
-	in.set("/spec/terminationGracePeriodSeconds", in.grace())
-	if in.choices.shareProcesses {
-		in.set("/spec/shareProcessNamespace", true)
+
+	// Rewriting comes first: it completes in.spec, and its paths use the indexes from before our containers are added.
+	for _, c := range longRunningContainers(pod) {
+		in.rewriteProbes(c)
+		if in.spec.Mode == podspec.Explicit {
+			in.movePorts(c)
+		}
+		in.rewriteHooks(c)
 	}
-	in.Plan = &Plan{in.choices.Settings, in.spec, time.Duration(in.grace()) * time.Second, in.resources()}
-	return in.Result, nil
+	in.addContainers()
+	addSidecarLabel(&in.patch, pod)
+	in.patch.set("/spec/terminationGracePeriodSeconds", in.graceSeconds())
+	if in.options.shareProcesses {
+		in.patch.set("/spec/shareProcessNamespace", true)
+	}
+	plan := &Plan{
+		Settings:  in.options.Settings,
+		Pod:       in.spec,
+		Grace:     time.Duration(in.graceSeconds()) * time.Second,
+		Resources: in.options.resources(),
+	}
+	return Result{Patch: in.patch, Warnings: in.warnings, Plan: plan}, nil
 }
 
 // HasSidecar reports whether a pod has been injected.
 func HasSidecar(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool { return c.Name == podspec.SidecarContainer })
+	return slices.ContainsFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {
+		return c.Name == podspec.SidecarContainer
+	})
 }
 
-// SpecOf reads what a pod's sidecar was told. It is false for a pod without one.
+// SpecOf returns what a pod's sidecar was told about the pod. It returns false if there is no sidecar.
 func SpecOf(pod *corev1.Pod) (spec podspec.Pod, ok bool) {
 	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		for _, variable := range c.Env {
@@ -135,64 +136,87 @@ func SpecOf(pod *corev1.Pod) (spec podspec.Pod, ok bool) {
 	return spec, ok
 }
 
-// mode avoids capture where Pod Security would refuse the pod for it.
-func (in *injection) mode(namespace *corev1.Namespace) podspec.Mode {
-	if in.choices.mode != autoMode {
-		return in.choices.mode
+// newInjection reads and validates the annotations.
+func newInjection(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (*injection, error) {
+	options, err := readOptions(pod, namespace)
+	if err != nil {
+		return nil, err
 	}
-	if level := namespace.Labels["pod-security.kubernetes.io/enforce"]; level == "baseline" || level == "restricted" {
-		in.warn("the namespace's Pod Security level %s forbids capture, so lameduck uses explicit mode; a Service must name its targetPort to pass through the sidecar", level)
+	tlsMode, err := readTLSMode(namespace, config.TLS)
+	if err != nil {
+		return nil, err
+	}
+	in := &injection{config: config, pod: pod, options: options, hookToken: rand.Text()}
+	in.spec = podspec.Pod{
+		Mode:         in.chooseMode(namespace),
+		System:       config.System,
+		Mesh:         config.Mesh,
+		TLS:          tlsMode,
+		ServesTLS:    options.tlsSecret != "",
+		SkipInbound:  options.skipInbound,
+		SkipOutbound: options.skipOutbound,
+	}
+	if in.spec.ServesTLS && in.spec.Mode != podspec.Explicit {
+		return nil, fmt.Errorf("the annotation %stls-secret needs %[1]smode: explicit", settings.AnnotationPrefix)
+	}
+	return in, nil
+}
+
+// chooseMode resolves the mode "auto". That means transparent, unless Pod Security would refuse the pod for the
+// privileges of the capture container.
+func (in *injection) chooseMode(namespace *corev1.Namespace) podspec.Mode {
+	if in.options.mode != autoMode {
+		return in.options.mode
+	}
+	level := namespace.Labels["pod-security.kubernetes.io/enforce"]
+	if level == "baseline" || level == "restricted" {
+		in.warn("the namespace's Pod Security level %s forbids capture, so lameduck uses explicit mode; "+
+			"a Service must name its targetPort to pass through the sidecar", level)
 		return podspec.Explicit
 	}
 	return podspec.Transparent
 }
 
-// grace adds the longest wait, so that the app keeps all the time that it had.
-func (in *injection) grace() int64 {
-	policy := in.choices.Policy
+// graceSeconds returns the pod's own grace period plus the drain's longest wait, so that the app keeps all the time
+// that it had.
+func (in *injection) graceSeconds() int64 {
 	own := ptr.Deref(in.pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	return own + int64(math.Ceil(max(policy.QuietPeriod, policy.MinDrain).Seconds()))
-}
-
-// eachContainer visits the containers that run beside the sidecar: the app's, and other native sidecars.
-func (in *injection) eachContainer(visit func(path string, c *corev1.Container, isApp bool)) {
-	for i := range in.pod.Spec.Containers {
-		visit(fmt.Sprintf("/spec/containers/%d", i), &in.pod.Spec.Containers[i], true)
-	}
-	for i := range in.pod.Spec.InitContainers {
-		if c := &in.pod.Spec.InitContainers[i]; c.RestartPolicy != nil {
-			visit(fmt.Sprintf("/spec/initContainers/%d", i), c, false)
-		}
-	}
+	longestWait := max(in.options.Policy.QuietPeriod, in.options.Policy.MinDrain)
+	return own + int64(math.Ceil(longestWait.Seconds()))
 }
 
 func (in *injection) warn(format string, args ...any) {
-	in.Warnings = append(in.Warnings, fmt.Sprintf(format, args...))
+	in.warnings = append(in.warnings, fmt.Sprintf(format, args...))
 }
 
-func (in *injection) set(path string, value any) {
-	in.Patch = append(in.Patch, Operation{"add", path, value})
+// podContainer is one of the pod's own containers.
+type podContainer struct {
+	*corev1.Container
+	// path is its JSON Pointer in the pod.
+	path string
+	// isApp is false for a native sidecar.
+	isApp bool
 }
 
-func (in *injection) remove(path string) {
-	in.Patch = append(in.Patch, Operation{Op: "remove", Path: path})
+// longRunningContainers returns the containers that run beside our sidecar: the app's, then other native sidecars.
+func longRunningContainers(pod *corev1.Pod) []podContainer {
+	var all []podContainer
+	for i, c := range pod.Spec.Containers {
+		all = append(all, podContainer{Container: &c, path: fmt.Sprintf("/spec/containers/%d", i), isApp: true})
+	}
+	for i, c := range pod.Spec.InitContainers {
+		if c.RestartPolicy != nil {
+			all = append(all, podContainer{Container: &c, path: fmt.Sprintf("/spec/initContainers/%d", i)})
+		}
+	}
+	return all
 }
 
-// insert puts items at the front of a list that may not exist.
-func insert[T any](in *injection, path string, existing []T, items ...T) {
-	if len(existing) == 0 {
-		in.set(path, items)
+func addSidecarLabel(p *patch, pod *corev1.Pod) {
+	if len(pod.Labels) == 0 {
+		p.set("/metadata/labels", map[string]string{podspec.SidecarLabel: version.Number})
 		return
 	}
-	for i, item := range items {
-		in.set(fmt.Sprintf("%s/%d", path, i), item)
-	}
-}
-
-func (in *injection) label() {
-	if len(in.pod.Labels) == 0 {
-		in.set("/metadata/labels", map[string]string{podspec.SidecarLabel: version.Number})
-		return
-	}
-	in.set("/metadata/labels/"+strings.ReplaceAll(podspec.SidecarLabel, "/", "~1"), version.Number)
+	// A JSON Pointer writes a slash in a key as ~1.
+	p.set("/metadata/labels/"+strings.ReplaceAll(podspec.SidecarLabel, "/", "~1"), version.Number)
 }

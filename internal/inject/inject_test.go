@@ -11,17 +11,20 @@ import (
 )
 
 func run(input string) (output, warnings string, err error) {
-	text, list, err := inject.Manifests(strings.NewReader(input), inject.Config{Image: "lameduck:test", System: "lameduck-system"})
+	config := inject.Config{Image: "lameduck:test", System: "lameduck-system"}
+	text, list, err := inject.Manifests(strings.NewReader(input), config)
 	return string(text), strings.Join(list, "\n"), err
 }
 
+// pod returns the manifest of a pod with more metadata and a spec, both in YAML's flow style.
+func pod(metadata, spec string) string {
+	return "apiVersion: v1\nkind: Pod\nmetadata: {name: p, " + metadata + "}\nspec: {" + spec + "}\n"
+}
+
 func TestGoldenAndInjectingTwice(t *testing.T) {
-	input, err := os.ReadFile("testdata/input.yaml")
-	if err != nil {
-		t.Fatal(err)
-	}
+	input := string(must(os.ReadFile("testdata/input.yaml"))(t))
 	token := regexp.MustCompile(`[A-Z2-7]{26}`)
-	once, warnings, err := run(string(input))
+	once, warnings, err := run(input)
 	if err != nil || !strings.Contains(warnings, "targetPort to 8013") {
 		t.Fatalf("%v; warnings: %s", err, warnings)
 	}
@@ -29,25 +32,33 @@ func TestGoldenAndInjectingTwice(t *testing.T) {
 	if twice, _, err := run(once); twice != once || err != nil {
 		t.Errorf("injecting twice changed it: %v", err)
 	}
-	fromWindows, _, err := run("\ufeff" + strings.ReplaceAll(string(input), "\n", "\r\n"))
-	if err != nil || token.ReplaceAllString(fromWindows, "") != token.ReplaceAllString(once, "") || token.FindString(fromWindows) == token.FindString(once) {
-		t.Errorf("want the same but for the token: %v", err)
+	fromWindows, _, err := run("\ufeff" + strings.ReplaceAll(input, "\n", "\r\n"))
+	if err != nil || token.ReplaceAllString(fromWindows, "") != token.ReplaceAllString(once, "") {
+		t.Errorf("a byte order mark and CRLF changed the output: %v", err)
+	}
+	if token.FindString(fromWindows) == token.FindString(once) {
+		t.Error("two injections gave the same token")
 	}
 }
 
-func pod(metadata, spec string) string {
-	return "apiVersion: v1\nkind: Pod\nmetadata: {name: p, " + metadata + "}\nspec: {" + spec + "}\n"
+func TestAPodThatOptsOutIsLeftAsItIsWithNoWarning(t *testing.T) {
+	input := pod("labels: {lameduck.dev/inject: disabled}", "containers: [{name: a}]")
+	if output, warnings, err := run(input); output != input || warnings != "" || err != nil {
+		t.Errorf("got %q, warnings %q, %v", output, warnings, err)
+	}
 }
 
 func TestAPodThatCannotTakeItIsLeftAsItIs(t *testing.T) {
-	for input, cause := range map[string]string{
-		pod("labels: {lameduck.dev/inject: disabled}", "containers: [{name: a}]"):                                             "",
-		pod("", "hostNetwork: true, containers: [{name: a}]"):                                                                 "hostNetwork",
-		pod("", "containers: [{name: a, ports: [{containerPort: 15001}]}]"):                                                   "port 15001",
-		pod("", "securityContext: {runAsGroup: 1337}, containers: [{name: a}]"):                                               "group 1337",
-		pod("", "containers: [{name: a}, {name: queue-proxy}]"):                                                               "Knative",
-		pod("", "containers: [{name: a}], initContainers: [{name: linkerd-proxy}]"):                                           "another mesh",
-		pod("annotations: {lameduck.dev/mode: explicit}", "containers: [{name: a, ports: [{name: b, containerPort: 8012}]}]"): "port 8012",
+	const explicit = "annotations: {lameduck.dev/mode: explicit}"
+	for cause, input := range map[string]string{
+		"hostNetwork":  pod("", "hostNetwork: true, containers: [{name: a}]"),
+		"Windows":      pod("", "os: {name: windows}, containers: [{name: a}]"),
+		"its volume":   pod("", "volumes: [{name: lameduck-api}], containers: [{name: a}]"),
+		"port 15001":   pod("", "containers: [{name: a, ports: [{containerPort: 15001}]}]"),
+		"group 1337":   pod("", "securityContext: {runAsGroup: 1337}, containers: [{name: a}]"),
+		"Knative":      pod("", "containers: [{name: a}, {name: queue-proxy}]"),
+		"another mesh": pod("", "containers: [{name: a}], initContainers: [{name: linkerd-proxy}]"),
+		"port 8012":    pod(explicit, "containers: [{name: a, ports: [{name: b, containerPort: 8012}]}]"),
 	} {
 		if output, warnings, err := run(input); output != input || !strings.Contains(warnings, cause) || err != nil {
 			t.Errorf("%s: want a warning about %q; got %q, %v", input, cause, warnings, err)
@@ -62,13 +73,15 @@ func TestABadAnnotationIsRefusedWithARightValue(t *testing.T) {
 		`callers: everyone`:        `"mesh" "any"`,
 		`quiet-perod: 1s`:          "one of: quiet-period",
 		`inject: enabled`:          "a label, not an annotation",
+		`tls: strict`:              "belongs on the namespace",
 		`port-protocols: 80=smoke`: "8080=http",
 		`skip-inbound-ports: "0"`:  "5432,9090",
 		`memory-limit: lots`:       "512Mi",
 		`probe-agents: "a\nb"`:     "kube-probe/",
 		`tls-secret: web`:          "mode: explicit",
 	} {
-		if _, _, err := run(pod("annotations: {lameduck.dev/"+annotation+"}", "containers: [{name: a}]")); err == nil || !strings.Contains(err.Error(), want) {
+		_, _, err := run(pod("annotations: {lameduck.dev/"+annotation+"}", "containers: [{name: a}]"))
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", annotation, err, want)
 		}
 	}

@@ -12,105 +12,127 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-func isTCP(port corev1.ContainerPort) bool {
-	return port.Protocol == "" || port.Protocol == corev1.ProtocolTCP
-}
-
-func number(port corev1.ContainerPort) uint16 {
-	return uint16(port.ContainerPort) //nolint:gosec // the API server refuses any other
-}
-
-func tcpPorts(c *corev1.Container) (numbers []uint16) {
-	for _, port := range c.Ports {
-		if isTCP(port) {
-			numbers = append(numbers, number(port))
+// planPorts fills in.spec.Ports with the TCP ports that the pod's containers declare or its annotations mention.
+func (in *injection) planPorts() {
+	for _, c := range longRunningContainers(in.pod) {
+		for _, port := range c.Ports {
+			if isTCP(port) {
+				in.declarePort(uint16(port.ContainerPort), routing.ProtocolOf("", port.Name))
+			}
 		}
 	}
-	return numbers
+	for _, number := range slices.Concat(slices.Sorted(maps.Keys(in.options.protocols)), in.options.tlsExempt) {
+		in.declarePort(number, routing.Sniff)
+	}
+	for i := range in.spec.Ports {
+		port := &in.spec.Ports[i]
+		port.Exempt = slices.Contains(in.options.tlsExempt, port.App)
+		if protocol, ok := in.options.protocols[port.App]; ok {
+			port.Protocol = protocol
+			port.Pinned = true
+		}
+	}
+	if in.spec.Mode == podspec.Explicit {
+		in.assignListenPorts()
+	}
 }
 
-// resolve is zero for a name that the container lacks.
-func resolve(c *corev1.Container, port intstr.IntOrString) uint16 {
+// declarePort adds a port to in.spec.Ports, unless it skips the sidecar. If a port is declared twice, the first known
+// protocol wins.
+func (in *injection) declarePort(number uint16, protocol routing.Protocol) {
+	if number == 0 || slices.Contains(in.spec.SkipInbound, number) {
+		return
+	}
+	port := in.findPort(number)
+	if port == nil {
+		in.spec.Ports = append(in.spec.Ports, podspec.Port{App: number, Protocol: protocol})
+	} else if port.Protocol == routing.Sniff {
+		port.Protocol = protocol
+	}
+}
+
+// findPort returns the entry of in.spec.Ports for one of the app's ports, or nil.
+func (in *injection) findPort(number uint16) *podspec.Port {
+	for i := range in.spec.Ports {
+		if in.spec.Ports[i].App == number {
+			return &in.spec.Ports[i]
+		}
+	}
+	return nil
+}
+
+// assignListenPorts gives Envoy a port in front of each of the app's, for explicit mode.
+func (in *injection) assignListenPorts() {
+	if len(in.spec.Ports) == 0 {
+		in.warn("in explicit mode lameduck listens only in front of declared containerPorts, and this pod has none")
+	}
+	next := uint16(podspec.ExplicitPort)
+	for i := range in.spec.Ports {
+		port := &in.spec.Ports[i]
+		if in.spec.ServesTLS && port.Protocol == routing.Sniff {
+			port.Protocol = routing.HTTP // what is inside TLS cannot be sniffed
+		}
+		if next == podspec.HookPort {
+			next++
+		}
+		port.Listen = next
+		next++
+	}
+}
+
+// movePorts moves the names of a container's ports to the sidecar, so that a Service whose targetPort is a name
+// reaches Envoy. It is for explicit mode.
+func (in *injection) movePorts(c podContainer) {
+	for i, declared := range c.Ports {
+		port := in.findPort(uint16(declared.ContainerPort))
+		if port == nil || !isTCP(declared) {
+			continue
+		}
+		in.movedPorts = append(in.movedPorts, corev1.ContainerPort{
+			Name:          declared.Name,
+			ContainerPort: int32(port.Listen),
+			Protocol:      corev1.ProtocolTCP,
+		})
+		if declared.Name == "" {
+			in.warn("port %d has no name, so in explicit mode its Service must change its targetPort to %d",
+				declared.ContainerPort, port.Listen)
+		} else {
+			in.patch.remove(fmt.Sprintf("%s/ports/%d/name", c.path, i))
+		}
+	}
+}
+
+// usePortNumber replaces the port name at path by its number, because movePorts takes the name from the container.
+func (in *injection) usePortNumber(c podContainer, path string, port intstr.IntOrString) {
+	number := resolvePort(c.Container, port)
+	if port.Type == intstr.String && number != 0 {
+		in.patch.set(path, number)
+	}
+}
+
+// resolvePort returns a port's number, or zero for a name that the container does not declare.
+func resolvePort(c *corev1.Container, port intstr.IntOrString) uint16 {
 	if port.Type == intstr.Int {
-		return uint16(port.IntVal) //nolint:gosec // the API server refuses any other
+		return uint16(port.IntVal)
 	}
 	for _, declared := range c.Ports {
 		if declared.Name == port.StrVal {
-			return number(declared)
+			return uint16(declared.ContainerPort)
 		}
 	}
 	return 0
 }
 
-// planPorts gathers what the pod says of its ports.
-func (in *injection) planPorts() {
-	explicit := in.spec.Mode == podspec.Explicit
-	declare := func(app uint16, protocol routing.Protocol) {
-		index := slices.IndexFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == app })
-		if index < 0 && app != 0 && !slices.Contains(in.spec.SkipInbound, app) {
-			in.spec.Ports = append(in.spec.Ports, podspec.Port{App: app, Protocol: protocol})
-		} else if index >= 0 && in.spec.Ports[index].Protocol == routing.Sniff {
-			in.spec.Ports[index].Protocol = protocol
+func tcpPorts(c *corev1.Container) []uint16 {
+	var numbers []uint16
+	for _, port := range c.Ports {
+		if isTCP(port) {
+			numbers = append(numbers, uint16(port.ContainerPort))
 		}
 	}
-	in.eachContainer(func(_ string, c *corev1.Container, _ bool) {
-		for _, port := range c.Ports {
-			if isTCP(port) {
-				declare(number(port), routing.ProtocolOf("", port.Name))
-			}
-		}
-	})
-	for _, app := range slices.Concat(slices.Sorted(maps.Keys(in.choices.protocols)), in.choices.exempt) {
-		declare(app, routing.Sniff)
-	}
-	listen := uint16(podspec.ExplicitPort)
-	for i := range in.spec.Ports {
-		port := &in.spec.Ports[i]
-		port.Exempt = slices.Contains(in.choices.exempt, port.App)
-		if protocol, ok := in.choices.protocols[port.App]; ok {
-			port.Protocol, port.Pinned = protocol, true
-		}
-		if !explicit {
-			continue
-		}
-		if in.choices.tlsSecret != "" && port.Protocol == routing.Sniff {
-			port.Protocol = routing.HTTP // what is inside TLS cannot be sniffed
-		}
-		if listen == podspec.HookPort {
-			listen++
-		}
-		port.Listen = listen
-		listen++
-	}
-	if explicit && len(in.spec.Ports) == 0 {
-		in.warn("in explicit mode lameduck listens only in front of declared containerPorts, and this pod has none")
-	}
+	return numbers
 }
 
-// allowProbe lets kubelet reach a path without TLS.
-func (in *injection) allowProbe(app uint16, path string) {
-	index := slices.IndexFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == app })
-	if index < 0 {
-		index, in.spec.Ports = len(in.spec.Ports), append(in.spec.Ports, podspec.Port{App: app, Protocol: routing.Sniff})
-	}
-	if port := &in.spec.Ports[index]; !slices.Contains(port.ProbePaths, path) {
-		port.ProbePaths = append(port.ProbePaths, path)
-	}
-}
-
-// movePorts gives the names of a container's ports to the sidecar, so that Services which use them reach Envoy.
-func (in *injection) movePorts(path string, c *corev1.Container) {
-	for i, port := range c.Ports {
-		index := slices.IndexFunc(in.spec.Ports, func(p podspec.Port) bool { return p.App == number(port) })
-		if index < 0 || !isTCP(port) {
-			continue
-		}
-		listen := in.spec.Ports[index].Listen
-		in.ports = append(in.ports, corev1.ContainerPort{Name: port.Name, ContainerPort: int32(listen), Protocol: corev1.ProtocolTCP})
-		if port.Name == "" {
-			in.warn("port %d has no name, so in explicit mode its Service must change its targetPort to %d", port.ContainerPort, listen)
-		} else {
-			in.remove(fmt.Sprintf("%s/ports/%d/name", path, i))
-		}
-	}
+func isTCP(port corev1.ContainerPort) bool {
+	return port.Protocol == "" || port.Protocol == corev1.ProtocolTCP
 }

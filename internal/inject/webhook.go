@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -13,33 +14,49 @@ import (
 	"k8s.io/utils/ptr"
 )
 
-// Webhook injects the pods that the API server sends it. The chart's selectors choose which.
+const maxReviewBytes = 8 << 20
+
+// Webhook is the mutating admission webhook. It injects every pod that the API server sends it; the selectors in the
+// chart choose which pods those are.
 type Webhook struct {
-	Config    func() Config
+	// Config returns the current configuration, whose roots can change.
+	Config func() Config
+	// Namespace looks up a pod's namespace.
 	Namespace func(ctx context.Context, name string) (*corev1.Namespace, error)
-	// Skipped hears of a pod that cannot take the sidecar, except in a dry run.
+	// Skipped is called for a pod that cannot take the sidecar, except in a dry run.
 	Skipped func(about corev1.ObjectReference, message string)
 }
 
+// ServeHTTP answers one AdmissionReview.
 func (h Webhook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var review admissionv1.AdmissionReview
-	var pod corev1.Pod
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, 8<<20)).Decode(&review); err != nil ||
-		review.Request == nil || json.Unmarshal(review.Request.Object.Raw, &pod) != nil {
+	review, pod, ok := readReview(http.MaxBytesReader(w, r.Body, maxReviewBytes))
+	if !ok {
 		http.Error(w, "want an AdmissionReview of a pod", http.StatusBadRequest)
 		return
 	}
-	response, err := h.admit(r.Context(), review.Request, &pod)
+	response, err := h.admit(r.Context(), review.Request, pod)
 	if err != nil {
-		// Our own failure is not a refusal: the webhook's failurePolicy decides.
+		// A failure of ours is not a refusal of the pod: the webhook's failurePolicy decides what happens to it.
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response}) // the caller has hung up
+	// Writing fails only if the API server has hung up.
+	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{TypeMeta: review.TypeMeta, Response: response})
 }
 
-func (h Webhook) admit(ctx context.Context, request *admissionv1.AdmissionRequest, pod *corev1.Pod) (*admissionv1.AdmissionResponse, error) {
+func readReview(body io.Reader) (review admissionv1.AdmissionReview, pod *corev1.Pod, ok bool) {
+	if err := json.NewDecoder(body).Decode(&review); err != nil || review.Request == nil {
+		return review, nil, false
+	}
+	pod = &corev1.Pod{}
+	err := json.Unmarshal(review.Request.Object.Raw, pod)
+	return review, pod, err == nil
+}
+
+func (h Webhook) admit(
+	ctx context.Context, request *admissionv1.AdmissionRequest, pod *corev1.Pod,
+) (*admissionv1.AdmissionResponse, error) {
 	namespace, err := h.Namespace(ctx, request.Namespace)
 	if err != nil {
 		return nil, fmt.Errorf("reading the pod's namespace: %w", err)
@@ -50,16 +67,27 @@ func (h Webhook) admit(ctx context.Context, request *admissionv1.AdmissionReques
 		response.Result = &metav1.Status{Code: http.StatusBadRequest, Message: refusal.Error()}
 	}
 	if result.Skipped != "" && !ptr.Deref(request.DryRun, false) {
-		// The pod has no UID yet, and often no name, so its owner gets the Event.
-		about := corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: request.Namespace, Name: cmp.Or(pod.Name, pod.GenerateName)}
-		if owner := metav1.GetControllerOf(pod); owner != nil {
-			about.APIVersion, about.Kind, about.Name, about.UID = owner.APIVersion, owner.Kind, owner.Name, owner.UID
-		}
-		h.Skipped(about, result.Skipped)
+		h.Skipped(eventSubject(pod, request.Namespace), result.Skipped)
 	}
 	if len(result.Patch) > 0 {
 		response.PatchType = new(admissionv1.PatchTypeJSONPatch)
 		response.Patch, err = json.Marshal(result.Patch)
 	}
 	return response, err
+}
+
+// eventSubject returns the object that gets an Event about a pod under admission. That is its controller if it has
+// one, because the pod has no UID yet, and often no name.
+func eventSubject(pod *corev1.Pod, namespace string) corev1.ObjectReference {
+	if owner := metav1.GetControllerOf(pod); owner != nil {
+		return corev1.ObjectReference{
+			APIVersion: owner.APIVersion,
+			Kind:       owner.Kind,
+			Namespace:  namespace,
+			Name:       owner.Name,
+			UID:        owner.UID,
+		}
+	}
+	name := cmp.Or(pod.Name, pod.GenerateName)
+	return corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: namespace, Name: name}
 }

@@ -1,0 +1,85 @@
+package inject
+
+import (
+	"net/url"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+// rewriteHooks gives an app container the preStop hook that waits for the drain, and keeps every container's own
+// hooks working.
+func (in *injection) rewriteHooks(c podContainer) {
+	own := ptr.Deref(c.Lifecycle, corev1.Lifecycle{})
+	in.rewriteHTTPHook(c, c.path+"/lifecycle/postStart", own.PostStart)
+	if !c.isApp {
+		in.rewriteHTTPHook(c, c.path+"/lifecycle/preStop", own.PreStop)
+		return
+	}
+	if c.Lifecycle == nil {
+		in.patch.set(c.path+"/lifecycle", struct{}{})
+	}
+	in.addDrainHook(c, ptr.Deref(own.PreStop, corev1.LifecycleHandler{}))
+}
+
+// rewriteHTTPHook has the sidecar run an httpGet hook in kubelet's place. Sent through Envoy, the hook would count
+// as an outside caller, and strict TLS would refuse it.
+func (in *injection) rewriteHTTPHook(c podContainer, path string, hook *corev1.LifecycleHandler) {
+	if hook == nil || hook.HTTPGet == nil {
+		return
+	}
+	if in.spec.Mode == podspec.Explicit {
+		in.usePortNumber(c, path+"/httpGet/port", hook.HTTPGet.Port)
+		return
+	}
+	action := httpAction(c, hook.HTTPGet)
+	if action.Host == "" && action.Port != 0 {
+		action.IsHook = true
+		in.runInSidecar(path, action)
+	}
+}
+
+// addDrainHook sets a container's preStop hook to one that waits for the drain.
+//
+// Kubernetes allows one such hook, so the container's own runs after the release. The sidecar performs a sleep or a
+// GET. A command must run inside the container, so there the hook program waits for the drain and then executes it.
+func (in *injection) addDrainHook(c podContainer, own corev1.LifecycleHandler) {
+	container := podspec.Container{Name: c.Name, Ports: tcpPorts(c.Container), ExecHook: own.Exec != nil}
+	switch {
+	case own.HTTPGet != nil:
+		container.PreStop = new(httpAction(c, own.HTTPGet))
+	case own.Sleep != nil:
+		container.PreStop = &podspec.Action{SleepSeconds: own.Sleep.Seconds}
+	}
+	in.spec.Containers = append(in.spec.Containers, container)
+
+	target := podspec.HookPath + "?" + url.Values{podspec.ContainerParameter: {c.Name}}.Encode()
+	var hook corev1.LifecycleHandler
+	if container.ExecHook {
+		mount := corev1.VolumeMount{Name: hookVolume, MountPath: hookDir, ReadOnly: true}
+		prepend(&in.patch, c.path+"/volumeMounts", c.VolumeMounts, mount)
+		wait := []string{hookDir + "/" + hookProgram, "prestop", target, in.hookToken}
+		hook.Exec = &corev1.ExecAction{Command: slices.Concat(wait, own.Exec.Command)}
+	} else {
+		// The port is a number, because a hook cannot name a port of another container.
+		hook.HTTPGet = &corev1.HTTPGetAction{
+			Path:        target,
+			Port:        intstr.FromInt(podspec.HookPort),
+			HTTPHeaders: in.tokenHeaders(),
+		}
+	}
+	in.patch.set(c.path+"/lifecycle/preStop", hook)
+}
+
+// hasExecHook reports whether some app container needs a copy of the hook program.
+func (in *injection) hasExecHook() bool {
+	return slices.ContainsFunc(in.spec.Containers, func(c podspec.Container) bool { return c.ExecHook })
+}
+
+func (in *injection) tokenHeaders() []corev1.HTTPHeader {
+	return []corev1.HTTPHeader{{Name: podspec.TokenHeader, Value: in.hookToken}}
+}

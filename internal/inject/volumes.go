@@ -1,0 +1,67 @@
+package inject
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+const (
+	// The sidecar copies the hook program into hookVolume, which containers with an exec hook mount at hookDir.
+	hookVolume = "lameduck-hook"
+	hookDir    = "/.lameduck"
+	tlsDir     = "/var/run/secrets/lameduck-tls"
+)
+
+// volume is a volume that we add to the pod and mount in the sidecar.
+type volume struct {
+	name          string
+	mountPath     string
+	source        corev1.VolumeSource
+	alsoInCapture bool
+}
+
+func (v volume) mount() corev1.VolumeMount {
+	return corev1.VolumeMount{Name: v.name, MountPath: v.mountPath, ReadOnly: v.source.EmptyDir == nil}
+}
+
+// volumes returns the volumes that this pod's sidecar needs.
+func (in *injection) volumes() []volume {
+	inMemory := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory}}
+	apiServerCA := corev1.VolumeProjection{
+		ConfigMap: &corev1.ConfigMapProjection{
+			LocalObjectReference: corev1.LocalObjectReference{Name: "kube-root-ca.crt"},
+		},
+	}
+	volumes := []volume{
+		{name: "lameduck-sockets", mountPath: "/tmp", source: inMemory},
+		{name: "lameduck-token", mountPath: podspec.TokenDir, source: projected(tokenFor(podspec.TokenAudience))},
+		// The sidecar reads the mesh's ConfigMap whenever its roots are out of date, so it needs an API token even in
+		// a pod that has turned off the usual mount. Capture reads the ConfigMap only after an offline injection.
+		{
+			name:          "lameduck-api",
+			mountPath:     podspec.APICredentialsDir,
+			source:        projected(tokenFor(""), apiServerCA),
+			alsoInCapture: in.config.Mesh == nil,
+		},
+	}
+	if in.hasExecHook() {
+		volumes = append(volumes, volume{name: hookVolume, mountPath: hookDir, source: inMemory})
+	}
+	if in.spec.ServesTLS {
+		secret := corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: in.options.tlsSecret}}
+		volumes = append(volumes, volume{name: "lameduck-tls", mountPath: tlsDir, source: secret})
+	}
+	return volumes
+}
+
+// tokenFor projects a service account token. An empty audience means the API server.
+func tokenFor(audience string) corev1.VolumeProjection {
+	return corev1.VolumeProjection{
+		ServiceAccountToken: &corev1.ServiceAccountTokenProjection{Audience: audience, Path: "token"},
+	}
+}
+
+func projected(sources ...corev1.VolumeProjection) corev1.VolumeSource {
+	return corev1.VolumeSource{Projected: &corev1.ProjectedVolumeSource{Sources: sources}}
+}
