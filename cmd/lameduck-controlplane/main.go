@@ -1,4 +1,5 @@
-// Command lameduck-controlplane is described in docs/reference.md.
+// Command lameduck-controlplane sends endpoints to every Envoy, and tells a leaving pod when its callers have dropped
+// it. See docs/reference.md.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Command lameduck-hook is run by kubelet, in injected pods.
+// Command lameduck-hook is the exec hook that kubelet runs in injected pods.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Command lameduck-sidecar is described in docs/reference.md.
+// Command lameduck-sidecar runs Envoy beside an app, or as a gateway, and drains it. See docs/reference.md.
 package main
 
 import (

@@ -1,4 +1,4 @@
-// Command lameduck is described in docs/reference.md.
+// Command lameduck is the command line for people: why, status, check, inject and demo. See docs/reference.md.
 package main
 
 import (

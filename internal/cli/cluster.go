@@ -1,12 +1,8 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,76 +14,70 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/version"
 )
 
-var errNoCluster = errors.New("no cluster is configured; set KUBECONFIG or give --kubeconfig")
+// clusterFlags are kubectl's usual flags, which choose a cluster and a namespace.
+type clusterFlags struct {
+	kubeconfig      string
+	overrides       clientcmd.ConfigOverrides
+	allNamespaces   bool
+	systemNamespace string
+}
 
-// cluster is kubectl's usual flags, and after connect the cluster that they name.
+// cluster is a client for the cluster that the flags chose.
 type cluster struct {
-	kubeconfig string
-	overrides  clientcmd.ConfigOverrides
-	everywhere bool
-	system     string
-
 	config *rest.Config
 	client kubernetes.Interface
-	// namespace is empty with -A.
+	// namespace is the user's. With -A it is metav1.NamespaceAll.
 	namespace string
+	// systemNamespace is the control plane's.
+	systemNamespace string
 }
 
-func (c *cluster) addFlags(command *cobra.Command) {
+func (f *clusterFlags) addTo(command *cobra.Command) {
 	flags := command.Flags()
-	flags.StringVarP(&c.overrides.Context.Namespace, "namespace", "n", "", "the namespace (by default the context's)")
-	flags.BoolVarP(&c.everywhere, "all-namespaces", "A", false, "look in every namespace")
-	flags.StringVar(&c.overrides.CurrentContext, "context", "", "the kubeconfig context")
-	flags.StringVar(&c.kubeconfig, "kubeconfig", "", "the kubeconfig file")
-	flags.StringVar(&c.overrides.AuthInfo.Impersonate, "as", "", "the user to impersonate")
-	flags.StringVar(&c.overrides.Timeout, "request-timeout", "15s", "how long to wait for each answer of the API server")
-	flags.StringVar(&c.system, "system-namespace", chart.SystemNamespace, "the control plane's namespace")
+	flags.StringVarP(&f.overrides.Context.Namespace, "namespace", "n", "", "the namespace (by default the context's)")
+	flags.BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "look in every namespace")
+	flags.StringVar(&f.overrides.CurrentContext, "context", "", "the kubeconfig context")
+	flags.StringVar(&f.kubeconfig, "kubeconfig", "", "the kubeconfig file")
+	flags.StringVar(&f.overrides.AuthInfo.Impersonate, "as", "", "the user to impersonate")
+	flags.StringVar(&f.overrides.Timeout, "request-timeout", "15s",
+		"how long to wait for each answer of the API server")
+	flags.StringVar(&f.systemNamespace, "system-namespace", chart.SystemNamespace, "the control plane's namespace")
 
-	_ = command.RegisterFlagCompletionFunc("context", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
-		raw, _ := c.loader().RawConfig()
-		return slices.Sorted(maps.Keys(raw.Contexts)), cobra.ShellCompDirectiveNoFileComp
-	})
-	_ = command.RegisterFlagCompletionFunc("namespace", c.complete(func(ctx context.Context) (names []string) {
-		if list, err := c.client.CoreV1().Namespaces().List(ctx, metav1.ListOptions{}); err == nil {
-			for _, item := range list.Items {
-				names = append(names, item.Name)
-			}
-		}
-		return names
-	}))
+	// Registering fails only for a flag that does not exist.
+	_ = command.RegisterFlagCompletionFunc("context", f.completeContexts)
+	_ = command.RegisterFlagCompletionFunc("namespace", f.completeFrom(namespaceNames))
 }
 
-func (c *cluster) complete(list func(context.Context) []string) cobra.CompletionFunc {
-	return func(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(command.Context(), 3*time.Second)
-		defer cancel()
-		if c.connect() != nil {
-			return nil, cobra.ShellCompDirectiveNoFileComp
-		}
-		return list(ctx), cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-func (c *cluster) loader() clientcmd.ClientConfig {
+func (f *clusterFlags) loader() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = c.kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &c.overrides)
+	rules.ExplicitPath = f.kubeconfig
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &f.overrides)
 }
 
-func (c *cluster) connect() (err error) {
-	loader := c.loader()
-	if c.config, err = loader.ClientConfig(); clientcmd.IsEmptyConfig(err) {
-		return errNoCluster
-	} else if err != nil {
-		return fmt.Errorf("reading the kubeconfig: %w", err)
+// connect reads the kubeconfig and builds a client. It makes no request yet.
+func (f *clusterFlags) connect() (*cluster, error) {
+	loader := f.loader()
+	config, err := loader.ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured; set KUBECONFIG or give --kubeconfig")
 	}
-	c.config.UserAgent, c.config.QPS, c.config.WarningHandler = "lameduck/"+version.Number, -1, rest.NoWarnings{}
-	if c.namespace, _, err = loader.Namespace(); err != nil {
-		return fmt.Errorf("reading the kubeconfig: %w", err)
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	if c.everywhere {
-		c.namespace = metav1.NamespaceAll
+	config.UserAgent = "lameduck/" + version.Number
+	config.QPS = -1 // no rate limit in the client, since `check -A` makes several requests for each namespace
+	config.WarningHandler = rest.NoWarnings{}
+
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	c.client, err = kubernetes.NewForConfig(c.config)
-	return err
+	if f.allNamespaces {
+		namespace = metav1.NamespaceAll
+	}
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
+	return &cluster{config: config, client: client, namespace: namespace, systemNamespace: f.systemNamespace}, nil
 }

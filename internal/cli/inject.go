@@ -14,7 +14,9 @@ import (
 func injectCommand() *cobra.Command {
 	var config inject.Config
 	command := &cobra.Command{
-		Use: "inject FILE|-", Short: "Print manifests with the sidecar added, without calling the cluster", Args: cobra.ExactArgs(1),
+		Use:   "inject FILE|-",
+		Short: "Print manifests with the sidecar added, without calling the cluster",
+		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			input := command.InOrStdin()
 			if args[0] != "-" {
@@ -36,7 +38,8 @@ func injectCommand() *cobra.Command {
 			return err
 		},
 	}
-	command.Flags().StringVar(&config.Image, "image", "lameduck:"+version.Number, "the sidecar's image")
-	command.Flags().StringVar(&config.System, "system-namespace", chart.SystemNamespace, "the control plane's namespace")
+	flags := command.Flags()
+	flags.StringVar(&config.Image, "image", "lameduck:"+version.Number, "the sidecar's image")
+	flags.StringVar(&config.System, "system-namespace", chart.SystemNamespace, "the control plane's namespace")
 	return command
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -14,44 +13,65 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
-// format is the value of -o. Empty is text for people.
+// format is the value of the flag -o. It implements pflag.Value.
 type format string
 
-func (f *format) String() string { return string(*f) }
-func (f *format) Type() string   { return "FORMAT" }
+const (
+	formatText format = ""
+	formatJSON format = "json"
+	formatYAML format = "yaml"
+)
 
-func (f *format) Set(text string) error { return settings.Choice(f, "json", "yaml")(text) }
+func (f *format) String() string        { return string(*f) }
+func (f *format) Type() string          { return "FORMAT" }
+func (f *format) Set(text string) error { return settings.Choice(f, formatJSON, formatYAML)(text) }
 
-func (f *format) addFlag(command *cobra.Command) {
+func (f *format) addTo(command *cobra.Command) {
 	command.Flags().VarP(f, "output", "o", "json or yaml")
-	_ = command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp))
+	choices := cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)
+	_ = command.RegisterFlagCompletionFunc("output", choices) // it fails only for a flag that does not exist
 }
 
-func (f format) print(out io.Writer, value any, asText func()) error {
+// write prints a command's result as JSON, as YAML, or with printText for people.
+func write[T any](out io.Writer, f format, value T, printText func(io.Writer, T)) error {
 	switch f {
-	case "json":
+	case formatJSON:
 		encoder := json.NewEncoder(out)
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(value)
-	case "yaml":
+	case formatYAML:
 		text, err := yaml.Marshal(value)
+		if err != nil {
+			return err
+		}
+		// The separator keeps the documents of `status --watch` apart.
 		fmt.Fprintf(out, "---\n%s", text)
-		return err
+	default:
+		printText(out, value)
 	}
-	asText()
 	return nil
 }
 
-func onTerminal() bool {
-	return term.IsTerminal(syscall.Stdout) && os.Getenv("TERM") != "dumb"
+// isTerminal reports whether out is a terminal that understands escape codes.
+func isTerminal(out io.Writer) bool {
+	file, ok := out.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }
 
-// The styles of text on a terminal.
-const bold, red, green, yellow = 1, 31, 32, 33
+// style is an ANSI code for the look of text.
+type style int
 
-func paint(style int, text string) string {
-	if !onTerminal() || os.Getenv("NO_COLOR") != "" {
+const (
+	bold   style = 1
+	red    style = 31
+	green  style = 32
+	yellow style = 33
+)
+
+// styled returns text in a style if out is a terminal and NO_COLOR is not set, and otherwise as it is.
+func styled(out io.Writer, s style, text string) string {
+	if !isTerminal(out) || os.Getenv("NO_COLOR") != "" {
 		return text
 	}
-	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", style, text)
+	return fmt.Sprintf("\x1b[%dm%s\x1b[0m", s, text)
 }

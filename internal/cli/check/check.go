@@ -1,82 +1,50 @@
-// Package check finds what will hurt in a cluster, before or after an install. It
-// changes nothing there. It imports client-go, the injector, and packages ca, kube and wire.
+// Package check is `lameduck check`: it finds problems in a cluster, before or after an install. It changes nothing
+// in the cluster.
 package check
 
 import (
 	"context"
-	"fmt"
-	"strings"
-	"unicode"
 
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/kubernetes"
 )
 
-// Level is how bad a finding is.
-type Level string
-
-// The levels.
-const (
-	OK      Level = "ok"
-	Warning Level = "warning"
-	Error   Level = "error"
-)
-
-// Finding is the result of one check on one subject.
-type Finding struct {
-	Level   Level  `json:"level"`
-	Check   string `json:"check"`
-	Subject string `json:"subject"`
-	Text    string `json:"text"`
-	Fix     string `json:"fix,omitempty"`
-}
-
-// Report is what `lameduck check` prints.
-type Report struct {
-	Installed bool      `json:"installed"`
-	Errors    int       `json:"errors"`
-	Findings  []Finding `json:"findings"`
-}
-
+// checker is the state of one run.
 type checker struct {
-	Report
-	client kubernetes.Interface
-	system string
+	client          kubernetes.Interface
+	systemNamespace string
+	report          Report
 }
 
-// Run checks the cluster, the install in the namespace system, and the workloads in a namespace, or with "" in all.
-func Run(ctx context.Context, client kubernetes.Interface, system, namespace string) Report {
-	c := &checker{client: client, system: system}
-	if c.version() {
-		c.install(ctx)
-		c.workloads(ctx, namespace)
+// Run checks the cluster, the install in systemNamespace, and the workloads in namespace, or in all if that is empty.
+func Run(ctx context.Context, client kubernetes.Interface, systemNamespace, namespace string) Report {
+	c := &checker{client: client, systemNamespace: systemNamespace}
+	reachable := c.checkVersion()
+	if reachable {
+		c.checkInstall(ctx)
+		c.checkWorkloads(ctx, namespace)
 	}
-	return c.Report
+	return c.report
 }
 
-// topic is a check on a subject.
-type topic struct {
-	*Report
-	check, subject string
-}
-
-func (c *checker) about(check, subject string) topic { return topic{&c.Report, check, subject} }
-
-func (t topic) add(level Level, fix, format string, args ...any) {
-	text := strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return ' '
-	}, fmt.Sprintf(format, args...))
-	if t.Findings = append(t.Findings, Finding{level, t.check, t.subject, text, fix}); level == Error {
-		t.Errors++
-	}
-}
-
-// unread reports an error in reading, so that what was not checked never passes for good.
-func (t topic) unread(err error) bool {
+// checkVersion checks that Kubernetes is new enough, and reports whether it answered at all.
+func (c *checker) checkVersion() (reachable bool) {
+	r := c.report.about("version", "Kubernetes")
+	info, err := c.client.Discovery().ServerVersion()
 	if err != nil {
-		t.add(Warning, "Run it as a user who may read that.", "not checked: %v", err)
+		r.failf("%v", err).fix("See that `kubectl version` works with the same --context.")
+		return false
 	}
-	return err != nil
+	have, err := version.ParseGeneric(info.GitVersion)
+	switch {
+	case err != nil:
+		r.notChecked(err)
+	case have.LessThan(version.MajorMinor(1, 29)):
+		r.failf("%s has no native sidecars", info.GitVersion).fix("Upgrade to 1.29 or later.")
+	case have.LessThan(version.MajorMinor(1, 33)):
+		r.warnf("%s does not publish its range of ClusterIPs", info.GitVersion).fix("Set the chart's serviceCIDRs.")
+	default:
+		r.okf("%s", info.GitVersion)
+	}
+	return true
 }

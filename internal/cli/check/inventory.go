@@ -7,40 +7,70 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
 )
 
-// inventory is what one namespace holds.
+// inventory is what the checks need to know about one namespace.
 type inventory struct {
+	namespace *corev1.Namespace
 	workloads []workload
-	pods      []corev1.Pod
-	services  []corev1.Service
-	limits    []corev1.LimitRange
+	// pods are those that have not finished.
+	pods        []corev1.Pod
+	services    []corev1.Service
+	limitRanges []corev1.LimitRange
 }
 
+// workload is a controller with a pod template, or a pod that has no such controller.
 type workload struct {
-	kind, name string
+	kind string
+	name string
 	// pod is what the injector would be sent.
-	pod corev1.Pod
-	// selector is nil for one that cannot be restarted.
+	pod *corev1.Pod
+	// selector finds its pods. It is nil for a kind that `kubectl rollout restart` does not take.
 	selector *metav1.LabelSelector
 }
 
-func (c *checker) readInventory(ctx context.Context, namespace string) (inventory, error) {
-	core, apps, batch, all := c.client.CoreV1(), c.client.AppsV1(), c.client.BatchV1(), metav1.ListOptions{}
-	deployments, err1 := apps.Deployments(namespace).List(ctx, all)
-	statefulSets, err2 := apps.StatefulSets(namespace).List(ctx, all)
-	daemonSets, err3 := apps.DaemonSets(namespace).List(ctx, all)
-	cronJobs, err4 := batch.CronJobs(namespace).List(ctx, all)
-	jobs, err5 := batch.Jobs(namespace).List(ctx, all)
-	pods, err6 := core.Pods(namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"})
-	services, err7 := core.Services(namespace).List(ctx, all)
-	limits, err8 := core.LimitRanges(namespace).List(ctx, all)
-	if err := cmp.Or(err1, err2, err3, err4, err5, err6, err7, err8); err != nil {
-		return inventory{}, err
+// readInventory lists what a namespace holds. It fails if any list does, since a part could mislead.
+func readInventory(ctx context.Context, client kubernetes.Interface, namespace *corev1.Namespace) (*inventory, error) {
+	name := namespace.Name
+	all := metav1.ListOptions{}
+	unfinished := metav1.ListOptions{FieldSelector: "status.phase!=Succeeded,status.phase!=Failed"}
+	workloads, workloadsErr := readControllers(ctx, client, name)
+	pods, podsErr := client.CoreV1().Pods(name).List(ctx, unfinished)
+	services, servicesErr := client.CoreV1().Services(name).List(ctx, all)
+	limitRanges, limitRangesErr := client.CoreV1().LimitRanges(name).List(ctx, all)
+	if err := cmp.Or(workloadsErr, podsErr, servicesErr, limitRangesErr); err != nil {
+		return nil, err
 	}
-	in := inventory{pods: pods.Items, services: services.Items, limits: limits.Items}
+	for _, pod := range pods.Items {
+		if !hasBuiltInController(&pod) {
+			workloads = append(workloads, workload{kind: "pod", name: pod.Name, pod: &pod})
+		}
+	}
+	return &inventory{
+		namespace:   namespace,
+		workloads:   workloads,
+		pods:        pods.Items,
+		services:    services.Items,
+		limitRanges: limitRanges.Items,
+	}, nil
+}
+
+// readControllers lists the built-in controllers that may still create pods.
+func readControllers(ctx context.Context, client kubernetes.Interface, namespace string) ([]workload, error) {
+	all := metav1.ListOptions{}
+	deployments, deploymentsErr := client.AppsV1().Deployments(namespace).List(ctx, all)
+	statefulSets, statefulSetsErr := client.AppsV1().StatefulSets(namespace).List(ctx, all)
+	daemonSets, daemonSetsErr := client.AppsV1().DaemonSets(namespace).List(ctx, all)
+	cronJobs, cronJobsErr := client.BatchV1().CronJobs(namespace).List(ctx, all)
+	jobs, jobsErr := client.BatchV1().Jobs(namespace).List(ctx, all)
+	if err := cmp.Or(deploymentsErr, statefulSetsErr, daemonSetsErr, cronJobsErr, jobsErr); err != nil {
+		return nil, err
+	}
+	var workloads []workload
 	add := func(kind, name string, template corev1.PodTemplateSpec, selector *metav1.LabelSelector) {
-		in.workloads = append(in.workloads, workload{kind, name, corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}, selector})
+		pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+		workloads = append(workloads, workload{kind: kind, name: name, pod: pod, selector: selector})
 	}
 	for _, w := range deployments.Items {
 		add("deployment", w.Name, w.Spec.Template, w.Spec.Selector)
@@ -59,11 +89,12 @@ func (c *checker) readInventory(ctx context.Context, namespace string) (inventor
 			add("job", w.Name, w.Spec.Template, nil)
 		}
 	}
-	for _, p := range pods.Items {
-		// The pods of other controllers stand for them.
-		if owner := metav1.GetControllerOf(&p); owner == nil || !slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "Job"}, owner.Kind) {
-			add("pod", p.Name, corev1.PodTemplateSpec{ObjectMeta: p.ObjectMeta, Spec: p.Spec}, nil)
-		}
-	}
-	return in, nil
+	return workloads, nil
+}
+
+// hasBuiltInController reports whether a pod is checked by way of its controller's template. An operator's templates
+// cannot be read, so its pods are checked one by one.
+func hasBuiltInController(pod *corev1.Pod) bool {
+	owner := metav1.GetControllerOf(pod)
+	return owner != nil && slices.Contains([]string{"ReplicaSet", "StatefulSet", "DaemonSet", "Job"}, owner.Kind)
 }

@@ -1,14 +1,11 @@
 package check
 
 import (
-	"context"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,149 +14,129 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
-func (c *checker) workloads(ctx context.Context, name string) {
-	t, namespaces := c.about("workloads", "workloads"), c.client.CoreV1().Namespaces()
-	if name != metav1.NamespaceAll {
-		namespace, err := namespaces.Get(ctx, name, metav1.GetOptions{})
-		if apierrors.IsNotFound(err) {
-			t.add(Error, "Choose another with -n, or all with -A.", "there is no namespace %s", name)
-		} else if !t.unread(err) {
-			c.namespace(ctx, namespace, true)
-		}
+// memoryHeadroom is how far, in bytes, the sidecar's memory limit must be above its request.
+const memoryHeadroom = 16 << 20
+
+// checkWorkload runs the injector on a workload's pod, and checks what would come of it.
+func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
+	subject := fmt.Sprintf("%s/%s in %s", w.kind, w.name, inv.namespace.Name)
+	about := func(check string) recorder { return c.report.about(check, subject) }
+	if spec, injected := inject.SpecOf(w.pod); injected {
+		checkTargetPorts(about("bypass"), spec, w, inv.services)
 		return
 	}
-	list, err := namespaces.List(ctx, metav1.ListOptions{})
-	if t.unread(err) {
+	// A failed injection is an error only for a workload that relies on the mesh.
+	level := Warning
+	if optedIn {
+		level = Error
+	}
+	result, err := inject.Pod(w.pod, inv.namespace, inject.Config{System: c.systemNamespace})
+	if err != nil {
+		about("annotation").addf(level, "its pods are refused: %v", err).fix("Correct the annotation.")
 		return
 	}
-	for _, namespace := range list.Items {
-		if namespace.Name != c.system && !strings.HasPrefix(namespace.Name, "kube-") {
-			c.namespace(ctx, &namespace, !c.Installed)
-		}
+	if result.Plan == nil {
+		label := podspec.InjectLabel + ": " + podspec.InjectDisabled
+		about("skipped").addf(level, "%s", result.Skipped).
+			fix("Remove that cause, or opt it out with the label " + label + ".")
+		return
 	}
+	if optedIn && c.report.Installed {
+		checkPodsHaveSidecars(about("no-sidecar"), inv, w)
+	}
+	checkGracePeriod(about("grace"), result.Plan)
+	checkLimitRanges(about("limits"), result.Plan, inv.limitRanges)
+	checkTargetPorts(about("bypass"), result.Plan.Pod, w, inv.services)
 }
 
-// namespace checks the workloads that have opted in, and with asIf also those that have not.
-func (c *checker) namespace(ctx context.Context, namespace *corev1.Namespace, asIf bool) {
-	t := c.about("workloads", "namespace "+namespace.Name)
-	in, err := c.readInventory(ctx, namespace.Name)
-	if t.unread(err) {
-		return
-	}
-	checked, left := 0, 0
-	for _, w := range in.workloads {
-		label := w.pod.Labels[podspec.InjectLabel]
-		optedIn := label == podspec.InjectEnabled || namespace.Labels[podspec.InjectLabel] == podspec.InjectEnabled || inject.HasSidecar(&w.pod)
-		if label == podspec.InjectDisabled || !optedIn && !asIf {
-			continue
-		}
-		if checked++; !optedIn {
-			left++
-		}
-		c.workload(namespace, in, w, optedIn)
-	}
-	if left > 0 && c.Installed {
-		t.add(Warning, fmt.Sprintf("kubectl label namespace %s %s=%s", namespace.Name, podspec.InjectLabel, podspec.InjectEnabled),
-			"%d of its %d workloads have not opted in, and were checked as if they had", left, checked)
-	} else if checked > 0 || asIf {
-		t.add(OK, "", "workloads checked: %d", checked)
-	}
-}
-
-func (c *checker) workload(namespace *corev1.Namespace, in inventory, w workload, optedIn bool) {
-	about := func(check string) topic {
-		return c.about(check, fmt.Sprintf("%s/%s in %s", w.kind, w.name, namespace.Name))
-	}
-	if spec, injected := inject.SpecOf(&w.pod); injected {
-		bypasses(about("bypass"), spec, w, in.services)
-		return
-	}
-	// It is an error only for one that counts on the mesh.
-	bad := map[bool]Level{true: Error, false: Warning}[optedIn]
-	result, err := inject.Pod(&w.pod, namespace, inject.Config{System: c.system})
-	switch {
-	case err != nil:
-		about("annotation").add(bad, "Correct the annotation.", "its pods are refused: %v", err)
-		return
-	case result.Plan == nil:
-		about("skipped").add(bad, "Remove that cause, or opt it out with the label "+podspec.InjectLabel+": "+podspec.InjectDisabled+".", "%s", result.Skipped)
-		return
-	}
-	if optedIn && c.Installed {
-		lacksSidecar(about("no-sidecar"), namespace.Name, w, in.pods)
-	}
-	shortGrace(about("grace"), result.Plan)
-	limitRanges(about("limits"), result.Plan, in.limits)
-	bypasses(about("bypass"), result.Plan.Pod, w, in.services)
-}
-
-func lacksSidecar(t topic, namespace string, w workload, pods []corev1.Pod) {
+// checkPodsHaveSidecars warns of pods that were created before their workload opted in.
+func checkPodsHaveSidecars(r recorder, inv *inventory, w workload) {
 	if w.kind == "pod" {
-		t.add(Warning, "Create it again.", "it has no sidecar yet")
+		r.warnf("it has no sidecar yet").fix("Create it again.")
+		return
 	}
-	selector, err := metav1.LabelSelectorAsSelector(w.selector)
+	selector, err := metav1.LabelSelectorAsSelector(w.selector) // a nil selector matches nothing
 	if err != nil {
 		return
 	}
 	lacking := 0
-	for _, pod := range pods {
+	for _, pod := range inv.pods {
 		if selector.Matches(labels.Set(pod.Labels)) && !inject.HasSidecar(&pod) && pod.DeletionTimestamp == nil {
 			lacking++
 		}
 	}
 	if lacking > 0 {
-		t.add(Warning, fmt.Sprintf("kubectl -n %s rollout restart %s/%s", namespace, w.kind, w.name), "pods with no sidecar yet: %d", lacking)
+		r.warnf("pods with no sidecar yet: %d", lacking).
+			fix(fmt.Sprintf("kubectl -n %s rollout restart %s/%s", inv.namespace.Name, w.kind, w.name))
 	}
 }
 
-// shortGrace finds a grace period in which even an idle pod could meet its deadline.
-func shortGrace(t topic, plan *inject.Plan) {
-	var sleep time.Duration
+// checkGracePeriod warns of a grace period so short that even an idle pod could reach its deadline.
+func checkGracePeriod(r recorder, plan *inject.Plan) {
+	var longestSleep time.Duration
 	for _, c := range plan.Pod.Containers {
 		if c.PreStop != nil {
-			sleep = max(sleep, time.Duration(c.PreStop.SleepSeconds)*time.Second)
+			longestSleep = max(longestSleep, time.Duration(c.PreStop.SleepSeconds)*time.Second)
 		}
 	}
-	needs := max(plan.Policy.QuietPeriod, plan.Policy.MinDrain) + sleep + plan.Policy.Guard
-	if deadline := plan.Policy.Deadline(plan.Grace); deadline < needs {
-		t.add(Warning, fmt.Sprintf("Raise terminationGracePeriodSeconds by %.0f, plus the seconds of its longest request.", (needs-deadline).Seconds()+1),
-			"its grace period is too short: the deadline comes after %v, and a drain with outside callers may need %v", deadline.Round(time.Second), needs)
+	needed := max(plan.Policy.QuietPeriod, plan.Policy.MinDrain) + longestSleep + plan.Policy.Guard
+	deadline := plan.Policy.Deadline(plan.Grace)
+	if deadline >= needed {
+		return
+	}
+	fix := fmt.Sprintf("Raise terminationGracePeriodSeconds by %.0f, plus the seconds of its longest request.",
+		(needed-deadline).Seconds()+1)
+	r.warnf("its grace period is too short: the deadline comes after %v, and a drain with outside callers may need %v",
+		deadline.Round(time.Second), needed).fix(fix)
+}
+
+// checkLimitRanges finds the LimitRanges that would give the sidecar a harmful limit.
+func checkLimitRanges(r recorder, plan *inject.Plan, limitRanges []corev1.LimitRange) {
+	neededMemory := plan.Resources.Requests.Memory().Value() + memoryHeadroom
+	for _, limitRange := range limitRanges {
+		for _, item := range limitRange.Spec.Limits {
+			if limit, ok := imposedLimit(item, plan, corev1.ResourceCPU); ok {
+				r.warnf("the LimitRange %s gives the sidecar a CPU limit of %s, "+
+					"which throttles its calls and slows its start", limitRange.Name, &limit).
+					fix(`Remove its default, or annotate the namespace with lameduck.dev/cpu-limit: "1".`)
+			}
+			if limit, ok := imposedLimit(item, plan, corev1.ResourceMemory); ok && limit.Value() < neededMemory {
+				r.failf("the LimitRange %s gives the sidecar a memory limit of %s, which is too little",
+					limitRange.Name, &limit).
+					fix("Annotate the namespace with lameduck.dev/memory-limit: 256Mi.")
+			}
+		}
 	}
 }
 
-func limitRanges(t topic, plan *inject.Plan, ranges []corev1.LimitRange) {
-	for _, r := range ranges {
-		for _, item := range r.Spec.Limits {
-			// The API server has made a Max the Default too.
-			imposed := func(name corev1.ResourceName) (resource.Quantity, bool) {
-				limit, ok := item.Default[name]
-				_, own := plan.Resources.Limits[name]
-				return limit, ok && !own && item.Type == corev1.LimitTypeContainer
-			}
-			if limit, ok := imposed(corev1.ResourceCPU); ok {
-				t.add(Warning, `Remove its default, or annotate the namespace with lameduck.dev/cpu-limit: "1".`,
-					"the LimitRange %s gives the sidecar a CPU limit of %s, which throttles its calls and slows its start", r.Name, &limit)
-			}
-			if limit, ok := imposed(corev1.ResourceMemory); ok && limit.Value() < plan.Resources.Requests.Memory().Value()+16<<20 {
-				t.add(Error, "Annotate the namespace with lameduck.dev/memory-limit: 256Mi.",
-					"the LimitRange %s gives the sidecar a memory limit of %s, which is too little", r.Name, &limit)
-			}
-		}
-	}
+// imposedLimit returns the limit that item gives a sidecar with none of its own. It reads only Default, because the
+// API server fills that in from Max.
+func imposedLimit(item corev1.LimitRangeItem, plan *inject.Plan, name corev1.ResourceName) (resource.Quantity, bool) {
+	limit, hasDefault := item.Default[name]
+	_, hasOwn := plan.Resources.Limits[name]
+	return limit, item.Type == corev1.LimitTypeContainer && hasDefault && !hasOwn
 }
 
-// bypasses finds the Services that, in explicit mode, go straight to the app.
-func bypasses(t topic, spec podspec.Pod, w workload, services []corev1.Service) {
+// checkTargetPorts finds the Services that, in explicit mode, send straight to the app's port.
+func checkTargetPorts(r recorder, spec podspec.Pod, w workload, services []corev1.Service) {
+	if spec.Mode != podspec.Explicit {
+		return
+	}
 	for _, service := range services {
-		if spec.Mode != podspec.Explicit || len(service.Spec.Selector) == 0 || !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(w.pod.Labels)) {
+		selector := service.Spec.Selector
+		if len(selector) == 0 || !labels.SelectorFromSet(selector).Matches(labels.Set(w.pod.Labels)) {
 			continue
 		}
 		for _, port := range service.Spec.Ports {
-			at := slices.IndexFunc(spec.Ports, func(p podspec.Port) bool { return int32(p.App) == port.TargetPort.IntVal })
-			if at >= 0 && port.Protocol == corev1.ProtocolTCP {
-				t.add(Error, fmt.Sprintf("Give the containerPort a name and use that as targetPort, or change targetPort to %d.", spec.Ports[at].Listen),
-					"in explicit mode the Service %s bypasses the sidecar with targetPort %d, so its requests hold no drain", service.Name, port.TargetPort.IntVal)
+			target := port.TargetPort.IntVal // zero for a name, which resolves to the sidecar
+			i := slices.IndexFunc(spec.Ports, func(p podspec.Port) bool { return int32(p.App) == target })
+			if i < 0 || port.Protocol != corev1.ProtocolTCP {
+				continue
 			}
+			fix := fmt.Sprintf("Give the containerPort a name and use that as targetPort, or change targetPort to %d.",
+				spec.Ports[i].Listen)
+			r.failf("in explicit mode the Service %s bypasses the sidecar with targetPort %d, "+
+				"so its requests hold no drain", service.Name, target).fix(fix)
 		}
 	}
 }

@@ -9,18 +9,24 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/load"
 )
 
-// AppCommand is the hidden command that runs App.
+// AppCommand is the hidden subcommand of lameduck that runs App.
 const AppCommand = "demo-app"
 
-// App takes 50 ms over each request, writes its number in a ledger, and dies at once on SIGTERM.
+// requestTime is how long the app takes over each request.
+const requestTime = 50 * time.Millisecond
+
+// App serves HTTP at address, and appends each request's number to the file ledger. It has no handler for SIGTERM,
+// so that signal cuts off whatever is in flight.
 func App(address, ledger string) error {
 	file, err := os.OpenFile(ledger, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
-	server := &http.Server{Addr: address, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	defer file.Close()
+	handle := func(_ http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(file, r.Header.Get(load.NumberHeader))
-		time.Sleep(50 * time.Millisecond)
-	})}
+		time.Sleep(requestTime)
+	}
+	server := &http.Server{Addr: address, ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(handle)}
 	return server.ListenAndServe()
 }

@@ -14,75 +14,75 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/locate"
 )
 
+// processGroup owns the child processes of one rollout.
+type processGroup struct {
+	// dir holds their logs and temporary files.
+	dir string
+	// envoy is the Envoy program for the sidecars, or empty for their default.
+	envoy   string
+	started []*process
+}
+
+// process is one child process.
 type process struct {
-	command   *exec.Cmd
-	log       string
-	done      chan struct{}
+	command *exec.Cmd
+	logFile string
+	exited  chan struct{}
+	// signalled is true once its exit is expected.
 	signalled bool
 }
 
-func (m *mesh) run(program string, args ...string) (*process, error) {
+// start runs a program, given by its absolute path or as the name of one of lameduck's.
+func (g *processGroup) start(program string, args ...string) (*process, error) {
 	if !filepath.IsAbs(program) {
-		var err error
-		if program, err = locate.File("", program); err != nil {
+		path, err := locate.File("", program)
+		if err != nil {
 			return nil, fmt.Errorf("%w; run `make build`, or install all of lameduck's programs together", err)
 		}
+		program = path
 	}
-	log, err := os.CreateTemp(m.dir, "log")
+	log, err := os.CreateTemp(g.dir, "log")
 	if err != nil {
 		return nil, err
 	}
 	defer log.Close()
-	p := &process{command: exec.Command(program, args...), log: log.Name(), done: make(chan struct{})} //nolint:noctx // close ends it
-	p.command.Stdout, p.command.Stderr = log, log
-	p.command.Env = append(os.Environ(), "TMPDIR="+m.dir)
-	if m.envoy != "" {
-		p.command.Env = append(p.command.Env, "LAMEDUCK_ENVOY="+m.envoy)
+
+	command := exec.Command(program, args...) //nolint:noctx // killAll ends it
+	command.Stdout = log
+	command.Stderr = log
+	command.Env = append(os.Environ(), "TMPDIR="+g.dir)
+	if g.envoy != "" {
+		command.Env = append(command.Env, "LAMEDUCK_ENVOY="+g.envoy)
 	}
-	// Nothing outlives the demo, even if it is killed.
-	p.command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	if err := p.command.Start(); err != nil {
+	// Setpgid keeps the terminal's Ctrl-C from it, and Pdeathsig ends it even if the demo is killed.
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+	if err := command.Start(); err != nil {
 		return nil, err
 	}
-	go func() { _ = p.command.Wait(); close(p.done) }()
-	m.processes = append(m.processes, p)
+	p := &process{command: command, logFile: log.Name(), exited: make(chan struct{})}
+	go func() {
+		defer close(p.exited)
+		_ = command.Wait() // its log says more than its status
+	}()
+	g.started = append(g.started, p)
 	return p, nil
 }
 
-func (p *process) signal(sig syscall.Signal) {
-	p.signalled = true
-	_ = p.command.Process.Signal(sig) // it may have ended
-}
-
-func (p *process) ended() bool {
-	select {
-	case <-p.done:
-		return true
-	default:
-		return false
-	}
-}
-
-func (p *process) output() string {
-	text, _ := os.ReadFile(p.log)
-	return strings.TrimSpace(string(text))
-}
-
-// close kills what is left. A sidecar takes its Envoy and its app with it.
-func (m *mesh) close() {
-	for _, p := range m.processes {
+// killAll kills the processes and waits for them. A sidecar's Envoy and app die with it.
+func (g *processGroup) killAll() {
+	for _, p := range g.started {
 		p.signal(syscall.SIGKILL)
-		<-p.done
+		<-p.exited
 	}
 }
 
-// await fails as soon as a process ends that should not have, with what it said.
-func (m *mesh) await(ctx context.Context, what string, done func() bool) error {
+// await polls done for up to a minute. If a process exits unexpectedly, it fails at once with that process's log.
+func (g *processGroup) await(ctx context.Context, what string, done func() bool) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	for !done() {
-		for _, p := range m.processes {
-			if p.ended() && !p.signalled {
+		for _, p := range g.started {
+			if p.hasExited() && !p.signalled {
 				return fmt.Errorf("a process ended: %s", p.output())
 			}
 		}
@@ -91,4 +91,24 @@ func (m *mesh) await(ctx context.Context, what string, done func() bool) error {
 		}
 	}
 	return nil
+}
+
+func (p *process) signal(sig syscall.Signal) {
+	p.signalled = true
+	_ = p.command.Process.Signal(sig) // it may have exited already
+}
+
+func (p *process) hasExited() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
+// output returns what the process has logged so far.
+func (p *process) output() string {
+	text, _ := os.ReadFile(p.logFile)
+	return strings.TrimSpace(string(text))
 }

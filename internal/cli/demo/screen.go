@@ -11,27 +11,29 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/load"
 )
 
-// screen redraws the pods' states on a terminal, and elsewhere prints a line for each change.
+// screen shows the states of the pods. When live, it redraws them in place; otherwise it prints a line for each change.
 type screen struct {
 	out   io.Writer
 	live  bool
 	began time.Time
 
-	mu      sync.Mutex
+	mu sync.Mutex
+	// pods are the keys of states, in the order in which they started.
 	pods    []string
 	states  map[string]string
 	traffic *load.Load
-	drawn   int
+	// linesDrawn is the height of the last frame, which the next one overwrites.
+	linesDrawn int
 }
 
 func newScreen(out io.Writer, live bool) *screen {
 	return &screen{out: out, live: live, began: time.Now(), states: map[string]string{}}
 }
 
-// show begins under a title, and returns the function that ends it.
-func (s *screen) show(ctx context.Context, title string) (end func()) {
+// start prints a title and begins to draw. The function that it returns draws a last frame and stops.
+func (s *screen) start(ctx context.Context, title string) (stop func()) {
 	fmt.Fprintln(s.out, title)
-	ctx, stop := context.WithCancel(ctx)
+	ctx, cancel := context.WithCancel(ctx)
 	var drawing sync.WaitGroup
 	if s.live {
 		drawing.Go(func() {
@@ -42,23 +44,25 @@ func (s *screen) show(ctx context.Context, title string) (end func()) {
 		})
 	}
 	return func() {
-		stop()
+		cancel()
 		drawing.Wait()
 		fmt.Fprintln(s.out)
 	}
 }
 
-func (s *screen) follow(traffic *load.Load) {
+// showTraffic adds the counts of a load to each frame.
+func (s *screen) showTraffic(traffic *load.Load) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.traffic = traffic
 }
 
-func (s *screen) set(pod, state string) {
+func (s *screen) setState(pod, state string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old, known := s.states[pod]
-	if s.states[pod] = state; !known {
+	s.states[pod] = state
+	if !known {
 		s.pods = append(s.pods, pod)
 	}
 	if !s.live && state != old {
@@ -67,19 +71,23 @@ func (s *screen) set(pod, state string) {
 }
 
 func (s *screen) draw() {
-	const up, clearLine = "\x1b[%dA", "\r\x1b[K"
+	const (
+		cursorUp  = "\x1b[%dA"
+		clearLine = "\r\x1b[K"
+	)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	frame := ""
-	if s.drawn > 0 {
-		frame = fmt.Sprintf(up, s.drawn)
+	if s.linesDrawn > 0 {
+		frame = fmt.Sprintf(cursorUp, s.linesDrawn)
 	}
 	for _, pod := range s.pods {
 		frame += fmt.Sprintf("%s  %s  %s\n", clearLine, pod, s.states[pod])
 	}
-	if frame += clearLine; s.traffic != nil {
+	frame += clearLine
+	if s.traffic != nil {
 		frame += fmt.Sprintf("  requests: %d sent, %d lost", s.traffic.Sent(), len(s.traffic.Lost()))
 	}
-	s.drawn = len(s.pods) + 1
+	s.linesDrawn = len(s.pods) + 1
 	fmt.Fprintln(s.out, frame)
 }

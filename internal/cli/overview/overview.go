@@ -1,4 +1,4 @@
-// Package overview joins what the control plane's replicas say into one view. It imports only package wire.
+// Package overview merges the status of the control plane's replicas into the one view that `lameduck status` prints.
 package overview
 
 import (
@@ -8,7 +8,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
-// Reply is one replica's, or why there is none.
+// Reply is one replica's status, or the error that came instead.
 type Reply struct {
 	statusapi.ReplicaStatus
 	Name string
@@ -19,12 +19,13 @@ type Reply struct {
 type Mesh struct {
 	Services []statusapi.ServiceStatus `json:"services"`
 	Replicas []Replica                 `json:"replicas"`
-	// Sidecars counts them by version, in all namespaces.
+	// Sidecars counts the sidecars of all namespaces by version.
 	Sidecars map[string]int `json:"sidecars"`
-	Behind   []string       `json:"behind"`
+	// Behind names the callers that have not acknowledged their latest endpoints.
+	Behind []string `json:"behind"`
 }
 
-// Replica is one of the control plane's.
+// Replica is the health of one control-plane replica.
 type Replica struct {
 	Name     string   `json:"name"`
 	Version  string   `json:"version,omitempty"`
@@ -33,28 +34,22 @@ type Replica struct {
 	Problem  string   `json:"problem,omitempty"`
 }
 
-// Merge takes the Services from one replica that has no problem, as all hear from every pod.
-// Callers are each on a single replica. An empty namespace means all.
+// Merge combines the replies, and keeps the Services of one namespace, or of all if namespace is empty.
+//
+// Every sidecar reports to every replica, so the Services come from one replica and the counts of sidecars are not
+// added up. A caller takes its endpoints from one replica only, so the callers that are behind come from all.
 func Merge(replies []Reply, namespace string) Mesh {
+	// The lists start empty and not nil, so that scripts get [] and not null.
 	mesh := Mesh{Services: []statusapi.ServiceStatus{}, Sidecars: map[string]int{}, Behind: []string{}}
-	var best *Reply
-	for _, r := range replies {
-		if r.Err != nil {
-			r.Problem = "no answer: " + r.Err.Error()
-		} else if best == nil || best.Problem != "" && r.Problem == "" {
-			best = &r
-		}
-		mesh.Replicas = append(mesh.Replicas, Replica{r.Name, r.Version, r.Callers, r.WatchAge, r.Problem})
-		mesh.Behind = append(mesh.Behind, r.Behind...)
-		for version, count := range r.Sidecars {
+	for _, reply := range replies {
+		mesh.Replicas = append(mesh.Replicas, reply.replica())
+		mesh.Behind = append(mesh.Behind, reply.Behind...)
+		for version, count := range reply.Sidecars {
 			mesh.Sidecars[version] = max(mesh.Sidecars[version], count)
 		}
 	}
 	slices.Sort(mesh.Behind)
-	if best == nil {
-		return mesh
-	}
-	for _, service := range best.Services {
+	for _, service := range freshestServices(replies) {
 		if namespace == "" || strings.HasPrefix(service.Name, namespace+"/") {
 			mesh.Services = append(mesh.Services, service)
 		}
@@ -62,8 +57,29 @@ func Merge(replies []Reply, namespace string) Mesh {
 	return mesh
 }
 
-// Steady is the view less the ages, which change at each reading.
-func (m Mesh) Steady() Mesh {
+func (r Reply) replica() Replica {
+	replica := Replica{Name: r.Name, Version: r.Version, Callers: r.Callers, WatchAge: r.WatchAge, Problem: r.Problem}
+	if r.Err != nil {
+		replica.Problem = "no answer: " + r.Err.Error()
+	}
+	return replica
+}
+
+// freshestServices returns the Services of the first replica with no problem, or else of the first that answered.
+func freshestServices(replies []Reply) []statusapi.ServiceStatus {
+	i := slices.IndexFunc(replies, func(r Reply) bool { return r.Err == nil && r.Problem == "" })
+	if i < 0 {
+		i = slices.IndexFunc(replies, func(r Reply) bool { return r.Err == nil })
+	}
+	if i < 0 {
+		return nil
+	}
+	return replies[i].Services
+}
+
+// WithoutAges returns a copy with no watch ages. They differ at every reading, and would hide whether anything else
+// has changed.
+func (m Mesh) WithoutAges() Mesh {
 	m.Replicas = slices.Clone(m.Replicas)
 	for i := range m.Replicas {
 		m.Replicas[i].WatchAge = nil

@@ -1,5 +1,4 @@
-// Package why turns what is known of a pod into what it is waiting for, and the
-// fix. It is a pure function, and imports only Kubernetes' types and packages drain and wire.
+// Package why turns what is known about a pod into what the pod is waiting for, and how to fix that. It does no I/O.
 package why
 
 import (
@@ -9,17 +8,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
-// Facts are what could be found out. Any pointer may be nil.
+// Facts are what could be found out about a pod. Any pointer may be nil.
 type Facts struct {
 	Name string
-	// Pod is nil outside Kubernetes, and for one that has gone.
-	Pod          *corev1.Pod
+	// Pod is nil outside Kubernetes, and for a pod that has gone.
+	Pod *corev1.Pod
+	// Sidecar is the sidecar's answer. If asking it failed, SidecarError says why.
 	Sidecar      *statusapi.Why
 	SidecarError string
-	// Exit is from the pod's Event.
+	// Exit is the report in the Event of the pod's latest drain.
 	Exit *exitreport.Exit
 }
 
@@ -35,62 +36,75 @@ type Answer struct {
 
 // Cause is one thing that the pod is waiting for.
 type Cause struct {
-	Name  string   `json:"name"`
-	Text  string   `json:"text"`
+	// Name is for scripts, and Text for people.
+	Name string `json:"name"`
+	Text string `json:"text"`
+	// Items are the requests, callers or containers concerned.
 	Items []string `json:"items,omitempty"`
 	Fix   string   `json:"fix"`
 }
 
-// Explain names only what the pod is waiting for now.
-func Explain(f Facts, now time.Time) Answer {
-	a := Answer{Pod: f.Name, Causes: []Cause{}, Exit: f.Exit}
-	say := func(state statusapi.State, format string, args ...any) {
-		a.State, a.Summary = string(state), exitreport.Printable(f.Name)+" "+fmt.Sprintf(format, args...)
-	}
-	deleted, s := f.Pod != nil && f.Pod.DeletionTimestamp != nil, f.Sidecar
+// Explain says what state a pod is in, and what it is waiting for at the time now.
+func Explain(facts Facts, now time.Time) Answer {
+	// Causes starts empty and not nil, so that scripts get [] and not null.
+	answer := Answer{Pod: facts.Name, Causes: []Cause{}, Exit: facts.Exit}
+	pod := facts.Pod
+	sidecar := facts.Sidecar
 	switch {
-	case f.Pod == nil && (s == nil || f.Exit != nil):
-		say("gone", "has gone.")
-	case s != nil && s.Drain != nil && s.State == statusapi.Draining:
-		say(statusapi.Draining, "has been draining for %.0f s. Its app gets SIGTERM when that is over, in %.0f s at the latest.",
-			s.Drain.Seconds, max(s.Drain.Deadline-s.Drain.Seconds, 0))
-		a.Causes, a.Exit = append(a.Causes, whileDraining(s, f.Pod != nil)...), nil
-	case s != nil && s.Exit != nil:
-		if s.Exit.Reason == exitreport.AppExited {
-			say(statusapi.Released, "did not finish its drain: its app exited before the release.")
+	case pod == nil && (sidecar == nil || facts.Exit != nil):
+		answer.summarize("gone", "has gone.")
+	case sidecar != nil && sidecar.Drain != nil && sidecar.State == statusapi.Draining:
+		answer.summarize(statusapi.Draining,
+			"has been draining for %.0f s. Its app gets SIGTERM when that is over, in %.0f s at the latest.",
+			sidecar.Drain.Seconds, max(sidecar.Drain.Deadline-sidecar.Drain.Seconds, 0))
+		answer.Causes = drainingCauses(facts)
+		answer.Exit = nil // it is of an earlier drain
+	case sidecar != nil && sidecar.Exit != nil:
+		if sidecar.Exit.Reason == exitreport.AppExited {
+			answer.summarize(statusapi.Released, "did not finish its drain: its app exited before the release.")
 		} else {
-			say(statusapi.Released, "has finished its drain.")
+			answer.summarize(statusapi.Released, "has finished its drain.")
 		}
-		a.Causes, a.Exit = append(a.Causes, afterRelease(s, f.Pod)...), s.Exit
-	case deleted:
-		say("terminating", "was deleted %.0f s ago.", now.Sub(deletedAt(f.Pod)).Seconds())
-		a.Causes = append(a.Causes, whileTerminating(f, now)...)
-	case s != nil:
-		say(statusapi.Serving, "is serving, and is not leaving.")
-	case f.SidecarError != "":
-		say("unknown", "is not being deleted. Its sidecar could not be asked: %s", exitreport.Printable(f.SidecarError))
+		answer.Causes = append(answer.Causes, releasedCauses(facts)...)
+		answer.Exit = sidecar.Exit
+	case pod != nil && pod.DeletionTimestamp != nil:
+		answer.summarize("terminating", "was deleted %.0f s ago.", now.Sub(deletedAt(pod)).Seconds())
+		answer.Causes = []Cause{terminatingCause(facts, now)}
+	case sidecar != nil:
+		answer.summarize(statusapi.Serving, "is serving, and is not leaving.")
+	case facts.SidecarError != "":
+		answer.summarize("unknown", "is not being deleted. Its sidecar could not be asked: %s",
+			exitreport.Printable(facts.SidecarError))
 	default:
-		say(statusapi.Serving, "is not being deleted.")
+		answer.summarize(statusapi.Serving, "is not being deleted.")
 	}
-	return a
+	return answer
 }
 
-// setting names one as its owner would write it.
-func setting(inKubernetes bool, name string) string {
-	if inKubernetes {
-		return "the annotation lameduck.dev/" + name
+// summarize sets the state, and a summary that starts with the pod's name.
+func (a *Answer) summarize(state statusapi.State, format string, args ...any) {
+	a.State = string(state)
+	a.Summary = exitreport.Printable(a.Pod) + " " + fmt.Sprintf(format, args...)
+}
+
+// setting names a setting as the pod's owner would write it: an annotation in Kubernetes, and a flag elsewhere.
+func (f Facts) setting(name string) string {
+	if f.Pod != nil {
+		return "the annotation " + settings.AnnotationPrefix + name
 	}
 	return "--" + name
 }
 
-func count(n int64, noun string) string {
+// plural returns "1 request" or "2 requests".
+func plural(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
 	return fmt.Sprint(n, " ", noun)
 }
 
-func printable(texts []string) (safe []string) {
+func allPrintable(texts []string) []string {
+	var safe []string
 	for _, text := range texts {
 		safe = append(safe, exitreport.Printable(text))
 	}

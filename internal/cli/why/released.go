@@ -1,0 +1,89 @@
+package why
+
+import (
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+// releasedCauses explains why a pod is still there after its drain.
+func releasedCauses(facts Facts) []Cause {
+	sidecar := facts.Sidecar
+	switch {
+	case len(sidecar.InOwnHook) > 0:
+		return []Cause{{
+			Name:  "own-hook",
+			Text:  "It is waiting for a container's own preStop hook, which runs after the drain.",
+			Items: allPrintable(sidecar.InOwnHook),
+			Fix:   "If that hook only sleeps, remove it: the drain does its job.",
+		}}
+	case sidecar.AppRunning:
+		return []Cause{runningAppCause(facts.Pod, sidecar.Signalled, sidecar.Left)}
+	case sidecar.Unsent || ptr.Deref(sidecar.Requests, 0) > 0:
+		return []Cause{{
+			Name: "slow-reader",
+			Text: fmt.Sprintf(
+				"The app has ended, and a client is still reading its last answer, for up to %.0f s more.",
+				sidecar.Left),
+			Fix: "None is needed: the pod goes when the client has its last byte.",
+		}}
+	default:
+		return nil
+	}
+}
+
+// runningAppCause explains an app that still runs after its SIGTERM. Times are in seconds. A process's signal
+// handlers cannot be seen from here, so it gives the likeliest reason.
+func runningAppCause(pod *corev1.Pod, sinceSIGTERM, untilKill float64) Cause {
+	if pod == nil {
+		return Cause{
+			Name: "app",
+			Text: fmt.Sprintf("It is waiting for the app, whose SIGTERM was due %.0f s ago, and which still runs.",
+				sinceSIGTERM),
+			Fix: "Make the app exit on SIGTERM. Lameduck never kills it.",
+		}
+	}
+	cause := Cause{
+		Name: "app",
+		Text: fmt.Sprintf("It is waiting for the app, which got SIGTERM %.0f s ago and still runs. "+
+			"It will be killed in %.0f s.", sinceSIGTERM, untilKill),
+		Fix: "Make the app exit on SIGTERM. If a shell script starts it, use exec, so that the signal reaches it.",
+	}
+	isPID1 := !ptr.Deref(pod.Spec.ShareProcessNamespace, false) && !pod.Spec.HostPID
+	if isPID1 {
+		cause.Fix = "Give the app a handler for SIGTERM, " +
+			`or annotate the pod with lameduck.dev/share-process-namespace: "true", so that it is not PID 1.`
+	}
+	for _, name := range runningContainers(pod) {
+		item := "container " + name
+		if hasExecHook(pod, name) {
+			item += ", whose SIGTERM comes only after its own preStop command"
+		} else if isPID1 {
+			item += ", whose program is PID 1: with no handler, it ignores SIGTERM"
+		}
+		cause.Items = append(cause.Items, item)
+	}
+	return cause
+}
+
+func hasExecHook(pod *corev1.Pod, container string) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return c.Name == container && c.Lifecycle != nil && c.Lifecycle.PreStop != nil &&
+			c.Lifecycle.PreStop.Exec != nil
+	})
+}
+
+// runningContainers names the pod's containers that still run, apart from our sidecar.
+func runningContainers(pod *corev1.Pod) []string {
+	var names []string
+	for _, c := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
+		if c.State.Running != nil && c.Name != podspec.SidecarContainer {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
