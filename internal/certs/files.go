@@ -1,11 +1,8 @@
-// Package certs reads certificates and keys from files that may change. It imports only the standard library.
 package certs
 
 import (
-	"bytes"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -13,99 +10,99 @@ import (
 	"sync"
 )
 
-// Pair is a certificate chain and its key, in PEM.
-type Pair struct{ Chain, Key []byte }
-
-// ReadPair returns only a pair that is whole and belongs together. An error names the file.
-func ReadPair(certFile, keyFile string) (*Pair, error) {
-	chain, err := readPEM(certFile)
-	if err != nil {
-		return nil, err
-	}
-	key, err := readPEM(keyFile)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := tls.X509KeyPair(chain, key); err != nil {
-		return nil, fmt.Errorf("%s and %s are not a certificate and its key: %w", certFile, keyFile, err)
-	}
-	return &Pair{chain, key}, nil
-}
-
-func readPEM(path string) ([]byte, error) {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
-	var blocks []byte
-	block, rest := pem.Decode(bytes.TrimPrefix(data, []byte("\ufeff")))
-	for ; block != nil; block, rest = pem.Decode(rest) {
-		blocks = append(blocks, pem.EncodeToMemory(block)...)
-	}
-	if len(blocks) == 0 || bytes.Contains(rest, []byte("-----")) {
-		return nil, fmt.Errorf("%s is not PEM, or is only half written", path)
-	}
-	return blocks, nil
-}
-
-// Files are one end's part in mutual TLS.
+// Files are the paths that one end of a mutual TLS connection needs: its certificate, its key, and the other end's CA.
 type Files struct{ Cert, Key, CA string }
 
-// Given reports whether any is set.
+// Given reports whether any path is set.
 func (f Files) Given() bool { return f != Files{} }
 
-// Partial reports whether some are set and not all.
+// Partial reports whether some paths are set, but not all.
 func (f Files) Partial() bool { return f.Given() && (f.Cert == "" || f.Key == "" || f.CA == "") }
 
-func (f Files) read() (*tls.Config, error) {
+// Latest returns a function that gives the TLS configuration for what the files hold at the time of each call. While
+// they are broken, it logs that and gives the last good one. The error is that of the first reading.
+func (f Files) Latest(log *slog.Logger) (func() *tls.Config, error) {
+	r := &reloader{files: f, log: log}
+	err := r.load(f.contents())
+	return r.latest, err
+}
+
+// Server returns a server's configuration, which follows the files and requires a client certificate from the CA.
+func (f Files) Server(log *slog.Logger) (*tls.Config, error) {
+	latest, err := f.Latest(log)
+	return &tls.Config{
+		MinVersion:         tls.VersionTLS13,
+		GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return latest(), nil },
+	}, err
+}
+
+// fileContents is the text of the three files, by which a change is noticed.
+type fileContents [3]string
+
+func (f Files) contents() fileContents {
+	var contents fileContents
+	for i, path := range []string{f.Cert, f.Key, f.CA} {
+		data, _ := os.ReadFile(path) // readConfig reports a file that cannot be read
+		contents[i] = string(data)
+	}
+	return contents
+}
+
+// readConfig returns a configuration that suits both a client and a server.
+func (f Files) readConfig() (*tls.Config, error) {
 	pair, pairErr := ReadPair(f.Cert, f.Key)
-	authority, authorityErr := readPEM(f.CA)
-	if err := errors.Join(pairErr, authorityErr); err != nil {
+	caPEM, caErr := readPEM(f.CA)
+	if err := errors.Join(pairErr, caErr); err != nil {
 		return nil, err
 	}
 	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(authority) {
+	if !roots.AppendCertsFromPEM(caPEM) {
 		return nil, fmt.Errorf("%s holds no certificate", f.CA)
 	}
 	certificate, err := tls.X509KeyPair(pair.Chain, pair.Key)
-	return &tls.Config{
-		MinVersion: tls.VersionTLS13, NextProtos: []string{"h2"}, Certificates: []tls.Certificate{certificate},
-		RootCAs: roots, ClientCAs: roots, ClientAuth: tls.RequireAndVerifyClientCert,
-	}, err
-}
-
-// Latest returns a function that reads the files again, and falls back on their last good state.
-func (f Files) Latest(log *slog.Logger) (func() *tls.Config, error) {
-	parsed := f.contents()
-	good, err := f.read()
-	var mu sync.Mutex
-	return func() *tls.Config {
-		mu.Lock()
-		defer mu.Unlock()
-		// Each connection would keep its own copy.
-		now := f.contents()
-		if now == parsed {
-			return good
-		}
-		if config, err := f.read(); err == nil {
-			good, parsed = config, now
-		} else {
-			log.Error("the last good certificate keeps serving", "cause", err)
-		}
-		return good
-	}, err
-}
-
-func (f Files) contents() (all [3]string) {
-	for i, path := range []string{f.Cert, f.Key, f.CA} {
-		data, _ := os.ReadFile(path) // read gives the cause
-		all[i] = string(data)
+	if err != nil {
+		return nil, err
 	}
-	return all
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS13,
+		NextProtos:   []string{"h2"},
+		Certificates: []tls.Certificate{certificate},
+		RootCAs:      roots,
+		ClientCAs:    roots,
+		ClientAuth:   tls.RequireAndVerifyClientCert,
+	}, nil
 }
 
-// Server demands a client certificate from the CA.
-func (f Files) Server(log *slog.Logger) (*tls.Config, error) {
-	latest, err := f.Latest(log)
-	return &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) { return latest(), nil }}, err
+// reloader holds the last good configuration of some Files.
+type reloader struct {
+	files Files
+	log   *slog.Logger
+
+	mu         sync.Mutex
+	config     *tls.Config
+	loadedFrom fileContents
+}
+
+func (r *reloader) latest() *tls.Config {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	// Parse the files only after a change, so that connections share one configuration instead of each holding a copy.
+	contents := r.files.contents()
+	if contents == r.loadedFrom {
+		return r.config
+	}
+	if err := r.load(contents); err != nil {
+		r.log.Error("the last good certificate keeps serving", "cause", err)
+	}
+	return r.config
+}
+
+func (r *reloader) load(contents fileContents) error {
+	config, err := r.files.readConfig()
+	if err != nil {
+		return err
+	}
+	r.config = config
+	r.loadedFrom = contents
+	return nil
 }

@@ -3,24 +3,38 @@ package certs
 import (
 	"crypto/x509"
 	"encoding/pem"
+	"strings"
 )
 
-// Decode returns the certificates in some PEM.
+// Decode returns the certificates in PEM text, and skips whatever else it holds.
 func Decode(text []byte) []*x509.Certificate {
-	var all []*x509.Certificate
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+	var certificates []*x509.Certificate
+	blocks, _ := splitPEM(text)
+	for _, block := range blocks {
 		if certificate, err := x509.ParseCertificate(block.Bytes); err == nil {
-			all = append(all, certificate)
+			certificates = append(certificates, certificate)
 		}
 	}
-	return all
+	return certificates
 }
 
-// Encode is the inverse of Decode.
+// Encode returns certificates as PEM text.
 func Encode(certificates ...*x509.Certificate) string {
-	text := ""
+	var text strings.Builder
 	for _, certificate := range certificates {
-		text += string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}))
+		text.Write(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certificate.Raw}))
 	}
-	return text
+	return text.String()
+}
+
+// splitPEM returns the complete PEM blocks in text, and what follows the last of them.
+func splitPEM(text []byte) (blocks []*pem.Block, rest []byte) {
+	for {
+		block, after := pem.Decode(text)
+		if block == nil {
+			return blocks, after
+		}
+		blocks = append(blocks, block)
+		text = after
+	}
 }

@@ -1,4 +1,4 @@
-// Package change lets goroutines wait for shared state to change. It imports only the standard library.
+// Package change lets goroutines wait for shared state to change.
 package change
 
 import (
@@ -7,13 +7,13 @@ import (
 	"time"
 )
 
-// Signal wakes all who wait on it. The zero value is ready to use.
+// Signal tells any number of goroutines that some state has changed. The zero value is ready to use.
 type Signal struct {
 	mu   sync.Mutex
 	next chan struct{}
 }
 
-// Next is closed by the next Notify. Take it before reading the state, or a change can be missed.
+// Next returns a channel that the next Notify closes. Call it before reading the state, or a change can be missed.
 func (s *Signal) Next() <-chan struct{} {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -23,7 +23,7 @@ func (s *Signal) Next() <-chan struct{} {
 	return s.next
 }
 
-// Notify never blocks.
+// Notify wakes every goroutine that is waiting. It never blocks.
 func (s *Signal) Notify() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -33,8 +33,8 @@ func (s *Signal) Notify() {
 	}
 }
 
-// Until waits for done, which it asks after each change. It is false once ctx
-// has ended, whatever done says, so that a loop over it ends too.
+// Until waits until done returns true, calling it at once and after each Notify. It returns false once ctx has ended,
+// even if done is true, so that a loop around it ends too.
 func (s *Signal) Until(ctx context.Context, done func() bool) bool {
 	for {
 		next := s.Next()
@@ -49,7 +49,7 @@ func (s *Signal) Until(ctx context.Context, done func() bool) bool {
 	}
 }
 
-// Sleep waits for d, or for wake, which may be nil. It is false once ctx has ended.
+// Sleep waits for d to pass, or for wake, which may be nil. It returns false once ctx has ended.
 func Sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()

@@ -11,10 +11,12 @@ const (
 	WebhookConfiguration  = "lameduck"
 	CASecret              = "lameduck-ca" //nolint:gosec // a name
 
-	// MeshConfigMap, in the control plane's namespace, holds a Mesh as JSON under MeshKey.
+	// MeshConfigMap, in the control plane's namespace, holds a podspec.Mesh as JSON under MeshKey.
 	MeshConfigMap = "lameduck-mesh"
 	MeshKey       = "mesh.json"
 )
 
-// ControlPlaneHost is the name in the control plane's certificate.
-func ControlPlaneHost(namespace string) string { return ControlPlaneService + "." + namespace + ".svc" }
+// ControlPlaneHost returns the DNS name of the control plane's Service, which is also the name in its certificate.
+func ControlPlaneHost(namespace string) string {
+	return ControlPlaneService + "." + namespace + ".svc"
+}

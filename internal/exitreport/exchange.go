@@ -5,17 +5,20 @@ import (
 	"time"
 )
 
-// Exchange is an open request or stream. Its text comes from a client, so show it only with String.
+// Exchange is an open request or stream. A client chose its text, so show it only through String, which escapes it.
 type Exchange struct {
 	Stream bool `json:"stream,omitempty"`
 	// Method is TCP for a raw connection, and empty while the headers are arriving.
-	Method  string    `json:"method"`
-	Path    string    `json:"path,omitempty"`
-	From    string    `json:"from"`
-	Began   time.Time `json:"began"`
-	Seconds float64   `json:"seconds"`
+	Method string `json:"method"`
+	Path   string `json:"path,omitempty"`
+	// From is the client's address.
+	From  string    `json:"from"`
+	Began time.Time `json:"began"`
+	// Seconds is how long it had been open when it was sampled.
+	Seconds float64 `json:"seconds"`
 }
 
+// String describes the exchange for people.
 func (e Exchange) String() string {
 	what := Printable(e.Method)
 	if what == "" {
@@ -26,8 +29,9 @@ func (e Exchange) String() string {
 	return fmt.Sprintf("%s from %s, open for %.0f s", what, Printable(e.From), e.Seconds)
 }
 
-// WithoutPaths is what anyone may see of some exchanges.
-func WithoutPaths(open []Exchange) (hidden []Exchange) {
+// WithoutPaths returns copies of the exchanges with no URL paths, which may hold secrets.
+func WithoutPaths(open []Exchange) []Exchange {
+	var hidden []Exchange
 	for _, e := range open {
 		e.Path = ""
 		hidden = append(hidden, e)

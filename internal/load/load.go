@@ -1,5 +1,7 @@
-// Package load sends numbered POSTs on keep-alive connections and keeps the
-// client's side of the ledger. The demo and the tests use it. It imports only the standard library.
+// Package load sends numbered POSTs on keep-alive connections, and records which of them failed.
+//
+// The demo and the tests use it with apps that write each number they receive in a ledger. Together the two records
+// show whether a request was lost or delivered twice.
 package load
 
 import (
@@ -8,6 +10,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,39 +18,45 @@ import (
 	"time"
 )
 
-// NumberHeader carries a request's number, which the app writes in its own ledger.
+// NumberHeader carries a request's number, which the app writes in its ledger.
 const NumberHeader = "X-Number"
 
 // Options describe the load.
 type Options struct {
-	URL, Host string
-	// Name starts each number, to keep apart loads that share a ledger.
-	Name    string
+	URL string
+	// Host, if set, replaces the URL's host in the Host header.
+	Host string
+	// Name is a prefix for each number, to tell apart loads that share a ledger.
+	Name string
+	// Clients is how many clients send, each with its own connection and one request at a time.
 	Clients int
 	HTTP2   bool
 	// Pause is each client's time between requests.
 	Pause time.Duration
-	// Dial may be nil.
+	// Dial, if set, opens the clients' connections.
 	Dial func(ctx context.Context, network, address string) (net.Conn, error)
 }
 
 // Loss is a request that got no 200.
 type Loss struct {
-	Number, Cause string
-	Sent, Ended   time.Time
+	Number string
+	Cause  string
+	Sent   time.Time
+	Ended  time.Time
 }
 
-// Load is running until Stop.
+// Load is a set of clients that send until Stop is called.
 type Load struct {
-	stop           context.CancelFunc
-	clients        sync.WaitGroup
-	sent, answered atomic.Int64
+	stop     context.CancelFunc
+	clients  sync.WaitGroup
+	sent     atomic.Int64
+	answered atomic.Int64
 
 	mu   sync.Mutex
 	lost []Loss
 }
 
-// Start begins the load. Ending ctx also abandons the requests in flight.
+// Start starts the clients. Cancelling ctx stops them too, but unlike Stop it abandons the requests in flight.
 func Start(ctx context.Context, o Options) *Load {
 	sending, stop := context.WithCancel(ctx)
 	l := &Load{stop: stop}
@@ -56,8 +65,9 @@ func Start(ctx context.Context, o Options) *Load {
 			transport := Transport(o.HTTP2)
 			transport.DialContext = o.Dial
 			defer transport.CloseIdleConnections()
+			client := &http.Client{Transport: transport, Timeout: time.Minute}
 			for sending.Err() == nil {
-				l.send(ctx, &http.Client{Transport: transport, Timeout: time.Minute}, o)
+				l.send(ctx, client, o)
 				time.Sleep(o.Pause)
 			}
 		})
@@ -65,7 +75,7 @@ func Start(ctx context.Context, o Options) *Load {
 	return l
 }
 
-// Transport speaks HTTP/1.1, or HTTP/2 without TLS, and never uses a proxy.
+// Transport returns a transport that speaks HTTP/1.1, or HTTP/2 without TLS, and never uses a proxy.
 func Transport(http2 bool) *http.Transport {
 	protocols := &http.Protocols{}
 	protocols.SetHTTP1(!http2)
@@ -74,10 +84,11 @@ func Transport(http2 bool) *http.Transport {
 }
 
 func (l *Load) send(ctx context.Context, client *http.Client, o Options) {
-	number, sent := o.Name+strconv.FormatInt(l.sent.Add(1), 10), time.Now()
+	number := o.Name + strconv.FormatInt(l.sent.Add(1), 10)
+	sent := time.Now()
 	if err := post(ctx, client, o, number); err != nil {
 		l.mu.Lock()
-		l.lost = append(l.lost, Loss{number, err.Error(), sent, time.Now()})
+		l.lost = append(l.lost, Loss{Number: number, Cause: err.Error(), Sent: sent, Ended: time.Now()})
 		l.mu.Unlock()
 		return
 	}
@@ -103,20 +114,20 @@ func post(ctx context.Context, client *http.Client, o Options, number string) er
 	return err
 }
 
-// Sent counts the requests begun so far.
+// Sent returns how many requests have been started.
 func (l *Load) Sent() int { return int(l.sent.Load()) }
 
-// Answered counts those that got a 200.
+// Answered returns how many requests got a 200.
 func (l *Load) Answered() int { return int(l.answered.Load()) }
 
 // Lost returns the losses so far.
 func (l *Load) Lost() []Loss {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return append([]Loss(nil), l.lost...)
+	return slices.Clone(l.lost)
 }
 
-// Stop waits for the requests in flight, and returns the losses.
+// Stop stops sending, waits for the requests in flight, and returns all losses.
 func (l *Load) Stop() []Loss {
 	l.stop()
 	l.clients.Wait()
@@ -128,7 +139,8 @@ func Repeated(delivered []string) []string {
 	var repeated []string
 	times := map[string]int{}
 	for _, number := range delivered {
-		if times[number]++; times[number] == 2 {
+		times[number]++
+		if times[number] == 2 {
 			repeated = append(repeated, number)
 		}
 	}

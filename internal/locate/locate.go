@@ -1,4 +1,4 @@
-// Package locate finds the files that lameduck's programs need beside them. It imports only the standard library.
+// Package locate finds the files that are installed with lameduck's programs, such as Envoy and the filter.
 package locate
 
 import (
@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 )
 
-// File returns given if it is set, and otherwise looks for name beside this program, then on PATH.
+// File returns the absolute path of given. If given is empty, it looks for name beside this program, then on PATH.
 func File(given, name string) (string, error) {
 	if given != "" {
 		return filepath.Abs(given)
@@ -17,8 +17,12 @@ func File(given, name string) (string, error) {
 		dirs = append([]string{filepath.Dir(self)}, dirs...)
 	}
 	for _, dir := range dirs {
+		// Skip relative entries of PATH, so that a file in the working directory is never run by accident.
+		if !filepath.IsAbs(dir) {
+			continue
+		}
 		path := filepath.Join(dir, name)
-		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && filepath.IsAbs(path) {
+		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() {
 			return path, nil
 		}
 	}

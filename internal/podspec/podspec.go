@@ -1,5 +1,5 @@
 // Package podspec is what the injector tells a sidecar of its pod, and the ports, paths and labels that both rely on.
-// It links no gRPC, so that the small hook program can import it.
+// Keep it light: the hook program, which is copied into pods, uses it.
 package podspec
 
 import (
@@ -9,58 +9,24 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// What the injector, the capture rules and the sidecar must agree on.
-const (
-	HookPort     = 8022
-	ExplicitPort = 8012
-	OutboundPort = 15001
-	InboundPort  = 15006
-	// ProxyID is the user and group of the sidecar. Capture knows its traffic by the group.
-	ProxyID = 1337
-	// AppPriority is the SO_PRIORITY of the sidecar's connections to its own app,
-	// which capture must let by. Unlike SO_MARK it takes no privilege.
-	AppPriority = 1
-
-	HookPath    = "/wait-for-drain"
-	TokenHeader = "X-Lameduck-Token" //nolint:gosec // a header's name
-	// ContainerParameter names the container whose hook is calling.
-	ContainerParameter = "container"
-	// ProbePath, followed by an index into Pod.Probes, runs that probe.
-	ProbePath = "/probe/"
-
-	// PodVariable holds a Pod as JSON. The others come from the downward API.
-	PodVariable    = "LAMEDUCK_POD"
-	PodIPsVariable = "LAMEDUCK_POD_IPS"
-	PodUIDVariable = "LAMEDUCK_POD_UID"
-	CPUsVariable   = "LAMEDUCK_POD_CPUS"
-
-	// TokenAudience is the audience of the token that a pod shows to the control plane.
-	TokenAudience = "lameduck"
-	TokenDir      = "/var/run/secrets/lameduck" //nolint:gosec // a path
-	// APICredentialsDir is where Kubernetes puts a pod's token for the API server.
-	APICredentialsDir = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // a path
-
-	InjectLabel    = "lameduck.dev/inject"
-	InjectEnabled  = "enabled"
-	InjectDisabled = "disabled"
-	// SidecarLabel holds the version of an injected pod's sidecar.
-	SidecarLabel     = "lameduck.dev/sidecar"
-	SidecarContainer = "lameduck-sidecar"
-)
-
 // Mode is how traffic reaches the sidecar.
 type Mode string
 
 // The traffic modes.
 const (
+	// Transparent captures inbound traffic, and calls to ClusterIPs.
 	Transparent Mode = "transparent"
+	// InboundOnly captures inbound traffic only.
 	InboundOnly Mode = "inbound-only"
-	Explicit    Mode = "explicit"
+	// Explicit captures nothing. Envoy listens on ports of its own, at which Services must point.
+	Explicit Mode = "explicit"
 )
 
 // Mesh is what a pod must know before it can reach the control plane. None of it is secret.
 type Mesh struct {
-	Roots        string         `json:"roots"`
+	// Roots are the CA certificates that the mesh trusts, in PEM.
+	Roots string `json:"roots"`
+	// ServiceCIDRs are the ranges of ClusterIPs.
 	ServiceCIDRs []netip.Prefix `json:"serviceCIDRs,omitempty"`
 }
 
@@ -69,7 +35,7 @@ type Pod struct {
 	Mode Mode `json:"mode"`
 	// System is the control plane's namespace.
 	System string `json:"system"`
-	// Mesh is nil in a manifest injected offline. The pod then reads MeshConfigMap.
+	// Mesh is nil in a manifest injected offline. The pod then reads it from chart.MeshConfigMap.
 	Mesh *Mesh `json:"mesh,omitempty"`
 	// TLS is the mode when the pod was injected, which holds until the control plane says otherwise.
 	TLS routing.TLSMode `json:"tls,omitempty"`
@@ -79,30 +45,40 @@ type Pod struct {
 	SkipInbound  []uint16    `json:"skipInbound,omitempty"`
 	SkipOutbound []uint16    `json:"skipOutbound,omitempty"`
 	Containers   []Container `json:"containers,omitempty"`
-	Probes       []Action    `json:"probes,omitempty"`
+	// Probes are the probes and hooks that the sidecar runs under ProbePath.
+	Probes []Action `json:"probes,omitempty"`
 }
 
 // Port is one of the app's TCP ports.
 type Port struct {
+	// App is the number on which the app listens.
 	App uint16 `json:"app"`
 	// Listen is Envoy's port in front of it, in explicit mode.
 	Listen   uint16           `json:"listen,omitempty"`
 	Protocol routing.Protocol `json:"protocol"`
 	// Pinned is true when an annotation set the protocol, which no Service then overrides.
 	Pinned bool `json:"pinned,omitempty"`
-	// Exempt ports take anyone under strict. On the others, only kubelet's ProbePaths do.
-	Exempt     bool     `json:"exempt,omitempty"`
+	// Exempt is true if the port takes plaintext even under strict TLS.
+	Exempt bool `json:"exempt,omitempty"`
+	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS.
 	ProbePaths []string `json:"probePaths,omitempty"`
 }
 
-// At reports whether Envoy takes what arrives at one of the pod's port numbers, and whether that is exempt from strict.
+// At describes a port number that callers dial. Covered is true if Envoy takes its traffic and can use mutual TLS
+// there. Exempt is true if the port takes plaintext even under strict TLS.
 func (p *Pod) At(number uint16) (covered, exempt bool) {
 	for _, port := range p.Ports {
-		if p.Mode == Explicit && port.Listen == number || p.Mode != Explicit && port.App == number {
+		dialled := port.App
+		if p.Mode == Explicit {
+			dialled = port.Listen
+		}
+		if dialled == number {
 			return !p.ServesTLS, port.Exempt
 		}
 	}
-	return p.Mode != Explicit && number != HookPort && !slices.Contains(p.SkipInbound, number), false
+	// Capture also redirects the ports that the pod does not declare.
+	captured := p.Mode != Explicit && number != HookPort && !slices.Contains(p.SkipInbound, number)
+	return captured, false
 }
 
 // Container is one of the app's containers.
@@ -124,6 +100,6 @@ type Action struct {
 	Port         uint16      `json:"port,omitempty"`
 	Path         string      `json:"path,omitempty"`
 	Headers      [][2]string `json:"headers,omitempty"`
-	// IsHook is true for one that takes the pod's token to run.
+	// IsHook is true for a hook, which unlike a probe runs only for a caller with the pod's token.
 	IsHook bool `json:"isHook,omitempty"`
 }

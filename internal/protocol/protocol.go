@@ -12,14 +12,16 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// Version is what this build speaks. A control plane serves every version from OldestVersion to it.
+// Version is the version of the protocol that this build speaks. A control plane serves every version from
+// OldestVersion up to it.
 const (
 	Version       = 1
 	OldestVersion = 1
 )
 
-// Report is a pod's whole state. It is sent to every replica, and again when it changes.
+// Report is a sidecar's message: the whole state of its pod, never a difference.
 type Report struct {
+	// Protocol is the Version that the sidecar speaks, and Version is that of its build.
 	Protocol int    `json:"protocol"`
 	Version  string `json:"version"`
 	// Addresses are where the pod takes traffic. In Kubernetes its token says who it is instead.
@@ -36,47 +38,54 @@ type Report struct {
 // PortsReport says how the pod's ports take mutual TLS.
 type PortsReport struct {
 	Accepts map[uint16]routing.Acceptance `json:"accepts,omitempty"`
-	// Changing, if not zero, asks for a notice with this number as Settled, once the callers know of Accepts.
+	// Changing, if not zero, numbers a change of Accepts. The replica returns the number in Update.Settled once its
+	// callers have acknowledged the change.
 	Changing int `json:"changing,omitempty"`
 }
 
-// Leaving is present from the hook until the drain is undone.
+// Leaving says that the pod is draining or has drained. It is sent from the hook until the pod serves again.
 type Leaving struct {
-	// Drain numbers the sidecar's drains.
+	// Drain numbers the sidecar's drains from 1. It is -1 for a sidecar that is exiting with no drain.
 	Drain int `json:"drain"`
 	// MayHold is true while there is time to wait for a replacement.
 	MayHold bool `json:"mayHold"`
-	// Exit is present from the release on.
+	// Exit is set once the drain has ended.
 	Exit *exitreport.Exit `json:"exit,omitempty"`
 }
 
-// Update is all that one replica knows of a pod. It is sent again when it changes.
+// Update is a replica's message: all that it knows about the pod, never a difference.
 type Update struct {
 	// Replicas are the addresses of all replicas, if this one knows them.
 	Replicas []string `json:"replicas,omitempty"`
 	// Roots are the CA certificates that the mesh trusts, in PEM.
-	Roots   string          `json:"roots,omitempty"`
-	TLS     routing.TLSMode `json:"tls,omitempty"`
-	Settled int             `json:"settled,omitempty"`
+	Roots string `json:"roots,omitempty"`
+	// TLS is the mode of the pod's namespace.
+	TLS routing.TLSMode `json:"tls,omitempty"`
+	// Settled is the PortsReport.Changing that the replica's callers have acknowledged.
+	Settled int `json:"settled,omitempty"`
 	// Names are the Services that list the pod, outside Kubernetes.
 	Names []string `json:"names,omitempty"`
 	// Ports are the pod's ports that Services point at.
 	Ports map[uint16]routing.Protocol `json:"ports,omitempty"`
 	// Restarts is the sum of the app containers' restart counts.
-	Restarts int32    `json:"restarts,omitempty"`
+	Restarts int32 `json:"restarts,omitempty"`
+	// Deleting is true once the pod has a deletionTimestamp.
 	Deleting bool     `json:"deleting,omitempty"`
 	Verdict  *Verdict `json:"verdict,omitempty"`
 	// Recorded is true once the replica has an Exit with its AppExit, so that the sidecar may end.
 	Recorded bool `json:"recorded,omitempty"`
 }
 
-// Verdict answers a Leaving, for the replica's own callers.
+// Verdict is a replica's answer to a Leaving. It speaks only for the callers that are connected to that replica.
 type Verdict struct {
-	Drain    int  `json:"drain"`
+	// Drain is the Leaving.Drain that this answers.
+	Drain int `json:"drain"`
+	// Unrouted is true once all those callers have acknowledged endpoints without the pod.
 	Unrouted bool `json:"unrouted"`
 	// Behind names some callers that have not acknowledged.
 	Behind []string `json:"behind,omitempty"`
-	Held   bool     `json:"held,omitempty"`
+	// Held is true while the pod stays routed because it is one of a Service's last pods.
+	Held bool `json:"held,omitempty"`
 	// Exposed is true behind a NodePort or LoadBalancer Service.
 	Exposed bool `json:"exposed,omitempty"`
 	// Unsure is true when the replica's watches may have missed such a Service.
@@ -87,12 +96,12 @@ type Verdict struct {
 	GraceSeconds *int64 `json:"graceSeconds,omitempty"`
 }
 
-// SignRequest holds a pod's public key, as PKIX. The identity comes from its token alone.
+// SignRequest asks for a certificate for a public key in PKIX form. The identity comes from the pod's token alone.
 type SignRequest struct {
 	PublicKey []byte `json:"publicKey"`
 }
 
-// SignResponse holds its certificate chain, in PEM.
+// SignResponse holds the pod's certificate chain, in PEM.
 type SignResponse struct {
 	Chain string `json:"chain"`
 }

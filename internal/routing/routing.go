@@ -10,14 +10,15 @@ import (
 // Protocol is how a port's traffic is carried.
 type Protocol string
 
-// The protocols. Sniff is for ports that declare none.
+// The protocols. Sniff is for a port that declares none, where Envoy tells by the first bytes.
 const (
 	Sniff Protocol = "sniff"
 	HTTP  Protocol = "http"
 	TCP   Protocol = "tcp"
 )
 
-// ProtocolOf reads a port's appProtocol, or else its name, as in "http" or "grpc-admin".
+// ProtocolOf returns the protocol that a port declares by its appProtocol, or else by a name such as "grpc-admin".
+// An unknown appProtocol is carried as TCP, while an unknown name declares nothing.
 func ProtocolOf(appProtocol, name string) Protocol {
 	word := name
 	if appProtocol != "" {
@@ -41,10 +42,10 @@ func ProtocolOf(appProtocol, name string) Protocol {
 type Service struct {
 	Name     string   `json:"name"`
 	Protocol Protocol `json:"protocol"`
-	// Hosts are what the gateway routes here.
+	// Hosts are the Host headers that the gateway routes to this Service.
 	Hosts      []string         `json:"hosts,omitempty"`
 	ClusterIPs []netip.AddrPort `json:"clusterIPs,omitempty"`
-	// Meshed is true when all the pods last known there have a sidecar.
+	// Meshed is true if all its pods have a sidecar, or did when it last had any.
 	Meshed bool `json:"meshed"`
 	// TLS is for calls by the ClusterIP, and Identities are those that its pods may have.
 	TLS        TLSUse   `json:"tls,omitempty"`
@@ -54,16 +55,16 @@ type Service struct {
 // Endpoint is one place to send a Service's traffic.
 type Endpoint struct {
 	Address netip.AddrPort
-	// Name is what the pod's sidecar answers to. It is empty for a pod without one.
+	// Name is the name by which a caller marks its requests as meant for this pod. It is empty without a sidecar.
 	Name string
 	TLS  TLSUse
 }
 
-// PortTable says how to carry a connection to a ClusterIP before its Service is
-// known. It grows with the port numbers in use, not with the Services.
+// PortTable says, by port number, how to carry a connection to a ClusterIP whose Service the caller has not fetched
+// yet. Every caller gets the whole table, so it is built to grow with the port numbers in use, not with the Services.
 type PortTable map[uint16]PortRule
 
-// PortRule is the commonest protocol of a port number, and the ClusterIPs that differ.
+// PortRule holds the most common protocol on a port number, and the ClusterIPs that use another.
 type PortRule struct {
 	Usual  Protocol                  `json:"usual"`
 	Except map[Protocol][]netip.Addr `json:"except,omitempty"`

@@ -18,13 +18,13 @@ const (
 	TLSAnnotation = "lameduck.dev/tls"
 )
 
-// TLSModes lists them.
+// TLSModes returns all the modes.
 func TLSModes() []TLSMode { return []TLSMode{TLSOff, TLSPermissive, TLSStrict} }
 
-// TLSUse is what a caller does for an endpoint. Empty means plain.
+// TLSUse says whether a caller uses mutual TLS to an endpoint. Empty means plaintext.
 type TLSUse string
 
-// The uses. A caller whose certificate is running out drops the optional one.
+// The uses. Where TLS is optional, a caller whose certificate is about to expire falls back to plaintext.
 const (
 	TLSOptional TLSUse = "optional"
 	TLSRequired TLSUse = "required"
@@ -35,17 +35,18 @@ type Acceptance string
 
 // The acceptances.
 const (
-	// AcceptsEither lasts. It is for ports whose clients speak first.
+	// AcceptsEither takes TLS and plaintext for good. It needs clients that speak first, to tell the two apart.
 	AcceptsEither Acceptance = "either"
-	// AcceptsForNow is for a TCP port on its way into or out of strict.
-	AcceptsForNow  Acceptance = "for-now"
+	// AcceptsForNow takes both only while a TCP port changes to or from strict.
+	AcceptsForNow Acceptance = "for-now"
+	// AcceptsOnlyTLS refuses plaintext.
 	AcceptsOnlyTLS Acceptance = "only"
 )
 
 // IdentityPrefix starts every pod's SPIFFE identity.
 const IdentityPrefix = "spiffe://cluster.local/"
 
-// Identity is a service account's.
+// Identity returns the SPIFFE identity of a service account.
 func Identity(namespace, account string) string {
 	return IdentityPrefix + "ns/" + namespace + "/sa/" + account
 }
@@ -53,10 +54,10 @@ func Identity(namespace, account string) string {
 // strictSuffix, on a protocol in a PortTable, marks a destination that takes only TLS.
 const strictSuffix = "+tls"
 
-// Strictly is the protocol's form for a destination that takes only TLS.
+// Strictly returns the protocol's form for a destination that takes only TLS.
 func (p Protocol) Strictly() Protocol { return p + strictSuffix }
 
-// Split undoes Strictly.
+// Split undoes Strictly, and reports whether it had been applied.
 func (p Protocol) Split() (plain Protocol, strict bool) {
 	word, strict := strings.CutSuffix(string(p), strictSuffix)
 	return Protocol(word), strict

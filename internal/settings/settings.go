@@ -1,6 +1,5 @@
-// Package settings declares each setting once. Its flag, variable, annotation,
-// validation and line in the reference come from that declaration. It imports
-// only the packages below filter.
+// Package settings declares each setting once. Its flag, environment variable, annotation, validation and line in
+// docs/reference.md all come from that declaration.
 package settings
 
 import (
@@ -10,7 +9,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
-// Settings are what a pod's owner can choose.
+// Settings are what a pod's owner can choose. Table says what each one means.
 type Settings struct {
 	Policy     drain.Policy
 	Rules      traffic.Rules
@@ -18,34 +17,107 @@ type Settings struct {
 	DeadAfter  time.Duration
 	CloseWait  time.Duration
 	Filter     bool
-	// Workers is zero to follow the CPUs that the sidecar is given.
+	// Workers is zero to follow the number of CPUs that the sidecar is given.
 	Workers int
 }
 
-// Table declares the settings, bound to s.
-func (s *Settings) Table() Table {
-	p := &s.Policy
-	return Table{
-		{"quiet-period", "30s", "How long nothing must arrive before the release, when the pod may have outside callers or anything is unknown.", Duration(&p.QuietPeriod, 0)},
-		{"guard", "2s", "The same wait for an unrouted pod that has had no outside caller, and the least wait without the filter.", Duration(&p.Guard, 0)},
-		{"settle", "50ms", "The same wait for an unrouted pod that takes mesh callers only.", Duration(&p.Settle, 0)},
-		{"min-drain", "0s", "The least time from the hook to the release, for load balancers that go quiet and then send again.", Duration(&p.MinDrain, 0)},
-		{"short-grace", "12s", "The longest grace period for a hook with no delete behind it.", Duration(&s.ShortGrace, time.Second)},
-		{"stream-wait", "30s", "How long, from the hook, streams hold the release.", Duration(&p.StreamWait, 0)},
-		{"cleanup", "auto", "The end of the grace period that is kept for the app's SIGTERM. With auto it is a sixth, from 1s to 5s.", OrAuto(&p.Cleanup, Duration(&p.Cleanup, time.Millisecond))},
-		{"dead-after", "10s", "How soon this pod's calls end when the pod that they reached goes silent.", Duration(&s.DeadAfter, 2*time.Second)},
-		{"close-wait", "1s", "How long a client may stall at the end of an answer on an HTTP/1 connection that is closing. Idle and upgraded connections end later by as much.", Duration(&s.CloseWait, 100*time.Millisecond)},
-		{"callers", "any", "Who calls this pod: any, or mesh for mesh callers only.", Switch(&p.MeshOnly, "mesh", "any")},
-		{"filter", "on", "Whether the wasm filter is loaded: on, or off to save its memory.", Switch(&s.Filter, "on", "off")},
-		{"probe-agents", "kube-probe/,Prometheus/,ELB-HealthChecker/,GoogleHC/,Load Balancer Agent,Edge Health Probe", "The User-Agents of probes, as prefixes with commas between.", List(&s.Rules.ProbeAgents, "", "kube-probe/,my-checker")},
-		{"stream-paths", "", "Paths whose requests never end and so count as streams, as prefixes with commas between.", List(&s.Rules.StreamPaths, "/", "/watch,/poll")},
-		{"workers", "auto", "Envoy's worker threads. With auto it follows the sidecar's CPU request in Kubernetes, and is at most 2 elsewhere.", OrAuto(&s.Workers, Number(&s.Workers, 1, 256))},
-	}
-}
-
-// Default returns the settings that nobody has changed.
+// Default returns the settings with every default.
 func Default() Settings {
 	var s Settings
 	s.Table().Reset()
 	return s
+}
+
+// Table returns the declarations of the settings, whose setters write to s.
+func (s *Settings) Table() Table {
+	return Table{
+		{
+			Name:    "quiet-period",
+			Default: "30s",
+			Help: "How long nothing must arrive before the release, " +
+				"when the pod may have outside callers or anything is unknown.",
+			Set: Duration(&s.Policy.QuietPeriod, 0),
+		},
+		{
+			Name:    "guard",
+			Default: "2s",
+			Help: "The same wait for an unrouted pod that has had no outside caller, " +
+				"and the least wait without the filter.",
+			Set: Duration(&s.Policy.Guard, 0),
+		},
+		{
+			Name:    "settle",
+			Default: "50ms",
+			Help:    "The same wait for an unrouted pod that takes mesh callers only.",
+			Set:     Duration(&s.Policy.Settle, 0),
+		},
+		{
+			Name:    "min-drain",
+			Default: "0s",
+			Help:    "The least time from the hook to the release, for load balancers that go quiet and then send again.",
+			Set:     Duration(&s.Policy.MinDrain, 0),
+		},
+		{
+			Name:    "short-grace",
+			Default: "12s",
+			Help:    "The longest grace period for a hook with no delete behind it.",
+			Set:     Duration(&s.ShortGrace, time.Second),
+		},
+		{
+			Name:    "stream-wait",
+			Default: "30s",
+			Help:    "How long, from the hook, streams hold the release.",
+			Set:     Duration(&s.Policy.StreamWait, 0),
+		},
+		{
+			Name:    "cleanup",
+			Default: "auto",
+			Help: "The end of the grace period that is kept for the app's SIGTERM. " +
+				"With auto it is a sixth, from 1s to 5s.",
+			Set: OrAuto(&s.Policy.Cleanup, Duration(&s.Policy.Cleanup, time.Millisecond)),
+		},
+		{
+			Name:    "dead-after",
+			Default: "10s",
+			Help:    "How soon this pod's calls end when the pod that they reached goes silent.",
+			Set:     Duration(&s.DeadAfter, 2*time.Second),
+		},
+		{
+			Name:    "close-wait",
+			Default: "1s",
+			Help: "How long a client may stall at the end of an answer on an HTTP/1 connection that is closing. " +
+				"Idle and upgraded connections end later by as much.",
+			Set: Duration(&s.CloseWait, 100*time.Millisecond),
+		},
+		{
+			Name:    "callers",
+			Default: "any",
+			Help:    "Who calls this pod: any, or mesh for mesh callers only.",
+			Set:     Switch(&s.Policy.MeshOnly, "mesh", "any"),
+		},
+		{
+			Name:    "filter",
+			Default: "on",
+			Help:    "Whether the wasm filter is loaded: on, or off to save its memory.",
+			Set:     Switch(&s.Filter, "on", "off"),
+		},
+		{
+			Name:    "probe-agents",
+			Default: "kube-probe/,Prometheus/,ELB-HealthChecker/,GoogleHC/,Load Balancer Agent,Edge Health Probe",
+			Help:    "The User-Agents of probes, as prefixes with commas between.",
+			Set:     List(&s.Rules.ProbeAgents, "", "kube-probe/,my-checker"),
+		},
+		{
+			Name: "stream-paths",
+			Help: "Paths whose requests never end and so count as streams, as prefixes with commas between.",
+			Set:  List(&s.Rules.StreamPaths, "/", "/watch,/poll"),
+		},
+		{
+			Name:    "workers",
+			Default: "auto",
+			Help: "Envoy's worker threads. " +
+				"With auto it follows the sidecar's CPU request in Kubernetes, and is at most 2 elsewhere.",
+			Set: OrAuto(&s.Workers, Number(&s.Workers, 1, 256)),
+		},
+	}
 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -12,38 +13,41 @@ import (
 	"unicode/utf8"
 )
 
-// longest keeps sums of durations far from overflow.
-const longest = 30 * 24 * time.Hour
+// Most functions in this file return a value for Setting.Set, which parses a text and stores the result in into.
 
-// Duration reads a duration of at least least.
-func Duration(into *time.Duration, least time.Duration) func(string) error {
+// maxDuration is the longest duration that a setting takes. It keeps sums of durations far from overflow.
+const maxDuration = 30 * 24 * time.Hour
+
+// Duration reads a duration that is no shorter than minimum.
+func Duration(into *time.Duration, minimum time.Duration) func(string) error {
 	return func(text string) error {
 		d, err := time.ParseDuration(strings.TrimSpace(text))
-		if err != nil || d < least || d > longest {
-			return fmt.Errorf("want a duration from %v to 720h with its unit, such as 30s or 2500ms", least)
+		if err != nil || d < minimum || d > maxDuration {
+			return fmt.Errorf("want a duration from %v to 720h with its unit, such as 30s or 2500ms", minimum)
 		}
 		*into = d
 		return nil
 	}
 }
 
-// Number reads a whole number in a range.
-func Number(into *int, least, most int) func(string) error {
+// Number reads a whole number from minimum to maximum.
+func Number(into *int, minimum, maximum int) func(string) error {
 	return func(text string) error {
 		n, err := strconv.Atoi(strings.TrimSpace(text))
-		if err != nil || n < least || n > most {
-			return fmt.Errorf("want a whole number from %d to %d", least, most)
+		if err != nil || n < minimum || n > maximum {
+			return fmt.Errorf("want a whole number from %d to %d", minimum, maximum)
 		}
 		*into = n
 		return nil
 	}
 }
 
-// OrAuto also takes "auto", as the zero value.
+// OrAuto reads "auto" as the zero value, and passes any other text to set.
 func OrAuto[T any](into *T, set func(string) error) func(string) error {
 	return func(text string) error {
 		if text == "auto" {
-			*into = *new(T)
+			var zero T
+			*into = zero
 			return nil
 		}
 		if err := set(text); err != nil {
@@ -53,7 +57,7 @@ func OrAuto[T any](into *T, set func(string) error) func(string) error {
 	}
 }
 
-// Switch reads one of two words.
+// Switch reads one of two words, the first as true.
 func Switch(into *bool, yes, no string) func(string) error {
 	return func(text string) error {
 		var word string
@@ -68,7 +72,7 @@ func Switch(into *bool, yes, no string) func(string) error {
 // Bool reads true or false.
 func Bool(into *bool) func(string) error { return Switch(into, "true", "false") }
 
-// Choice reads one of some words.
+// Choice reads one of the given words.
 func Choice[T ~string](into *T, words ...T) func(string) error {
 	return func(text string) error {
 		word := T(strings.TrimSpace(text))
@@ -80,7 +84,7 @@ func Choice[T ~string](into *T, words ...T) func(string) error {
 	}
 }
 
-// Text takes anything.
+// Text reads any text.
 func Text(into *string) func(string) error {
 	return func(text string) error {
 		*into = text
@@ -88,23 +92,25 @@ func Text(into *string) func(string) error {
 	}
 }
 
-// Items splits a list at its commas.
+// Items splits a list at its commas. It trims each item, and drops empty ones.
 func Items(text string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}
 	return items
 }
 
-// List reads printable items that each begin with start.
-func List(into *[]string, start, example string) func(string) error {
+// List reads a list of printable items that each begin with prefix. Its error shows example.
+func List(into *[]string, prefix, example string) func(string) error {
 	return func(text string) error {
 		items := Items(text)
 		for _, item := range items {
-			if !strings.HasPrefix(item, start) || !utf8.ValidString(item) || strings.ContainsFunc(item, unicode.IsControl) {
+			isPrintable := utf8.ValidString(item) && !strings.ContainsFunc(item, unicode.IsControl)
+			if !isPrintable || !strings.HasPrefix(item, prefix) {
 				return fmt.Errorf("%q cannot be used; want a list such as %s", item, example)
 			}
 		}
@@ -113,7 +119,7 @@ func List(into *[]string, start, example string) func(string) error {
 	}
 }
 
-// Port reads a TCP port.
+// Port parses the number of a TCP port.
 func Port(text string) (uint16, error) {
 	port, err := strconv.ParseUint(strings.TrimSpace(text), 10, 16)
 	if err != nil || port == 0 {
@@ -122,33 +128,47 @@ func Port(text string) (uint16, error) {
 	return uint16(port), nil
 }
 
-// Address reads an IP address and a port. An address that is left out is blank.
-func Address(into *netip.AddrPort, blank netip.Addr) func(string) error {
+// Address reads an IP address and a port. A port alone, as in ":8080", gets defaultIP.
+func Address(into *netip.AddrPort, defaultIP netip.Addr) func(string) error {
 	return func(text string) error {
-		host, portText, splitErr := net.SplitHostPort(text)
-		port, portErr := Port(portText)
-		ip, ipErr := netip.ParseAddr(host)
-		switch host {
-		case "":
-			ip, ipErr = blank, nil
-		case "localhost":
-			ip, ipErr = netip.MustParseAddr("127.0.0.1"), nil
-		}
-		if splitErr != nil || portErr != nil || ipErr != nil {
-			return fmt.Errorf("want an IP address and a port, such as 127.0.0.1:8080, [::1]:8080 or :8080")
+		host, port, splitErr := splitHostPort(text)
+		ip, ipErr := parseIP(host, defaultIP)
+		if splitErr != nil || ipErr != nil {
+			return errors.New("want an IP address and a port, such as 127.0.0.1:8080, [::1]:8080 or :8080")
 		}
 		*into = netip.AddrPortFrom(ip.Unmap(), port)
 		return nil
 	}
 }
 
-// HostPorts adds names or addresses with ports to a list.
+func splitHostPort(text string) (host string, port uint16, err error) {
+	host, portText, err := net.SplitHostPort(text)
+	if err != nil {
+		return "", 0, err
+	}
+	port, err = Port(portText)
+	return host, port, err
+}
+
+func parseIP(host string, defaultIP netip.Addr) (netip.Addr, error) {
+	switch host {
+	case "":
+		return defaultIP, nil
+	case "localhost":
+		return netip.ParseAddr("127.0.0.1")
+	default:
+		return netip.ParseAddr(host)
+	}
+}
+
+// HostPorts reads a list of host:port, where the host is a name or an address and defaults to loopback. It adds to
+// what into holds, without duplicates, so that its flag can be repeated.
 func HostPorts(into *[]string) func(string) error {
 	return func(text string) error {
 		for _, item := range Items(text) {
-			host, port, splitErr := net.SplitHostPort(item)
-			if _, err := Port(port); splitErr != nil || err != nil || strings.ContainsAny(host, "/ ") {
-				return fmt.Errorf("want a host and a port, such as 127.0.0.1:15010")
+			host, _, err := splitHostPort(item)
+			if err != nil || strings.ContainsAny(host, "/ ") {
+				return errors.New("want a host and a port, such as 127.0.0.1:15010")
 			}
 			if host == "" {
 				item = "127.0.0.1" + item
@@ -161,7 +181,7 @@ func HostPorts(into *[]string) func(string) error {
 	}
 }
 
-// Prefixes reads a list of address ranges.
+// Prefixes reads a list of address ranges in CIDR notation.
 func Prefixes(into *[]netip.Prefix) func(string) error {
 	return func(text string) error {
 		*into = nil

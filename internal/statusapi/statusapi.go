@@ -5,7 +5,7 @@ import (
 	"net/netip"
 )
 
-// State is a pod's word in /status.
+// State is where a pod is in its life.
 type State string
 
 // The states of a pod.
@@ -19,26 +19,32 @@ const (
 
 // Status is the body of a sidecar's /status. A count that cannot be read is null, never zero.
 type Status struct {
-	State    State        `json:"state"`
-	Filter   string       `json:"filter"`
+	State State `json:"state"`
+	// Filter is the state of the wasm filter: loading, on, off or failed.
+	Filter string `json:"filter"`
+	// Requests and Streams count what is in flight.
 	Requests *int64       `json:"requests"`
 	Streams  *int64       `json:"streams"`
 	Drain    *DrainStatus `json:"drain,omitempty"`
 	Version  string       `json:"version"`
-	// Replicas counts the control-plane replicas that answer.
+	// Replicas counts the control-plane replicas that answer, and Unreachable lists the others.
 	Replicas    int      `json:"replicas"`
 	Unreachable []string `json:"unreachable,omitempty"`
 }
 
-// DrainStatus has WaitingFor until the release, and Reason from then on. Times are seconds since the hook.
+// DrainStatus is the progress of a drain. Times are seconds since the hook.
 type DrainStatus struct {
-	Seconds    float64  `json:"seconds"`
-	Reason     string   `json:"reason,omitempty"`
-	Unfinished *int64   `json:"unfinished"`
-	WaitingFor string   `json:"waitingFor,omitempty"`
-	Deadline   float64  `json:"deadline"`
-	Unrouted   bool     `json:"unrouted"`
-	Behind     []string `json:"behind,omitempty"`
+	// Seconds is how long the drain has run, or how long it took.
+	Seconds float64 `json:"seconds"`
+	// Reason is why the drain ended. It is empty until then.
+	Reason     string `json:"reason,omitempty"`
+	Unfinished *int64 `json:"unfinished"`
+	// WaitingFor is the drain.Cause that holds the drain. It is empty once the drain has ended.
+	WaitingFor string  `json:"waitingFor,omitempty"`
+	Deadline   float64 `json:"deadline"`
+	Unrouted   bool    `json:"unrouted"`
+	// Behind names callers that have not acknowledged that the pod is leaving.
+	Behind []string `json:"behind,omitempty"`
 }
 
 // ReplicaStatus is the body of a control-plane replica's /status.
@@ -47,9 +53,9 @@ type ReplicaStatus struct {
 	// Problem is why the replica's Services may be out of date.
 	Problem  string          `json:"problem,omitempty"`
 	Services []ServiceStatus `json:"services"`
-	// WatchAge is the seconds for which its oldest watch may have missed something. A file has none.
+	// WatchAge is for how many seconds its stalest watch may have missed changes. It is nil with a services file.
 	WatchAge *float64 `json:"watchAge,omitempty"`
-	// Sidecars counts those that attend, by version.
+	// Sidecars counts the connected sidecars by version.
 	Sidecars map[string]int `json:"sidecars"`
 	// Callers counts the Envoys that take endpoints from this replica, and Behind names those that lag.
 	Callers int      `json:"callers"`
@@ -64,13 +70,13 @@ type ServiceStatus struct {
 	Endpoints []EndpointStatus `json:"endpoints"`
 }
 
-// EndpointStatus is one listed endpoint.
+// EndpointStatus is one endpoint of a Service.
 type EndpointStatus struct {
 	Address netip.AddrPort `json:"address"`
 	State   State          `json:"state"`
 	Routed  bool           `json:"routed"`
 	Pod     string         `json:"pod,omitempty"`
-	// Sidecar is its version, if the pod attends.
+	// Sidecar is the version of the pod's sidecar, if that is connected.
 	Sidecar string `json:"sidecar,omitempty"`
 	// EjectedBy names callers that have ejected it in the last few seconds.
 	EjectedBy []string `json:"ejectedBy,omitempty"`

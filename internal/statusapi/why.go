@@ -4,37 +4,41 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
 
-// WhyPath on the hook port serves a Why.
+// WhyPath is the path on the hook port that serves a Why.
 const WhyPath = "/why"
 
-// Why is all that a sidecar knows of what its pod is waiting for. Times are seconds.
+// Why is the body of a sidecar's /why: all that it knows about what its pod is waiting for. Times are seconds.
 type Why struct {
 	Status
-	// Left is how long the present wait has to go if nothing changes.
+	// Left is how long the current wait has to go if nothing changes.
 	Left float64 `json:"left"`
 	// Open holds the oldest exchanges. Those under a second old may be missing.
 	Open []exitreport.Exchange `json:"open,omitempty"`
-	// PathsHidden is true for a caller that came neither by a port-forward nor from the pod's own host.
-	PathsHidden bool     `json:"pathsHidden,omitempty"`
-	Outside     []Source `json:"outside,omitempty"`
-	// SawOutside is true even if Outside has no address yet.
+	// PathsHidden is true if Open has no paths, because the request came neither by a port-forward nor from the pod's
+	// own host.
+	PathsHidden bool `json:"pathsHidden,omitempty"`
+	// Outside lists recent callers from outside the mesh.
+	Outside []Source `json:"outside,omitempty"`
+	// SawOutside is true if there has been such a caller, even if Outside has no address for it yet.
 	SawOutside bool `json:"sawOutside,omitempty"`
-	Exposed    bool `json:"exposed,omitempty"`
-	Unsure     bool `json:"unsure,omitempty"`
-	MeshOnly   bool `json:"meshOnly,omitempty"`
+	// Exposed and Unsure are those of the control plane's protocol.Verdict.
+	Exposed bool `json:"exposed,omitempty"`
+	Unsure  bool `json:"unsure,omitempty"`
+	// MeshOnly is true if the pod takes mesh callers only.
+	MeshOnly bool `json:"meshOnly,omitempty"`
 
-	// The rest is from the release on.
+	// Exit and the fields after it are set only once the drain has ended.
 	Exit *exitreport.Exit `json:"exit,omitempty"`
 	// InOwnHook names the containers whose own preStop hook the sidecar is running.
 	InOwnHook  []string `json:"inOwnHook,omitempty"`
 	AppRunning bool     `json:"appRunning,omitempty"`
-	// Signalled is how long ago the app was let go for its SIGTERM.
+	// Signalled is how long ago the app's SIGTERM was due.
 	Signalled float64 `json:"signalled,omitempty"`
 	// Unsent is true while a slow reader has yet to get the end of an answer.
 	Unsent bool `json:"unsent,omitempty"`
 }
 
-// Source is an outside caller.
+// Source is a caller from outside the mesh.
 type Source struct {
 	Address string `json:"address"`
 	// Seconds is the time since it was last sampled.

@@ -1,4 +1,4 @@
-// Package version names this build. It imports nothing.
+// Package version holds the version of this build.
 package version
 
 // Number is the version of the programs, the image and the chart.

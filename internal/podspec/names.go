@@ -1,0 +1,64 @@
+package podspec
+
+// The ports of the sidecar and its Envoy.
+const (
+	// HookPort serves the hook, the probes, /status and /metrics.
+	HookPort = 8022
+	// ExplicitPort is the first of Envoy's ports in explicit mode.
+	ExplicitPort = 8012
+	// OutboundPort and InboundPort are where capture redirects connections to.
+	OutboundPort = 15001
+	InboundPort  = 15006
+)
+
+// How the capture rules recognise the sidecar's own connections.
+const (
+	// ProxyID is the user and group of the sidecar. Capture exempts traffic from the group.
+	ProxyID = 1337
+	// AppPriority is the SO_PRIORITY of the sidecar's connections to its own app,
+	// which capture must not redirect. Unlike SO_MARK, setting it takes no privilege.
+	AppPriority = 1
+)
+
+// How kubelet calls the sidecar.
+const (
+	// HookPath starts a drain, and answers at the release.
+	HookPath = "/wait-for-drain"
+	// TokenHeader carries the secret that a hook must show.
+	TokenHeader = "X-Lameduck-Token" //nolint:gosec // a header's name
+	// ContainerParameter is the query parameter that names the container whose hook is calling.
+	ContainerParameter = "container"
+	// ProbePath, followed by an index into Pod.Probes, runs that probe.
+	ProbePath = "/probe/"
+)
+
+// The environment variables that the injector sets, apart from those of settings.
+const (
+	// PodVariable holds a Pod as JSON.
+	PodVariable = "LAMEDUCK_POD"
+	// PodIPsVariable and PodUIDVariable come from the downward API.
+	PodIPsVariable = "LAMEDUCK_POD_IPS"
+	PodUIDVariable = "LAMEDUCK_POD_UID"
+	// CPUsVariable holds the sidecar's CPU limit, or else its request, rounded up.
+	CPUsVariable = "LAMEDUCK_POD_CPUS"
+)
+
+// The pod's service account tokens.
+const (
+	// TokenAudience is the audience of the token that a pod shows to the control plane, which is in TokenDir.
+	TokenAudience = "lameduck"
+	TokenDir      = "/var/run/secrets/lameduck" //nolint:gosec // a path
+	// APICredentialsDir is where Kubernetes puts a pod's token for the API server.
+	APICredentialsDir = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // a path
+)
+
+// The labels and names by which an injected pod is known.
+const (
+	// InjectLabel, on a pod or a namespace, opts in to injection or out of it.
+	InjectLabel    = "lameduck.dev/inject"
+	InjectEnabled  = "enabled"
+	InjectDisabled = "disabled"
+	// SidecarLabel holds the version of an injected pod's sidecar.
+	SidecarLabel     = "lameduck.dev/sidecar"
+	SidecarContainer = "lameduck-sidecar"
+)
