@@ -44,7 +44,8 @@ func TestEveryMetricIsInTheReference(t *testing.T) {
 	page := string(Must(os.ReadFile(filepath.Join(Root(t), "docs/reference.md")))(t))
 	names := regexp.MustCompile(`"lameduck_(\w+)"|emit\(\w+, "(\w+)"`)
 	count := 0
-	for _, pattern := range []string{"sidecar/*.go", "controlplane/*.go", "controlplane/internal/source/kube/*.go"} {
+	patterns := []string{"sidecar/*.go", "controlplane/internal/*/*.go", "controlplane/internal/source/*/*.go"}
+	for _, pattern := range patterns {
 		for _, path := range Must(filepath.Glob(filepath.Join(Root(t), pattern)))(t) {
 			for _, found := range names.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
 				if count++; !strings.Contains(page, "`lameduck_"+found[1]+found[2]) {

@@ -1,4 +1,5 @@
-// Package ca is the mesh's certificate authority.
+// Package ca is the mesh's certificate authority: it makes and loads a CA, signs with it, and decides which roots to
+// trust while one replaces another.
 package ca
 
 import (
@@ -31,22 +32,31 @@ type Authority struct {
 	key   crypto.Signer
 }
 
-// Generate makes a root, in PEM.
+// Generate makes a root certificate and its key, in PEM.
 func Generate() (certificate, key []byte, err error) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
 	root := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "lameduck " + rand.Text()[:8]}, NotBefore: time.Now().Add(-skew), NotAfter: time.Now().AddDate(10, 0, 0),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		Subject:               pkix.Name{CommonName: "lameduck " + rand.Text()[:8]},
+		NotBefore:             time.Now().Add(-skew),
+		NotAfter:              time.Now().AddDate(10, 0, 0),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+		KeyUsage:              x509.KeyUsageCertSign,
 	}
 	der, err := x509.CreateCertificate(rand.Reader, root, root, private.Public(), private)
 	if err != nil {
 		return nil, nil, err
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(private)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
+	if err != nil {
+		return nil, nil, err
+	}
+	certificate = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der})
+	key = pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER})
+	return certificate, key, nil
 }
 
 // Load reads the parts of a kubernetes.io/tls Secret. With no roots, the end of the chain is the root.
@@ -55,14 +65,20 @@ func Load(chainPEM, keyPEM, rootsPEM []byte) (*Authority, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tls.crt and tls.key are not a certificate and its key: %w", err)
 	}
-	a := &Authority{Chain: certs.Decode(chainPEM), Roots: certs.Decode(rootsPEM)}
-	if a.key, _ = pair.PrivateKey.(crypto.Signer); !pair.Leaf.IsCA || a.key == nil {
+	key, canSign := pair.PrivateKey.(crypto.Signer)
+	if !pair.Leaf.IsCA || !canSign {
 		return nil, errors.New("tls.crt is not a CA's certificate; with cert-manager, set isCA: true")
 	}
+	a := &Authority{Chain: certs.Decode(chainPEM), Roots: certs.Decode(rootsPEM), key: key}
 	if len(a.Roots) == 0 {
 		a.Roots = a.Chain[len(a.Chain)-1:]
 	}
-	if _, err := pair.Leaf.Verify(x509.VerifyOptions{Roots: pool(a.Roots), Intermediates: pool(a.Chain), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}}); err != nil {
+	_, err = pair.Leaf.Verify(x509.VerifyOptions{
+		Roots:         pool(a.Roots),
+		Intermediates: pool(a.Chain),
+		KeyUsages:     []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
+	})
+	if err != nil {
 		return nil, fmt.Errorf("tls.crt does not lead to a valid root in ca.crt: %w", err)
 	}
 	return a, nil
@@ -74,7 +90,8 @@ func (a *Authority) Serving(life time.Duration, names ...string) (*tls.Certifica
 	if err != nil {
 		return nil, err
 	}
-	chain, err := a.sign(&x509.Certificate{DNSNames: names, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}, key.Public(), life)
+	leaf := &x509.Certificate{DNSNames: names, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}}
+	chain, err := a.sign(leaf, key.Public(), life)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +105,8 @@ func (a *Authority) Serving(life time.Duration, names ...string) (*tls.Certifica
 // Workload signs a pod's public key for an identity, and returns the chain in PEM.
 func (a *Authority) Workload(life time.Duration, identity string, publicKey []byte) (string, error) {
 	public, err := x509.ParsePKIXPublicKey(publicKey)
-	if key, ok := public.(*ecdsa.PublicKey); err != nil || !ok || key.Curve != elliptic.P256() {
+	key, ok := public.(*ecdsa.PublicKey)
+	if err != nil || !ok || key.Curve != elliptic.P256() {
 		return "", errors.New("want a P-256 public key")
 	}
 	name, err := url.Parse(identity)
@@ -96,7 +114,8 @@ func (a *Authority) Workload(life time.Duration, identity string, publicKey []by
 		return "", err
 	}
 	chain, err := a.sign(&x509.Certificate{
-		URIs: []*url.URL{name}, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+		URIs:        []*url.URL{name},
+		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}, public, life)
 	if err != nil {
 		return "", err
@@ -104,8 +123,13 @@ func (a *Authority) Workload(life time.Duration, identity string, publicKey []by
 	return certs.Encode(chain...), nil
 }
 
-func (a *Authority) sign(leaf *x509.Certificate, public crypto.PublicKey, life time.Duration) ([]*x509.Certificate, error) {
-	leaf.NotBefore, leaf.NotAfter, leaf.KeyUsage = time.Now().Add(-skew), time.Now().Add(life), x509.KeyUsageDigitalSignature
+// sign completes a leaf certificate, and returns it followed by the authority's chain. It never outlasts the CA.
+func (a *Authority) sign(
+	leaf *x509.Certificate, public crypto.PublicKey, life time.Duration,
+) ([]*x509.Certificate, error) {
+	leaf.NotBefore = time.Now().Add(-skew)
+	leaf.NotAfter = time.Now().Add(life)
+	leaf.KeyUsage = x509.KeyUsageDigitalSignature
 	if end := a.Chain[0].NotAfter; end.Before(leaf.NotAfter) {
 		leaf.NotAfter = end
 	}

@@ -8,12 +8,16 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 )
 
-// Root is one that the mesh trusts.
+// Root is a root certificate that the mesh trusts.
 type Root struct {
 	PEM   string    `json:"pem"`
 	Added time.Time `json:"added"`
 	// Replaced is when it stopped being the authority's.
 	Replaced time.Time `json:"replaced,omitzero"`
+}
+
+func (r Root) isAmong(certificates []*x509.Certificate) bool {
+	return slices.ContainsFunc(certificates, func(c *x509.Certificate) bool { return certs.Encode(c) == r.PEM })
 }
 
 // Rotate returns the roots to trust now: the authority's, and those that it
@@ -22,7 +26,7 @@ func Rotate(trusted []Root, current []*x509.Certificate, now time.Time, keep tim
 	var next []Root
 	for _, root := range trusted {
 		switch {
-		case slices.ContainsFunc(current, func(c *x509.Certificate) bool { return certs.Encode(c) == root.PEM }):
+		case root.isAmong(current):
 			root.Replaced = time.Time{}
 		case root.Replaced.IsZero():
 			root.Replaced = now
@@ -32,17 +36,18 @@ func Rotate(trusted []Root, current []*x509.Certificate, now time.Time, keep tim
 		next = append(next, root)
 	}
 	for _, certificate := range current {
-		if text := certs.Encode(certificate); !slices.ContainsFunc(next, func(root Root) bool { return root.PEM == text }) {
+		text := certs.Encode(certificate)
+		if !slices.ContainsFunc(next, func(root Root) bool { return root.PEM == text }) {
 			next = append(next, Root{PEM: text, Added: now})
 		}
 	}
 	return next
 }
 
-// TrustedSince is when the last of the authority's roots was added. It should not sign until all peers have heard.
+// TrustedSince is when the last of the authority's roots was added. It should not sign until all pods have that.
 func (a *Authority) TrustedSince(trusted []Root) (since time.Time) {
 	for _, root := range trusted {
-		if root.Added.After(since) && slices.ContainsFunc(a.Roots, func(c *x509.Certificate) bool { return certs.Encode(c) == root.PEM }) {
+		if root.Added.After(since) && root.isAmong(a.Roots) {
 			since = root.Added
 		}
 	}

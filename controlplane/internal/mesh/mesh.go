@@ -1,10 +1,12 @@
+// Package mesh is the model between the sources and xDS: which Services there are, which pods are leaving, and so
+// where traffic goes. A source calls Update, each sidecar's session holds a Registration, and a Publisher gets the
+// result.
 package mesh
 
 import (
 	"slices"
 	"sync"
 
-	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
@@ -12,151 +14,163 @@ import (
 type Publisher interface {
 	// Publish returns the revision that a caller must hold to know these endpoints.
 	Publish(service routing.Service, endpoints []routing.Endpoint) (revision uint64)
+	// Withdraw removes a Service, and returns the revision that a caller must hold to know that.
 	Withdraw(name string) (revision uint64)
+	// SetProvisional says whether callers that already have a version of a Service should keep it for now.
+	SetProvisional(name string, provisional bool)
 	PublishPorts(routing.PortTable)
 }
 
-// Mesh holds the Services and the pods' intents, and publishes what follows from them.
+// Mesh holds the Services and what their pods have reported, and publishes what follows from them.
 type Mesh struct {
-	out Publisher
+	publisher Publisher
+	// firstRegistration is closed, by noteRegistration, when a sidecar first reaches this replica.
+	firstRegistration chan struct{}
+	noteRegistration  func()
 
-	mu           sync.Mutex
-	services     map[string]Service
-	routed       map[string][]Endpoint
-	pods         map[PodID]*pod
-	revisions    map[string]uint64
+	mu       sync.Mutex
+	services map[string]*serviceRecord
+	pods     map[PodID]*podRecord
+	// portsChanged is true when the port table must be published again.
 	portsChanged bool
+	// warm is true once running sidecars have had time to report to this replica.
+	warm bool
 }
 
-// pod is kept while it is listed or attends.
-type pod struct {
-	intent   Intent
-	accepts  *protocol.PortsReport
-	listedIn map[string]bool
-	// routedIn is where callers are sent to it now.
-	routedIn map[string]bool
-	// droppedAt is the revision at which each other Service stopped sending them.
-	droppedAt map[string]uint64
-	exposed   bool
-	presence  *Presence
+// serviceRecord is a Service and what was last published of it.
+type serviceRecord struct {
+	source      Service
+	published   routing.Service
+	revision    uint64
+	provisional bool
 }
 
 // New returns an empty mesh.
-func New(out Publisher) *Mesh {
-	return &Mesh{out: out, services: map[string]Service{}, routed: map[string][]Endpoint{}, pods: map[PodID]*pod{}, revisions: map[string]uint64{}}
+func New(publisher Publisher) *Mesh {
+	firstRegistration := make(chan struct{})
+	return &Mesh{
+		publisher:         publisher,
+		firstRegistration: firstRegistration,
+		noteRegistration:  sync.OnceFunc(func() { close(firstRegistration) }),
+		services:          map[string]*serviceRecord{},
+		pods:              map[PodID]*podRecord{},
+		portsChanged:      true,
+	}
 }
 
 // Update replaces some Services and removes others.
 func (m *Mesh) Update(changed []Service, removed []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer m.publishPorts()
-	m.portsChanged = m.portsChanged || len(removed) > 0 || len(m.services) == 0
 	for _, name := range removed {
-		m.replace(name, nil)
+		m.removeService(name)
 	}
 	for _, service := range changed {
-		old, known := m.services[service.Name]
-		if known {
-			service.Meshed, service.TLS, service.Identities = old.Meshed, old.TLS, old.Identities
-		}
-		m.portsChanged = m.portsChanged || old.Protocol != service.Protocol || old.Untouched != service.Untouched ||
-			!slices.Equal(old.ClusterIPs, service.ClusterIPs)
-		m.replace(service.Name, &service)
+		m.setService(service)
 	}
+	m.publishPorts()
+}
+
+func (m *Mesh) setService(service Service) {
+	record := m.services[service.Name]
+	if record == nil {
+		record = &serviceRecord{published: service.Service}
+		m.services[service.Name] = record
+	}
+	old := record.source
+	record.source = service
+	if old.Protocol != service.Protocol || old.Untouched != service.Untouched ||
+		!slices.Equal(old.ClusterIPs, service.ClusterIPs) {
+		m.portsChanged = true
+	}
+	listed := m.route(record)
+	for _, e := range old.Endpoints {
+		if _, stillListed := listed[e.Pod]; !stillListed {
+			m.setMembership(e.Pod, record, membership{})
+		}
+	}
+}
+
+func (m *Mesh) removeService(name string) {
+	record := m.services[name]
+	if record == nil {
+		return
+	}
+	delete(m.services, name)
+	m.portsChanged = true
+	m.withdraw(record)
+	for _, e := range record.source.Endpoints {
+		m.setMembership(e.Pod, record, membership{})
+	}
+}
+
+// route publishes one Service, and gives each pod that it lists its new membership. It returns those.
+func (m *Mesh) route(record *serviceRecord) map[PodID]membership {
+	var routed []Endpoint
+	if record.source.Untouched {
+		m.withdraw(record)
+	} else {
+		routed = m.publish(record)
+	}
+	members := memberships(record.source, routed)
+	for id, member := range members {
+		m.setMembership(id, record, member)
+	}
+	return members
+}
+
+// publish sends a Service to its callers, and returns the endpoints that get its traffic.
+func (m *Mesh) publish(record *serviceRecord) []Endpoint {
+	service := record.source
+	service.Endpoints = slices.Clone(service.Endpoints)
+	provisional := false
+	for i, e := range service.Endpoints {
+		ports := m.pod(e.Pod).ports
+		service.Endpoints[i].TLS = UseTLS(service, e, ports)
+		if !m.warm && ports == nil && mayUseOptionalTLS(service, e) {
+			provisional = true
+		}
+	}
+	described := describe(service, record.published)
+	if described.TLS != record.published.TLS {
+		m.portsChanged = true
+	}
+	record.published = described
+
+	routed := Route(service, func(id PodID) Intent { return m.pod(id).intent })
+	endpoints := make([]routing.Endpoint, len(routed))
+	for i, e := range routed {
+		endpoints[i] = e.Endpoint
+	}
+	// The mark is set before and cleared after, so that no provisional version slips out to a caller.
+	if provisional {
+		m.setProvisional(record, true)
+	}
+	record.revision = m.publisher.Publish(described, endpoints)
+	m.setProvisional(record, provisional)
+	return routed
+}
+
+func (m *Mesh) withdraw(record *serviceRecord) {
+	record.revision = m.publisher.Withdraw(record.source.Name)
+	m.setProvisional(record, false)
 }
 
 func (m *Mesh) publishPorts() {
-	if m.portsChanged {
-		m.portsChanged = false
-		m.out.PublishPorts(PortTable(m.services))
+	if !m.portsChanged {
+		return
 	}
+	m.portsChanged = false
+	services := make([]Service, 0, len(m.services))
+	for _, record := range m.services {
+		service := record.source
+		service.TLS = record.published.TLS
+		services = append(services, service)
+	}
+	m.publisher.PublishPorts(PortTable(services))
 }
 
-func (m *Mesh) replace(name string, service *Service) {
-	old := m.services[name].Endpoints
-	for _, e := range old {
-		delete(m.pod(e.Pod).listedIn, name)
-	}
-	delete(m.services, name)
-	if service != nil {
-		m.services[name] = *service
-		for _, e := range service.Endpoints {
-			p := m.pod(e.Pod)
-			// It stays exposed once delisted: a load balancer is slower to forget.
-			p.listedIn[name], p.exposed = true, p.exposed || service.Exposed
-		}
-	}
-	m.route(name)
-	for _, e := range old {
-		m.touch(e.Pod)
-	}
-}
-
-func (m *Mesh) pod(id PodID) *pod {
-	if m.pods[id] == nil {
-		m.pods[id] = &pod{listedIn: map[string]bool{}, routedIn: map[string]bool{}, droppedAt: map[string]uint64{}}
-	}
-	return m.pods[id]
-}
-
-// route publishes one Service, and notes which pods that drops.
-func (m *Mesh) route(name string) {
-	service, exists := m.services[name]
-	var now []Endpoint
-	var revision uint64
-	if exists && !service.Untouched {
-		service.Endpoints = slices.Clone(service.Endpoints)
-		for i, e := range service.Endpoints {
-			service.Endpoints[i].TLS = UseTLS(service, e, m.pod(e.Pod).accepts)
-		}
-		describe(&service)
-		m.portsChanged = m.portsChanged || service.TLS != m.services[name].TLS
-		m.services[name] = service
-		now = Route(service, func(id PodID) Intent { return m.pod(id).intent })
-		endpoints := make([]routing.Endpoint, len(now))
-		for i, e := range now {
-			endpoints[i] = e.Endpoint
-		}
-		revision = m.out.Publish(service.Service, endpoints)
-	} else {
-		revision = m.out.Withdraw(name)
-	}
-	for _, e := range m.routed[name] {
-		p := m.pod(e.Pod)
-		delete(p.routedIn, name)
-		p.droppedAt[name] = revision
-	}
-	for _, e := range now {
-		p := m.pod(e.Pod)
-		p.routedIn[name] = true
-		delete(p.droppedAt, name)
-	}
-	if m.routed[name], m.revisions[name] = now, revision; !exists {
-		delete(m.routed, name)
-		delete(m.revisions, name)
-	}
-	for _, e := range service.Endpoints {
-		// A pod that we never routed may still be held by a caller that came from another replica.
-		if p := m.pod(e.Pod); !p.routedIn[name] && p.droppedAt[name] == 0 {
-			p.droppedAt[name] = revision
-		}
-		m.touch(e.Pod)
-	}
-}
-
-// touch tells a pod's presence that its standing may have changed, and forgets a pod that has gone.
-func (m *Mesh) touch(id PodID) {
-	switch p := m.pods[id]; {
-	case p == nil:
-	case p.presence != nil:
-		p.presence.wake()
-	case len(p.listedIn) == 0:
-		delete(m.pods, id)
-	}
-}
-
-// Listing is a Service with the state of each of its endpoints.
+// Listing is a Service with the state of each of its pods.
 type Listing struct {
 	Service
 	Routed map[PodID]bool
@@ -168,12 +182,14 @@ func (m *Mesh) Listings() []Listing {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var all []Listing
-	for name, service := range m.services {
-		l := Listing{service, map[PodID]bool{}, map[PodID]Intent{}}
-		for _, e := range service.Endpoints {
-			l.Routed[e.Pod], l.Intent[e.Pod] = m.pod(e.Pod).routedIn[name], m.pod(e.Pod).intent
+	for name, record := range m.services {
+		listing := Listing{Service: record.source, Routed: map[PodID]bool{}, Intent: map[PodID]Intent{}}
+		for _, e := range record.source.Endpoints {
+			pod := m.pod(e.Pod)
+			listing.Routed[e.Pod] = pod.services[name].routed
+			listing.Intent[e.Pod] = pod.intent
 		}
-		all = append(all, l)
+		all = append(all, listing)
 	}
 	return all
 }

@@ -1,6 +1,3 @@
-// Package mesh is the model between the sources and xDS: which Services there
-// are, which pods are leaving, and so where traffic goes. It knows neither
-// Kubernetes nor Envoy, and imports only package wire.
 package mesh
 
 import (
@@ -23,25 +20,28 @@ type Service struct {
 	Exposed bool
 	// Untouched is true when we cannot honour the Service's meaning, so that kube-proxy keeps its traffic.
 	Untouched bool
-	Mode      routing.TLSMode
+	// Mode is the TLS mode of its namespace.
+	Mode routing.TLSMode
 }
 
-// Endpoint is one that is listed, whatever its state.
+// Endpoint is an address that a Service lists, whether or not it gets traffic.
 type Endpoint struct {
 	routing.Endpoint
 	Pod PodID
 	// PodName is for people, and may be empty.
-	PodName              string
-	Serving, Terminating bool
-	// Identity is empty without a sidecar. Exempt is true when strict does not apply to the port.
+	PodName     string
+	Serving     bool
+	Terminating bool
+	// Identity is the pod's SPIFFE identity. It is empty without a sidecar.
 	Identity string
-	Exempt   bool
+	// Exempt is true when strict TLS does not apply to the port.
+	Exempt bool
 }
 
-// Intent is what a pod has said of itself.
+// Intent is whether a pod has reported that it is leaving.
 type Intent int
 
-// What a pod can say.
+// The intents.
 const (
 	Staying Intent = iota
 	// LeavingIfReplaced stays routed while it is among a Service's last pods.
@@ -54,9 +54,11 @@ const (
 func Route(service Service, intent func(PodID) Intent) []Endpoint {
 	var staying, last []Endpoint
 	for _, e := range service.Endpoints {
-		switch said := intent(e.Pod); {
-		case !e.Serving || said == Leaving:
-		case said == Staying && !e.Terminating:
+		reported := intent(e.Pod)
+		switch {
+		case !e.Serving || reported == Leaving:
+			continue
+		case reported == Staying && !e.Terminating:
 			staying = append(staying, e)
 		case e.Name != "": // without a sidecar, a terminating pod has had its SIGTERM
 			last = append(last, e)
@@ -65,13 +67,15 @@ func Route(service Service, intent func(PodID) Intent) []Endpoint {
 	if len(staying) == 0 {
 		staying = last
 	}
-	// Replicas must make equal resources from equal facts.
-	slices.SortFunc(staying, func(a, b Endpoint) int { return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Pod, b.Pod)) })
+	// A fixed order lets all replicas build the same resource, and so give it the same version.
+	slices.SortFunc(staying, func(a, b Endpoint) int {
+		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Pod, b.Pod))
+	})
 	return slices.CompactFunc(staying, func(a, b Endpoint) bool { return a.Address == b.Address })
 }
 
 // PortTable sums up the Services' protocols by port number.
-func PortTable(services map[string]Service) routing.PortTable {
+func PortTable(services []Service) routing.PortTable {
 	byPort := map[uint16]map[routing.Protocol][]netip.Addr{}
 	for _, s := range services {
 		protocol := s.Protocol
@@ -89,7 +93,8 @@ func PortTable(services map[string]Service) routing.PortTable {
 	}
 	table := routing.PortTable{}
 	for port, ips := range byPort {
-		usual := slices.MaxFunc(slices.Sorted(maps.Keys(ips)), func(a, b routing.Protocol) int { return len(ips[a]) - len(ips[b]) })
+		protocols := slices.Sorted(maps.Keys(ips))
+		usual := slices.MaxFunc(protocols, func(a, b routing.Protocol) int { return len(ips[a]) - len(ips[b]) })
 		delete(ips, usual)
 		for _, list := range ips {
 			slices.SortFunc(list, netip.Addr.Compare)

@@ -7,20 +7,21 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// UseTLS says what callers do for one endpoint. Accepts is what its pod has said, or nil.
-// It follows the pod's word before the mode, so that a change of mode never outruns the pod.
-func UseTLS(service Service, e Endpoint, accepts *protocol.PortsReport) routing.TLSUse {
-	strict := service.Mode == routing.TLSStrict && !e.Exempt
+// UseTLS says whether callers use mutual TLS to one endpoint. Ports is what its pod has reported, or nil.
+// The report counts for more than the namespace's mode, so that callers never change before the pod has.
+func UseTLS(service Service, e Endpoint, ports *protocol.PortsReport) routing.TLSUse {
 	if e.Identity == "" {
 		return ""
 	}
-	if accepts == nil {
+	strict := service.Mode == routing.TLSStrict && !e.Exempt
+	if ports == nil {
 		if strict {
 			return routing.TLSRequired
 		}
 		return ""
 	}
-	switch acceptance := accepts.Accepts[e.Address.Port()]; {
+	acceptance := ports.Accepts[e.Address.Port()]
+	switch {
 	case acceptance == routing.AcceptsOnlyTLS, strict && acceptance != "":
 		return routing.TLSRequired
 	case acceptance == routing.AcceptsEither && service.Mode != routing.TLSOff && service.Protocol != routing.TCP:
@@ -29,11 +30,17 @@ func UseTLS(service Service, e Endpoint, accepts *protocol.PortsReport) routing.
 	return ""
 }
 
-// describe completes a Service from its pods, which any call by the ClusterIP may reach.
-// With none it stays as those that were last known there.
-func describe(service *Service) {
+// mayUseOptionalTLS reports whether an endpoint would get optional TLS if its pod reported that it accepts it.
+func mayUseOptionalTLS(service Service, e Endpoint) bool {
+	willing := &protocol.PortsReport{Accepts: map[uint16]routing.Acceptance{e.Address.Port(): routing.AcceptsEither}}
+	return e.Serving && UseTLS(service, e, willing) == routing.TLSOptional
+}
+
+// describe returns what callers need for calls by the ClusterIP, which may reach any of the Service's pods.
+// While no pod serves, it keeps what was last published.
+func describe(service Service, last routing.Service) routing.Service {
 	var identities []string
-	serving, meshed, withTLS, required := 0, 0, 0, false
+	var serving, meshed, withTLS, required int
 	for _, e := range service.Endpoints {
 		if e.Identity != "" {
 			identities = append(identities, e.Identity)
@@ -41,30 +48,41 @@ func describe(service *Service) {
 		if !e.Serving {
 			continue
 		}
-		if serving++; e.Name != "" {
+		serving++
+		if e.Name != "" {
 			meshed++
 		}
-		if required = required || e.TLS == routing.TLSRequired; e.TLS != "" {
+		if e.TLS != "" {
 			withTLS++
 		}
+		if e.TLS == routing.TLSRequired {
+			required++
+		}
 	}
-	if slices.Sort(identities); len(identities) > 0 {
-		service.Identities = slices.Compact(identities)
+
+	described := service.Service
+	described.Identities = last.Identities
+	if len(identities) > 0 {
+		slices.Sort(identities)
+		described.Identities = slices.Compact(identities)
+	}
+	described.Meshed = last.Meshed
+	if serving > 0 {
+		described.Meshed = meshed == serving
 	}
 	switch {
-	case serving == 0 && service.Mode == routing.TLSStrict && len(service.Identities) > 0:
-		service.TLS = routing.TLSRequired
+	case serving == 0 && service.Mode == routing.TLSStrict && len(described.Identities) > 0:
+		described.TLS = routing.TLSRequired
 	case serving == 0 && service.Mode == routing.TLSOff:
-		service.TLS = ""
+		described.TLS = ""
 	case serving == 0:
-	case required:
-		service.TLS = routing.TLSRequired
+		described.TLS = last.TLS
+	case required > 0:
+		described.TLS = routing.TLSRequired
 	case withTLS == serving:
-		service.TLS = routing.TLSOptional
+		described.TLS = routing.TLSOptional
 	default:
-		service.TLS = ""
+		described.TLS = ""
 	}
-	if serving > 0 {
-		service.Meshed = meshed == serving
-	}
+	return described
 }

@@ -1,17 +1,19 @@
-// Package xds serves the mesh over delta ADS, with go-control-plane's server and
-// a cache of its own, and records which caller holds which endpoints. It imports
-// packages envoy, wire and change, and knows no source.
+// Package xds serves the mesh over delta ADS, and records which caller has acknowledged which endpoints. It uses
+// go-control-plane's server with a cache of its own, because that library's caches do not tell an ACK from a NACK.
 package xds
 
 import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"google.golang.org/protobuf/proto"
@@ -26,52 +28,67 @@ import (
 // that it is behind on. So a change costs as much as it has subscribers.
 type Cache struct {
 	log *slog.Logger
-	// patience is how long a caller may leave a response unanswered before it is dropped.
-	patience time.Duration
+	// ackTimeout is how long a caller may leave a response unanswered before it is dropped.
+	ackTimeout time.Duration
 	// Acknowledged is notified when a caller may have caught up, or has gone.
 	Acknowledged change.Signal
 
-	mu       sync.Mutex
+	mu sync.Mutex
+	// revision goes up with each change of any entry. Unlike a version, it means nothing to another replica.
 	revision uint64
 	entries  map[key]*entry
 	// wildcards subscribe to the cluster of every Service that has hosts.
 	wildcards map[*subscription]bool
 	// aliases are the ClusterIPs under which a Service's cluster is also found.
 	aliases map[string][]string
-	streams map[*stream]bool
+	// provisional holds the Services that are not sent to a caller that already has a version of them.
+	provisional map[string]bool
+	streams     map[*stream]bool
 }
 
 type key struct{ kind, name string }
 
-// entry is kept while it is published or subscribed to.
+// entry is one resource. It is kept while it is published or subscribed to.
 type entry struct {
 	// owner is the Service that published it, or empty.
-	owner       string
-	resource    *discoveryv3.Resource
-	revision    uint64
+	owner    string
+	resource *discoveryv3.Resource
+	revision uint64
+	// reserved is the revision that was returned for an invalid update. The next valid one reaches it.
+	reserved    uint64
 	hasHosts    bool
 	subscribers map[*subscription]bool
 }
 
-// NewCache returns an empty one.
-func NewCache(patience time.Duration, log *slog.Logger) *Cache {
+// NewCache returns an empty cache.
+func NewCache(ackTimeout time.Duration, log *slog.Logger) *Cache {
 	return &Cache{
-		log: log, patience: patience, entries: map[key]*entry{},
-		wildcards: map[*subscription]bool{}, aliases: map[string][]string{}, streams: map[*stream]bool{},
+		log:         log,
+		ackTimeout:  ackTimeout,
+		entries:     map[key]*entry{},
+		wildcards:   map[*subscription]bool{},
+		aliases:     map[string][]string{},
+		provisional: map[string]bool{},
+		streams:     map[*stream]bool{},
 	}
 }
 
-// Publish sets a Service's endpoints and its cluster.
+// Publish sets a Service's endpoints and its cluster. It returns the revision that has those endpoints.
 func (c *Cache) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
-	cluster, assignment := envoy.ServiceCluster(service), envoy.Endpoints(service.Name, endpoints)
+	return c.publish(service, envoy.ServiceCluster(service), envoy.Endpoints(service.Name, endpoints))
+}
+
+func (c *Cache) publish(
+	service routing.Service, cluster *clusterv3.Cluster, assignment *endpointv3.ClusterLoadAssignment,
+) uint64 {
+	// One bad resource would make Envoy reject all that is sent with it.
+	err := errors.Join(cluster.Validate(), assignment.Validate())
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	// One bad resource would make Envoy reject all that is sent with it.
-	for _, err := range []error{cluster.Validate(), assignment.Validate()} {
-		if err != nil {
-			c.log.Error("a Service is not valid for Envoy; its last good state keeps serving", "service", service.Name, "cause", err)
-			return c.revision + 1
-		}
+	if err != nil {
+		c.log.Error("a Service is not valid for Envoy; its last good state keeps serving",
+			"service", service.Name, "cause", err)
+		return c.reserveRevision(service.Name)
 	}
 	revision := c.set(key{resource.EndpointType, service.Name}, service.Name, assignment, false)
 	c.set(key{resource.ClusterType, service.Name}, service.Name, cluster, len(service.Hosts) > 0)
@@ -84,7 +101,38 @@ func (c *Cache) Publish(service routing.Service, endpoints []routing.Endpoint) u
 	return revision
 }
 
-// Withdraw removes a Service.
+// reserveRevision returns a revision that no caller can hold before the Service's next valid update. Callers still
+// have the old endpoints, so a drain that waits for this revision must go on waiting.
+func (c *Cache) reserveRevision(service string) uint64 {
+	c.revision++
+	if e := c.entries[key{resource.EndpointType, service}]; e != nil {
+		e.reserved = c.revision
+	}
+	return c.revision
+}
+
+// SetProvisional says whether callers that already have a version of a Service should keep it for now.
+// Those that have none get the provisional one, which is better than nothing.
+func (c *Cache) SetProvisional(service string, provisional bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if provisional {
+		c.provisional[service] = true
+		return
+	}
+	delete(c.provisional, service)
+	keys := []key{{resource.EndpointType, service}, {resource.ClusterType, service}}
+	for _, alias := range c.aliases[service] {
+		keys = append(keys, key{resource.ClusterType, alias})
+	}
+	for _, k := range keys {
+		if e := c.entries[k]; e != nil {
+			c.notify(k.name, e, k.kind == resource.ClusterType && k.name == service)
+		}
+	}
+}
+
+// Withdraw removes a Service. It returns the revision in which the Service has no endpoints.
 func (c *Cache) Withdraw(name string) uint64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -98,21 +146,25 @@ func (c *Cache) PublishPorts(table routing.PortTable) {
 	text, _ := json.Marshal(table) //nolint:errchkjson // plain values only
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.set(key{routing.PortTableType, routing.PortTableName}, routing.PortTableName, wrapperspb.String(string(text)), false)
+	k := key{routing.PortTableType, routing.PortTableName}
+	c.set(k, routing.PortTableName, wrapperspb.String(string(text)), false)
 }
 
 func (c *Cache) setAliases(service string, aliases []string) {
 	for _, old := range c.aliases[service] {
 		// Another Service may have been given the ClusterIP already.
-		if k := (key{resource.ClusterType, old}); !slices.Contains(aliases, old) && c.entry(k).owner == service {
+		k := key{resource.ClusterType, old}
+		if !slices.Contains(aliases, old) && c.entry(k).owner == service {
 			c.set(k, "", nil, false)
 		}
 	}
-	if c.aliases[service] = aliases; len(aliases) == 0 {
+	c.aliases[service] = aliases
+	if len(aliases) == 0 {
 		delete(c.aliases, service)
 	}
 }
 
+// entry returns a resource's entry, which it creates if there is none.
 func (c *Cache) entry(k key) *entry {
 	if c.entries[k] == nil {
 		c.revision++
@@ -121,24 +173,39 @@ func (c *Cache) entry(k key) *entry {
 	return c.entries[k]
 }
 
+// set replaces a resource, or with a nil message removes it, and returns its revision.
 func (c *Cache) set(k key, owner string, message proto.Message, hasHosts bool) uint64 {
-	e, next := c.entry(k), encode(k, message)
+	e := c.entry(k)
 	defer c.prune(k)
-	if e.owner = owner; next.GetVersion() == e.resource.GetVersion() {
+	e.owner = owner
+	next := encode(k, message)
+	if next.GetVersion() == e.resource.GetVersion() {
+		if e.reserved > e.revision {
+			// No ACK will come, as callers already have this version.
+			e.revision = e.reserved
+			c.Acknowledged.Notify()
+		}
 		return e.revision
 	}
 	c.revision++
-	wasListed := e.hasHosts
-	e.resource, e.revision, e.hasHosts = next, c.revision, hasHosts
+	hadHosts := e.hasHosts
+	e.resource = next
+	e.revision = c.revision
+	e.hasHosts = hasHosts
+	c.notify(k.name, e, hadHosts || hasHosts)
+	return e.revision
+}
+
+// notify has a resource sent to each subscriber that lacks its current version.
+func (c *Cache) notify(name string, e *entry, wildcardsToo bool) {
 	for sub := range e.subscribers {
-		sub.markDirty(k.name)
+		sub.markDirty(name)
 	}
-	if wasListed || hasHosts {
+	if wildcardsToo {
 		for sub := range c.wildcards {
-			sub.markDirty(k.name)
+			sub.markDirty(name)
 		}
 	}
-	return e.revision
 }
 
 func (c *Cache) prune(k key) {
@@ -161,8 +228,8 @@ func encode(k key, message proto.Message) *discoveryv3.Resource {
 	return &discoveryv3.Resource{Name: k.name, Version: hex.EncodeToString(sum[:12]), Resource: packed}
 }
 
-// Behind names up to most of the callers that may hold a Service's endpoints from before the given revision.
-func (c *Cache) Behind(revisions map[string]uint64, most int) []string {
+// Behind names the callers that may hold a Service's endpoints from before the given revision, up to a limit.
+func (c *Cache) Behind(revisions map[string]uint64, limit int) []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var names []string
@@ -172,10 +239,12 @@ func (c *Cache) Behind(revisions map[string]uint64, most int) []string {
 			continue
 		}
 		for sub := range e.subscribers {
-			if !sub.held[service].since(revision, e) && !slices.Contains(names, sub.stream.name) {
-				if names = append(names, sub.stream.name); len(names) == most {
-					return names
-				}
+			if sub.resources[service].hasAtLeast(revision, e) || slices.Contains(names, sub.stream.name) {
+				continue
+			}
+			names = append(names, sub.stream.name)
+			if len(names) == limit {
+				return names
 			}
 		}
 	}
@@ -192,8 +261,8 @@ func (c *Cache) Callers() (connected int, behind []string) {
 			continue
 		}
 		connected++
-		for name, held := range sub.held {
-			if e := c.entries[key{sub.kind, name}]; e != nil && !held.since(e.revision, e) {
+		for name, state := range sub.resources {
+			if e := c.entries[key{sub.kind, name}]; e != nil && !state.hasAtLeast(e.revision, e) {
 				behind = append(behind, s.name)
 				break
 			}

@@ -16,8 +16,11 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// maxNames and maxUnanswered bound what one stream can make us keep.
-const maxNames, maxUnanswered = 50_000, 10_000
+// These bound what one stream can make us keep.
+const (
+	maxNames      = 50_000
+	maxUnanswered = 10_000
+)
 
 // Server is the aggregated discovery service.
 type Server struct {
@@ -28,7 +31,9 @@ type Server struct {
 }
 
 // DeltaAggregatedResources serves one caller.
-func (s Server) DeltaAggregatedResources(grpcStream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error {
+func (s Server) DeltaAggregatedResources(
+	grpcStream discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer,
+) error {
 	name, err := s.Identify(grpcStream.Context())
 	if err != nil {
 		return err
@@ -36,8 +41,12 @@ func (s Server) DeltaAggregatedResources(grpcStream discoveryv3.AggregatedDiscov
 	ctx, drop := context.WithCancelCause(grpcStream.Context())
 	defer drop(nil)
 	caller := &stream{
-		cache: s.Cache, name: name, drop: drop, subscriptions: map[string]*subscription{},
-		unsent: map[*discoveryv3.DeltaDiscoveryResponse][]delivery{}, unanswered: map[string]*unanswered{},
+		cache:         s.Cache,
+		name:          name,
+		drop:          drop,
+		subscriptions: map[string]*subscription{},
+		unsent:        map[*discoveryv3.DeltaDiscoveryResponse][]delivery{},
+		unanswered:    map[string]*unanswered{},
 	}
 	// The server may be stuck sending to a caller that does not read, which only this handler's return ends.
 	go func() { drop(deltav3.NewServer(ctx, caller, caller).DeltaStreamHandler(grpcStream, resource.AnyType)) }()
@@ -57,6 +66,7 @@ type stream struct {
 	unanswered map[string]*unanswered
 }
 
+// unanswered is a response that has had neither an ACK nor a NACK.
 type unanswered struct {
 	deliveries []delivery
 	overdue    *time.Timer
@@ -77,8 +87,8 @@ func (s *stream) OnDeltaStreamClosed(int64, *corev3.Node) {
 	delete(c.streams, s)
 	for _, sub := range s.subscriptions {
 		delete(c.wildcards, sub)
-		for name := range sub.held {
-			sub.drop(name)
+		for name := range sub.resources {
+			sub.unsubscribe(name)
 		}
 	}
 	for _, u := range s.unanswered {
@@ -86,15 +96,19 @@ func (s *stream) OnDeltaStreamClosed(int64, *corev3.Node) {
 	}
 }
 
-func (s *stream) OnStreamDeltaResponse(_ int64, _ *cachev3.DeltaRequest, response *discoveryv3.DeltaDiscoveryResponse) {
+func (s *stream) OnStreamDeltaResponse(
+	_ int64, _ *cachev3.DeltaRequest, response *discoveryv3.DeltaDiscoveryResponse,
+) {
 	c := s.cache
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	name := s.name
-	s.unanswered[response.GetNonce()] = &unanswered{s.unsent[response], time.AfterFunc(c.patience, func() {
-		c.log.Warn("dropping a caller that does not answer, so that it holds no more drains", "caller", name, "after", c.patience)
+	overdue := time.AfterFunc(c.ackTimeout, func() {
+		c.log.Warn("dropping a caller that does not answer, so that it holds no more drains",
+			"caller", name, "after", c.ackTimeout)
 		s.drop(status.Error(codes.DeadlineExceeded, "a response was not answered in time"))
-	})}
+	})
+	s.unanswered[response.GetNonce()] = &unanswered{deliveries: s.unsent[response], overdue: overdue}
 	delete(s.unsent, response)
 }
 
@@ -116,16 +130,20 @@ func (s *stream) OnStreamDeltaRequest(_ int64, request *cachev3.DeltaRequest) er
 		c.log.Error("a caller rejected its configuration", "caller", s.name, "cause", detail.GetMessage())
 	}
 	for _, d := range u.deliveries {
-		d.held.unanswered--
-		if d.held.rejected = detail != nil; !d.held.rejected {
-			d.held.acked = max(d.held.acked, d.revision)
+		d.state.unanswered--
+		d.state.rejected = detail != nil
+		if !d.state.rejected {
+			d.state.acked = max(d.state.acked, d.revision)
 		}
 	}
 	return nil
 }
 
-func (s *stream) CreateDeltaWatch(request *cachev3.DeltaRequest, _ cachev3.Subscription, watch chan cachev3.DeltaResponse) (func(), error) {
-	c, kind := s.cache, request.GetTypeUrl()
+func (s *stream) CreateDeltaWatch(
+	request *cachev3.DeltaRequest, _ cachev3.Subscription, watch chan cachev3.DeltaResponse,
+) (func(), error) {
+	c := s.cache
+	kind := request.GetTypeUrl()
 	if kind != resource.EndpointType && kind != resource.ClusterType && kind != routing.PortTableType {
 		return func() {}, nil
 	}
@@ -136,19 +154,23 @@ func (s *stream) CreateDeltaWatch(request *cachev3.DeltaRequest, _ cachev3.Subsc
 	defer c.mu.Unlock()
 	sub, known := s.subscriptions[kind]
 	if !known {
-		sub = &subscription{stream: s, kind: kind, held: map[string]*holding{}, dirty: map[string]bool{}}
+		sub = &subscription{stream: s, kind: kind, resources: map[string]*resourceState{}, dirty: map[string]bool{}}
 		s.subscriptions[kind] = sub
 	}
-	if len(sub.held)+len(request.GetResourceNamesSubscribe()) > maxNames || len(s.unanswered) > maxUnanswered {
-		return nil, status.Error(codes.ResourceExhausted, "too many subscriptions, or too many responses left unanswered")
+	names := len(sub.resources) + len(request.GetResourceNamesSubscribe())
+	if names > maxNames || len(s.unanswered) > maxUnanswered {
+		return nil, status.Error(codes.ResourceExhausted,
+			"too many subscriptions, or too many responses left unanswered")
 	}
-	sub.take(request, !known)
-	sub.watch, sub.request = watch, request
+	sub.apply(request, !known)
+	sub.watch = watch
+	sub.request = request
 	sub.flush()
 	return func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		sub.watch, sub.request = nil, nil
+		sub.watch = nil
+		sub.request = nil
 	}, nil
 }
 

@@ -8,23 +8,27 @@ import (
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 )
 
+// unknownVersion is the version of a resource about which a caller has been told nothing.
+const unknownVersion = "?"
+
 // subscription is one stream's interest in one kind of resource. The cache's lock guards it.
 type subscription struct {
-	stream *stream
-	kind   string
-	held   map[string]*holding
-	dirty  map[string]bool
-	// owed is true until the first response, which a client of clusters waits for even if it is empty.
-	owed bool
-	// watch is set while the server will take one response. So a client that
-	// stops reading gets no more, and costs only its dirty names.
+	stream    *stream
+	kind      string
+	resources map[string]*resourceState
+	// dirty names the resources that may have to be sent.
+	dirty map[string]bool
+	// mustRespond is true until the first response to a wildcard, which the caller waits for even if it is empty.
+	mustRespond bool
+	// watch is set while the server will take one response. So a caller that stops reading gets no more, and costs
+	// only its dirty names.
 	watch   chan cachev3.DeltaResponse
 	request *cachev3.DeltaRequest
 }
 
-// holding is what a caller has of one resource.
-type holding struct {
-	// sent is the version that it will have if it takes all that is on its way.
+// resourceState is what a caller has of one resource.
+type resourceState struct {
+	// sent is the version that it will have if it accepts all that is on its way.
 	sent string
 	// acked is the last revision that it is known to have.
 	acked      uint64
@@ -32,60 +36,80 @@ type holding struct {
 	rejected   bool
 }
 
-// since reports whether the caller is known to hold the resource as of revision, or later.
-func (h *holding) since(revision uint64, current *entry) bool {
-	return h.acked >= revision || h.unanswered == 0 && !h.rejected && h.sent == current.resource.GetVersion()
+// hasAtLeast reports whether the caller is known to have the resource as of a revision, or later.
+func (s *resourceState) hasAtLeast(revision uint64, current *entry) bool {
+	if s.acked >= revision {
+		return true
+	}
+	// A resource that changes and changes back has a new revision, but a caller may never need to be sent it.
+	upToDate := s.unanswered == 0 && !s.rejected && s.sent == current.resource.GetVersion()
+	return upToDate && current.revision >= revision
 }
+
+func (s *resourceState) hasVersion() bool { return s.sent != "" && s.sent != unknownVersion }
 
 // delivery is one resource in a response that awaits its answer.
 type delivery struct {
-	held     *holding
+	state    *resourceState
 	revision uint64
 }
 
-func (sub *subscription) take(request *cachev3.DeltaRequest, first bool) {
-	c := sub.stream.cache
+// apply subscribes and unsubscribes as a request asks. First is true for the stream's first request of this kind.
+func (sub *subscription) apply(request *cachev3.DeltaRequest, first bool) {
 	names := request.GetResourceNamesSubscribe()
-	if sub.kind == resource.ClusterType && (slices.Contains(names, "*") || first && len(names) == 0) {
-		c.wildcards[sub], sub.owed = true, true
-		for name, version := range request.GetInitialResourceVersions() {
-			sub.held[name], sub.dirty[name] = &holding{sent: version}, true
-		}
-		for k, e := range c.entries {
-			if e.hasHosts {
-				sub.dirty[k.name] = true
-			}
-		}
+	wildcard := slices.Contains(names, "*") || first && len(names) == 0
+	if wildcard && sub.kind == resource.ClusterType {
+		sub.subscribeToAll(request.GetInitialResourceVersions())
 		return
 	}
 	for _, name := range names {
-		e := c.entry(key{sub.kind, name})
-		e.subscribers[sub], sub.dirty[name] = true, true
-		version, reconnected := request.GetInitialResourceVersions()[name]
-		switch {
-		case sub.held[name] != nil:
-			sub.held[name].sent = unknown // asking again means that it wants it again
-		case !reconnected:
-			// It holds nothing, and will never be sent anything older than this.
-			sub.held[name] = &holding{sent: unknown, acked: e.revision}
-		case version == e.resource.GetVersion():
-			sub.held[name] = &holding{sent: version, acked: e.revision}
-		default:
-			sub.held[name] = &holding{sent: version}
-		}
+		sub.subscribe(name, request.GetInitialResourceVersions())
 	}
 	for _, name := range request.GetResourceNamesUnsubscribe() {
-		sub.drop(name)
+		sub.unsubscribe(name)
 	}
 }
 
-// unknown is the version of a resource about which a client has been told nothing.
-const unknown = "?"
+// subscribeToAll subscribes to the cluster of every Service that has hosts.
+func (sub *subscription) subscribeToAll(initialVersions map[string]string) {
+	c := sub.stream.cache
+	c.wildcards[sub] = true
+	sub.mustRespond = true
+	for name, version := range initialVersions {
+		sub.resources[name] = &resourceState{sent: version}
+		sub.dirty[name] = true
+	}
+	for k, e := range c.entries {
+		if e.hasHosts {
+			sub.dirty[k.name] = true
+		}
+	}
+}
 
-func (sub *subscription) drop(name string) {
-	c, k := sub.stream.cache, key{sub.kind, name}
-	delete(sub.held, name)
+func (sub *subscription) subscribe(name string, initialVersions map[string]string) {
+	e := sub.stream.cache.entry(key{sub.kind, name})
+	e.subscribers[sub] = true
+	sub.dirty[name] = true
+	version, reconnected := initialVersions[name]
+	switch {
+	case sub.resources[name] != nil:
+		// Asking again means that it wants the resource again.
+		sub.resources[name].sent = unknownVersion
+	case !reconnected:
+		// It has nothing, and will never be sent anything older than this.
+		sub.resources[name] = &resourceState{sent: unknownVersion, acked: e.revision}
+	case version == e.resource.GetVersion():
+		sub.resources[name] = &resourceState{sent: version, acked: e.revision}
+	default:
+		sub.resources[name] = &resourceState{sent: version}
+	}
+}
+
+func (sub *subscription) unsubscribe(name string) {
+	delete(sub.resources, name)
 	delete(sub.dirty, name)
+	c := sub.stream.cache
+	k := key{sub.kind, name}
 	if e := c.entries[k]; e != nil {
 		delete(e.subscribers, sub)
 		c.prune(k)
@@ -102,6 +126,24 @@ func (sub *subscription) flush() {
 	if sub.watch == nil {
 		return
 	}
+	response, deliveries := sub.collect()
+	if len(deliveries) == 0 && !sub.mustRespond {
+		return
+	}
+	sub.stream.unsent[response] = deliveries
+	// The server's channel has room for one response of each kind.
+	sub.watch <- &cachev3.DeltaPassthroughResponse{
+		DeltaRequest:           sub.request,
+		DeltaDiscoveryResponse: response,
+		NextVersionMap:         map[string]string{},
+	}
+	sub.watch = nil
+	sub.request = nil
+	sub.mustRespond = false
+}
+
+// collect moves the dirty resources that the caller lacks into a response.
+func (sub *subscription) collect() (*discoveryv3.DeltaDiscoveryResponse, []delivery) {
 	c := sub.stream.cache
 	response := &discoveryv3.DeltaDiscoveryResponse{TypeUrl: sub.kind}
 	var deliveries []delivery
@@ -110,28 +152,26 @@ func (sub *subscription) flush() {
 		if e == nil || c.wildcards[sub] && !e.hasHosts {
 			e = &entry{}
 		}
-		if sub.held[name] == nil {
-			sub.held[name] = &holding{}
+		state := sub.resources[name]
+		if state == nil {
+			state = &resourceState{}
 		}
-		held := sub.held[name]
-		if held.sent == e.resource.GetVersion() {
+		if state.sent == e.resource.GetVersion() || c.provisional[e.owner] && state.hasVersion() {
 			continue
 		}
+		sub.resources[name] = state
 		if e.resource != nil {
 			response.Resources = append(response.Resources, e.resource)
-		} else if response.RemovedResources = append(response.RemovedResources, name); c.wildcards[sub] {
-			delete(sub.held, name)
+		} else {
+			response.RemovedResources = append(response.RemovedResources, name)
+			if c.wildcards[sub] {
+				delete(sub.resources, name)
+			}
 		}
-		held.sent = e.resource.GetVersion()
-		held.unanswered++
-		deliveries = append(deliveries, delivery{held, e.revision})
+		state.sent = e.resource.GetVersion()
+		state.unanswered++
+		deliveries = append(deliveries, delivery{state, e.revision})
 	}
 	clear(sub.dirty)
-	if len(deliveries) == 0 && !sub.owed {
-		return
-	}
-	sub.stream.unsent[response] = deliveries
-	// The server's channel has room for one response of each kind.
-	sub.watch <- &cachev3.DeltaPassthroughResponse{DeltaRequest: sub.request, DeltaDiscoveryResponse: response, NextVersionMap: map[string]string{}}
-	sub.watch, sub.request, sub.owed = nil, nil, false
+	return response, deliveries
 }

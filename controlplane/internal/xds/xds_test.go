@@ -1,33 +1,37 @@
-package xds_test
+package xds
 
 import (
 	"context"
 	"log/slog"
+	"math"
 	"net"
 	"net/netip"
 	"runtime"
+	"slices"
 	"testing"
 	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
 	"google.golang.org/grpc"
 
-	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
+	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
-	. "github.com/lameduck-mesh/lameduck/tests/harness"
+	"github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
-func serve(t *testing.T) (*xds.Cache, *grpc.ClientConn) {
+func serve(t *testing.T) (*Cache, *grpc.ClientConn) {
 	t.Helper()
-	cache, server := xds.NewCache(time.Hour, slog.New(slog.DiscardHandler)), grpc.NewServer()
-	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, xds.Server{Cache: cache, Identify: func(context.Context) (string, error) { return "", nil }})
-	socket := Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
+	cache := NewCache(time.Hour, slog.New(slog.DiscardHandler))
+	server := grpc.NewServer()
+	anonymous := func(context.Context) (string, error) { return "", nil }
+	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, Server{Cache: cache, Identify: anonymous})
+	socket := harness.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))(t)
 	go server.Serve(socket) //nolint:errcheck // it ends with Stop
 	t.Cleanup(server.Stop)
-	return cache, Dial(t, socket.Addr().String())
+	return cache, harness.Dial(t, socket.Addr().String())
 }
 
-func publish(cache *xds.Cache, name string, port uint16) map[string]uint64 {
+func publish(cache *Cache, name string, port uint16) map[string]uint64 {
 	endpoints := []routing.Endpoint{{Address: netip.AddrPortFrom(netip.IPv6Loopback(), port)}}
 	return map[string]uint64{name: cache.Publish(routing.Service{Name: name}, endpoints)}
 }
@@ -36,20 +40,56 @@ func TestALaterAckDoesNotCoverARejectedResource(t *testing.T) {
 	cache, conn := serve(t)
 	publish(cache, "web", 1)
 	publish(cache, "api", 1)
-	caller := Subscribe(t, conn, "caller", nil, "web", "api")
+	caller := harness.Subscribe(t, conn, "caller", nil, "web", "api")
 	caller.Ack(caller.Next())
 
 	web := publish(cache, "web", 2)
 	caller.Nack(caller.Next())
 	api := publish(cache, "api", 2)
 	caller.Ack(caller.Next())
-	Await(t, "the ACK", func() bool { return len(cache.Behind(api, 1)) == 0 })
+	harness.Await(t, "the ACK", func() bool { return len(cache.Behind(api, 1)) == 0 })
 	if len(cache.Behind(web, 1)) == 0 {
 		t.Error("the rejected endpoints count as held")
 	}
 	publish(cache, "web", 3)
 	caller.Ack(caller.Next())
-	Await(t, "a later version to cover it", func() bool { return len(cache.Behind(web, 1)) == 0 })
+	harness.Await(t, "a later version to cover it", func() bool { return len(cache.Behind(web, 1)) == 0 })
+}
+
+func TestAnInvalidUpdateHoldsDrainsUntilAValidOne(t *testing.T) {
+	cache, conn := serve(t)
+	publish(cache, "web", 1)
+	caller := harness.Subscribe(t, conn, "caller", nil, "web")
+	caller.Next()
+	publishInvalid := func() map[string]uint64 {
+		web := routing.Service{Name: "web"}
+		nameless := envoy.Endpoints("", nil)
+		return map[string]uint64{"web": cache.publish(web, envoy.ServiceCluster(web), nameless)}
+	}
+	// This caller has the current version, and nothing left to answer.
+	upToDate := harness.Subscribe(t, conn, "up-to-date", caller.Versions, "web")
+	caller.Close()
+	harness.Await(t, "only that caller to be left", func() bool {
+		return slices.Equal(cache.Behind(map[string]uint64{"web": math.MaxUint64}, 2), []string{"up-to-date"})
+	})
+
+	invalid := publishInvalid()
+	if len(cache.Behind(invalid, 1)) == 0 {
+		t.Fatal("a caller is said to have endpoints that were never sent")
+	}
+	publish(cache, "web", 1)
+	if len(cache.Behind(invalid, 1)) > 0 {
+		t.Fatal("a valid update that the caller already has does not end the wait")
+	}
+
+	invalid = publishInvalid()
+	publish(cache, "web", 2)
+	nonce := upToDate.Next()
+	if len(cache.Behind(invalid, 1)) == 0 {
+		t.Fatal("the wait has ended before the ACK")
+	}
+	upToDate.Ack(nonce)
+	harness.Await(t, "the ACK", func() bool { return len(cache.Behind(invalid, 1)) == 0 })
 }
 
 func TestReplicasAgreeOnVersions(t *testing.T) {
@@ -58,10 +98,13 @@ func TestReplicasAgreeOnVersions(t *testing.T) {
 	publish(first, "web", 7)
 	publish(second, "web", 6)
 	revision := publish(second, "web", 7)
-	caller := Subscribe(t, firstConn, "caller", nil, "web")
+	caller := harness.Subscribe(t, firstConn, "caller", nil, "web")
 	caller.Next()
-	Subscribe(t, secondConn, "caller", caller.Versions, "web")
-	Await(t, "the caller", func() bool { connected, _ := second.Callers(); return connected == 1 })
+	harness.Subscribe(t, secondConn, "caller", caller.Versions, "web")
+	harness.Await(t, "the caller", func() bool {
+		connected, _ := second.Callers()
+		return connected == 1
+	})
 	if behind := second.Behind(revision, 1); len(behind) > 0 {
 		t.Errorf("%v is taken to be behind", behind)
 	}
@@ -69,10 +112,12 @@ func TestReplicasAgreeOnVersions(t *testing.T) {
 
 func TestAServiceThatIsMissingOrGoneHasNoEndpoints(t *testing.T) {
 	cache, conn := serve(t)
-	caller := Subscribe(t, conn, "caller", nil, "web")
-	for i, change := range []func(){func() {}, func() { publish(cache, "web", 1) }, func() { cache.Withdraw("web") }} {
+	caller := harness.Subscribe(t, conn, "caller", nil, "web")
+	changes := []func(){func() {}, func() { publish(cache, "web", 1) }, func() { cache.Withdraw("web") }}
+	for i, change := range changes {
 		change()
-		if caller.Ack(caller.Next()); caller.Versions["web"] == "" || len(caller.Endpoints["web"]) != i%2 {
+		caller.Ack(caller.Next())
+		if caller.Versions["web"] == "" || len(caller.Endpoints["web"]) != i%2 {
 			t.Fatalf("step %d: %v", i, caller.Endpoints)
 		}
 	}
@@ -81,7 +126,7 @@ func TestAServiceThatIsMissingOrGoneHasNoEndpoints(t *testing.T) {
 func TestACallerThatStopsReadingCostsNoMore(t *testing.T) {
 	cache, conn := serve(t)
 	publish(cache, "web", 1)
-	stuck := Subscribe(t, conn, "stuck", nil, "web")
+	stuck := harness.Subscribe(t, conn, "stuck", nil, "web")
 	nonce := stuck.Next()
 	for port := range uint16(5000) {
 		publish(cache, "web", 2+port)
@@ -91,5 +136,5 @@ func TestACallerThatStopsReadingCostsNoMore(t *testing.T) {
 	last := publish(cache, "web", 9999)
 	stuck.Ack(nonce)
 	stuck.Ack(stuck.Next())
-	Await(t, "it to catch up", func() bool { return len(cache.Behind(last, 1)) == 0 })
+	harness.Await(t, "it to catch up", func() bool { return len(cache.Behind(last, 1)) == 0 })
 }

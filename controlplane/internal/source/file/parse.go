@@ -1,4 +1,5 @@
-// Package file is the source that reads Services from a file. It imports only packages mesh, wire and change.
+// Package file is the source that reads Services from a file. A file with a mistake, or one that is half written,
+// leaves the last good Services in effect.
 package file
 
 import (
@@ -32,10 +33,12 @@ func Parse(data []byte) ([]mesh.Service, error) {
 	} else if err != nil {
 		return nil, syntaxError(err)
 	}
-	if err := decoder.Decode(&next); err != nil && !errors.Is(err, io.EOF) {
+	err := decoder.Decode(&next)
+	if err != nil && !errors.Is(err, io.EOF) {
 		return nil, syntaxError(err)
-	} else if err == nil && next.Content[0].Tag != "!!null" {
-		return nil, at(&next, "a second document begins; put all Services in one list")
+	}
+	if err == nil && next.Content[0].Tag != "!!null" {
+		return nil, errorAt(&next, "a second document begins; put all Services in one list")
 	}
 	top, err := fields(document.Content[0], "services")
 	if err != nil {
@@ -47,11 +50,12 @@ func Parse(data []byte) ([]mesh.Service, error) {
 	}
 	services := make([]mesh.Service, len(items))
 	for i, item := range items {
-		if services[i], err = parseService(item); err != nil {
+		services[i], err = parseService(item)
+		if err != nil {
 			return nil, err
 		}
 		if slices.ContainsFunc(services[:i], func(s mesh.Service) bool { return s.Name == services[i].Name }) {
-			return nil, at(item, "the name %q is used twice; list its endpoints under one entry", services[i].Name)
+			return nil, errorAt(item, "the name %q is used twice; list its endpoints under one entry", services[i].Name)
 		}
 	}
 	return services, nil
@@ -64,43 +68,65 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 		return service, err
 	}
 	if values["name"] == nil {
-		return service, at(node, `this Service has no name; add one, such as "name: web"`)
+		return service, errorAt(node, `this Service has no name; add one, such as "name: web"`)
 	}
 	name := strings.ToLower(values["name"].Value)
 	if !hostName.MatchString(name) {
-		return service, at(values["name"], "%q cannot be a Host; use letters, digits, dots and dashes, such as web", values["name"].Value)
+		return service, errorAt(values["name"],
+			"%q cannot be a Host; use letters, digits, dots and dashes, such as web", values["name"].Value)
 	}
 	service.Service = routing.Service{Name: name, Hosts: []string{name}, Protocol: routing.HTTP, Meshed: true}
-	if value := values["sidecars"]; value != nil && (value.Tag == "!!null" || value.Decode(&service.Meshed) != nil) {
-		return service, at(value, "sidecars must be true or false")
+	if value := values["sidecars"]; value != nil {
+		err := value.Decode(&service.Meshed)
+		if err != nil || value.Tag == "!!null" {
+			return service, errorAt(value, "sidecars must be true or false")
+		}
 	}
 	items, err := list(node, values, "endpoints")
+	if err != nil {
+		return service, err
+	}
 	for _, item := range items {
-		address, err := netip.ParseAddrPort(strings.Replace(strings.TrimSpace(item.Value), "localhost:", "127.0.0.1:", 1))
-		if err != nil || address.Port() == 0 || address.Addr().IsUnspecified() || address.Addr().Zone() != "" {
-			return service, at(item, "%q is not an endpoint; write an IP address and a port, such as 127.0.0.11:8012 or [::1]:8012", item.Value)
+		address, err := parseAddress(item)
+		if err != nil {
+			return service, err
 		}
-		address = netip.AddrPortFrom(address.Addr().Unmap(), address.Port())
-		endpoint := mesh.Endpoint{Endpoint: routing.Endpoint{Address: address}, Pod: mesh.PodID(address.String()), Serving: true}
+		endpoint := mesh.Endpoint{
+			Endpoint: routing.Endpoint{Address: address},
+			Pod:      mesh.PodID(address.String()),
+			Serving:  true,
+		}
 		if service.Meshed {
 			endpoint.Name = name
 		}
 		service.Endpoints = append(service.Endpoints, endpoint)
 	}
-	return service, err
+	return service, nil
 }
 
+func parseAddress(node *yaml.Node) (netip.AddrPort, error) {
+	text := strings.Replace(strings.TrimSpace(node.Value), "localhost:", "127.0.0.1:", 1)
+	address, err := netip.ParseAddrPort(text)
+	if err != nil || address.Port() == 0 || address.Addr().IsUnspecified() || address.Addr().Zone() != "" {
+		return netip.AddrPort{}, errorAt(node,
+			"%q is not an endpoint; write an IP address and a port, such as 127.0.0.11:8012 or [::1]:8012", node.Value)
+	}
+	return netip.AddrPortFrom(address.Addr().Unmap(), address.Port()), nil
+}
+
+// fields returns a mapping's values by key, and refuses a key that is unknown or repeated.
 func fields(node *yaml.Node, known ...string) (map[string]*yaml.Node, error) {
 	if node.Kind != yaml.MappingNode {
-		return nil, at(node, "want keys and values here, such as %q", known[0]+": ...")
+		return nil, errorAt(node, "want keys and values here, such as %q", known[0]+": ...")
 	}
 	values := map[string]*yaml.Node{}
 	for pair := range slices.Chunk(node.Content, 2) {
-		switch name := pair[0].Value; {
+		name := pair[0].Value
+		switch {
 		case !slices.Contains(known, name):
-			return nil, at(pair[0], "unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
+			return nil, errorAt(pair[0], "unknown key %q; the keys here are %s", name, strings.Join(known, ", "))
 		case values[name] != nil:
-			return nil, at(pair[0], "the key %q is given twice", name)
+			return nil, errorAt(pair[0], "the key %q is given twice", name)
 		default:
 			values[name] = unalias(pair[1])
 		}
@@ -108,14 +134,15 @@ func fields(node *yaml.Node, known ...string) (map[string]*yaml.Node, error) {
 	return values, nil
 }
 
-// list refuses one that is missing or blank, which is how a file looks when it is cut short.
+// list returns the items of a sequence. It refuses one that is missing or blank, which is how
+// a file looks when it is cut short.
 func list(parent *yaml.Node, values map[string]*yaml.Node, name string) ([]*yaml.Node, error) {
 	node := values[name]
 	if node == nil {
 		node = parent
 	}
 	if node.Kind != yaml.SequenceNode {
-		return nil, at(node, `%s must be a list, one item to a line after "- "; for none, write "%[1]s: []"`, name)
+		return nil, errorAt(node, `%s must be a list, one item to a line after "- "; for none, write "%[1]s: []"`, name)
 	}
 	items := make([]*yaml.Node, len(node.Content))
 	for i, item := range node.Content {
@@ -131,7 +158,8 @@ func unalias(node *yaml.Node) *yaml.Node {
 	return node
 }
 
-func at(node *yaml.Node, format string, args ...any) error {
+// errorAt returns an error that starts with the node's line.
+func errorAt(node *yaml.Node, format string, args ...any) error {
 	return fmt.Errorf("line %d: %s", node.Line, fmt.Sprintf(format, args...))
 }
 

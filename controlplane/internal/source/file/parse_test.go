@@ -28,7 +28,8 @@ func TestTheWaysThatPeopleWriteOneFile(t *testing.T) {
 			continue
 		}
 		s := services[0]
-		if got := fmt.Sprint(s.Hosts, s.Endpoints[0].Address, s.Endpoints[1].Address); got != "[web] 127.0.0.11:8012 [::1]:8012" {
+		got := fmt.Sprint(s.Hosts, s.Endpoints[0].Address, s.Endpoints[1].Address)
+		if got != "[web] 127.0.0.11:8012 [::1]:8012" {
 			t.Errorf("%s: %s", name, got)
 		}
 	}

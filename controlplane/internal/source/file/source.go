@@ -18,14 +18,20 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/change"
 )
 
-// Polling the content sees an edit, a rename and a swapped symlink alike, on any file system.
-const pollEvery = 100 * time.Millisecond
+const (
+	// pollInterval is how often the file is read. Polling sees an edit, a rename and a swapped symlink alike, on any
+	// file system.
+	pollInterval = 100 * time.Millisecond
+	// slowWriterPolls is for how many polls a writer may keep the file open, unchanged, before that is reported.
+	slowWriterPolls = 10
+)
 
 // Source keeps a mesh equal to the last good services file.
 type Source struct {
-	path  string
-	mesh  *mesh.Mesh
-	log   *slog.Logger
+	path string
+	mesh *mesh.Mesh
+	log  *slog.Logger
+	// good is the content that is in effect, and names are its Services.
 	good  []byte
 	names []string
 	// problem is what is wrong with the file now, or nil.
@@ -50,38 +56,61 @@ func (s *Source) Problem() string {
 	return ""
 }
 
-// Run takes a change once two readings agree and nobody is writing.
+// Run polls the file until ctx ends. It takes a change once two readings agree and nobody is writing.
 func (s *Source) Run(ctx context.Context) {
 	var last []byte
-	for steady := 0; change.Sleep(ctx, pollEvery, nil); {
+	unchangedPolls := 0
+	for change.Sleep(ctx, pollInterval, nil) {
 		data, writing, err := read(s.path)
-		if steady++; !bytes.Equal(data, last) {
-			last, steady = data, 0
-		}
-		switch {
-		case steady == 0 || writing && steady < 10:
+		if !bytes.Equal(data, last) {
+			last = data
+			unchangedPolls = 0
 			continue
-		case err != nil || bytes.Equal(data, s.good):
-		case writing:
-			err = fmt.Errorf("%s: line %d: the file is still open for writing; it is read once it is closed", s.path, lastLine(data))
-		default:
-			if err = s.load(data); err == nil {
-				s.log.Info("the services file is in effect", "file", s.path, "services", len(s.names))
-			}
+		}
+		unchangedPolls++
+		if writing && unchangedPolls < slowWriterPolls {
+			continue
 		}
 		if err == nil {
-			s.problem.Store(nil)
-		} else if text := err.Error(); text != s.Problem() {
-			s.problem.Store(&text)
-			s.log.Error("the last good Services keep serving", "cause", err)
+			err = s.reload(data, writing)
 		}
+		s.setProblem(err)
+	}
+}
+
+// reload puts the file's content into effect, if it is new.
+func (s *Source) reload(data []byte, writing bool) error {
+	if bytes.Equal(data, s.good) {
+		return nil
+	}
+	if writing {
+		return fmt.Errorf("%s: line %d: the file is still open for writing; it is read once it is closed",
+			s.path, lastLine(data))
+	}
+	if err := s.load(data); err != nil {
+		return err
+	}
+	s.log.Info("the services file is in effect", "file", s.path, "services", len(s.names))
+	return nil
+}
+
+// setProblem records what is wrong with the file, and logs each problem once.
+func (s *Source) setProblem(err error) {
+	if err == nil {
+		s.problem.Store(nil)
+		return
+	}
+	if text := err.Error(); text != s.Problem() {
+		s.problem.Store(&text)
+		s.log.Error("the last good Services keep serving", "cause", err)
 	}
 }
 
 func (s *Source) load(data []byte) error {
 	services, err := Parse(data)
 	if err == nil && isCutShort(data, s.good) {
-		err = fmt.Errorf("line %d: the file stops in the middle of this line, as if half written; if it is whole, end it with a newline", lastLine(data))
+		err = fmt.Errorf("line %d: the file stops in the middle of this line, as if half written; "+
+			"if it is whole, end it with a newline", lastLine(data))
 	}
 	if err != nil {
 		return fmt.Errorf("%s: %w", s.path, err)
@@ -90,12 +119,14 @@ func (s *Source) load(data []byte) error {
 	for i, service := range services {
 		names[i] = service.Name
 	}
-	s.mesh.Update(services, slices.DeleteFunc(s.names, func(old string) bool { return slices.Contains(names, old) }))
-	s.good, s.names = data, names
+	removed := slices.DeleteFunc(s.names, func(old string) bool { return slices.Contains(names, old) })
+	s.mesh.Update(services, removed)
+	s.good = data
+	s.names = names
 	return nil
 }
 
-// isCutShort knows a file that ends inside a line of the last good one, as port 80 does inside 8012.
+// isCutShort reports whether a file ends inside a line of the last good one, as port 80 does inside 8012.
 func isCutShort(data, good []byte) bool {
 	tail := data[bytes.LastIndexByte(data, '\n')+1:]
 	if len(bytes.TrimSpace(tail)) == 0 {
@@ -114,6 +145,7 @@ func isCutShort(data, good []byte) bool {
 
 func lastLine(data []byte) int { return bytes.Count(bytes.TrimRight(data, "\n"), []byte("\n")) + 1 }
 
+// read returns the file's content, and whether some process has it open for writing.
 func read(path string) (data []byte, writing bool, err error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -123,7 +155,8 @@ func read(path string) (data []byte, writing bool, err error) {
 	// The kernel refuses a read lease on a file that is open for writing. Closing gives it up.
 	_, err = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
 	writing = errors.Is(err, unix.EAGAIN)
-	if data, err = io.ReadAll(file); err != nil {
+	data, err = io.ReadAll(file)
+	if err != nil {
 		return nil, false, fmt.Errorf("reading the services file: %w", err)
 	}
 	return data, writing, nil

@@ -34,13 +34,23 @@ spec:
     - {name: http-web, port: 80, protocol: TCP}
     - {name: dns, port: 53, protocol: UDP}`)
 	slices := []*discoveryv1.EndpointSlice{
-		parse[discoveryv1.EndpointSlice](t, `{addressType: IPv4, ports: [{name: http-web, port: 8080}, {name: cache, port: 6379}], endpoints: [
-			{addresses: [10.0.0.1], targetRef: {uid: old}, conditions: {ready: false, serving: true, terminating: true}}]}`),
-		parse[discoveryv1.EndpointSlice](t, `{addressType: IPv4, ports: [{name: http-web, port: 9090}], endpoints: [{addresses: [10.0.0.2]}]}`),
-		parse[discoveryv1.EndpointSlice](t, `{addressType: IPv6, ports: [{name: http-web, port: 9090}], endpoints: [{addresses: ["fd00::2"], conditions: {ready: false}}]}`),
+		parse[discoveryv1.EndpointSlice](t, `
+addressType: IPv4
+ports: [{name: http-web, port: 8080}, {name: cache, port: 6379}]
+endpoints:
+  - {addresses: [10.0.0.1], targetRef: {uid: old}, conditions: {ready: false, serving: true, terminating: true}}`),
+		parse[discoveryv1.EndpointSlice](t, `
+addressType: IPv4
+ports: [{name: http-web, port: 9090}]
+endpoints: [{addresses: [10.0.0.2]}]`),
+		parse[discoveryv1.EndpointSlice](t, `
+addressType: IPv6
+ports: [{name: http-web, port: 9090}]
+endpoints: [{addresses: ["fd00::2"], conditions: {ready: false}}]`),
 	}
 	got := ""
-	for _, s := range translate(service, slices, routing.TLSOff, map[types.UID]*podFacts{"old": {spec: podspec.Pod{SkipInbound: []uint16{6379}}}}) {
+	pods := map[types.UID]*podInfo{"old": {spec: podspec.Pod{SkipInbound: []uint16{6379}}}}
+	for _, s := range translate(service, slices, pods, routing.TLSOff, claimedHosts(service)) {
 		got += fmt.Sprintln(s.Name, s.Protocol, s.ClusterIPs, s.Hosts, "exposed:", s.Exposed)
 		for _, e := range s.Endpoints {
 			got += fmt.Sprintf("  %v %q serving:%t terminating:%t\n", e.Address, e.Name, e.Serving, e.Terminating)
@@ -69,7 +79,7 @@ func TestWhatOnlyKubeProxyCanHonourIsLeftToIt(t *testing.T) {
 		"clusterIPs: [10.96.0.7], trafficDistribution: PreferClose": true,
 	} {
 		service := parse[corev1.Service](t, "spec: {ipFamilies: [IPv4], ports: [{port: 80, protocol: TCP}], "+spec+"}")
-		if got := translate(service, nil, routing.TLSOff, nil); got[0].Untouched != untouched {
+		if got := translate(service, nil, nil, routing.TLSOff, nil); got[0].Untouched != untouched {
 			t.Errorf("%s: untouched is %t", spec, !untouched)
 		}
 	}

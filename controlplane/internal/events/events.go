@@ -1,0 +1,141 @@
+// Package events writes Kubernetes Events in the background.
+//
+// Every replica sees each occasion for an Event. They all derive the Event's name from the occasion, so that it is
+// written once. client-go's recorder cannot do that, as it names an Event by the time.
+package events
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+)
+
+const (
+	queueLength  = 1024
+	writeTimeout = 5 * time.Second
+	// These keep an Event within what the API server accepts, whatever a pod reports.
+	maxNameBytes       = 200
+	maxMessageBytes    = 1000
+	maxAnnotationBytes = 8 << 10
+)
+
+// Recorder queues Events and writes them. None of its methods but Run blocks.
+type Recorder struct {
+	client kubernetes.Interface
+	log    *slog.Logger
+	queue  chan write
+}
+
+type write struct {
+	event *corev1.Event
+	// final is true when the Event replaces an earlier text. Only the last text does, so that the order in which the
+	// replicas write does not matter.
+	final bool
+}
+
+// NewRecorder returns a recorder that writes nothing until Run.
+func NewRecorder(client kubernetes.Interface, log *slog.Logger) *Recorder {
+	return &Recorder{client: client, log: log, queue: make(chan write, queueLength)}
+}
+
+// Run writes the queued Events until ctx ends.
+func (r *Recorder) Run(ctx context.Context) {
+	for {
+		select {
+		case w := <-r.queue:
+			r.write(ctx, w)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// RecordExit writes a drain's Event at the release, and completes it when the app has exited.
+// An app that outlasts its SIGTERM gets a warning too.
+func (r *Recorder) RecordExit(pod auth.Peer, exit exitreport.Exit) {
+	about := corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID),
+	}
+	occasion := fmt.Sprintf("%s%d", pod.UID, exit.Hook.UnixNano())
+	var event *corev1.Event
+	if exit.CutOff() {
+		event = newEvent(about, corev1.EventTypeWarning, exitreport.ReasonCutOff, exit.Summary(), occasion)
+	} else {
+		event = newEvent(about, corev1.EventTypeNormal, exitreport.ReasonDrained, exit.Summary(), occasion)
+	}
+	if text, err := json.Marshal(exit); err == nil && len(text) < maxAnnotationBytes {
+		event.Annotations = map[string]string{exitreport.Annotation: string(text)}
+	}
+	r.enqueue(write{event: event, final: exit.AppExit != nil})
+	if len(exit.Lingering) > 0 {
+		r.Warn(about, exitreport.ReasonSIGTERMIgnored, exitreport.LingeringAdvice(exit.Lingering), occasion)
+	}
+}
+
+// Warn writes a Warning Event, once for each reason and occasion.
+func (r *Recorder) Warn(about corev1.ObjectReference, reason, message, occasion string) {
+	r.enqueue(write{event: newEvent(about, corev1.EventTypeWarning, reason, message, occasion)})
+}
+
+func newEvent(about corev1.ObjectReference, eventType, reason, message, occasion string) *corev1.Event {
+	hash := fnv.New64a()
+	fmt.Fprint(hash, reason, occasion)
+	prefix := strings.TrimRight(truncate(about.Name, maxNameBytes), "-.")
+	now := metav1.Now()
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: about.Namespace, Name: fmt.Sprintf("%s.%x", prefix, hash.Sum64())},
+		InvolvedObject: about,
+		Type:           eventType,
+		Reason:         reason,
+		Message:        truncate(message, maxMessageBytes),
+		Source:         corev1.EventSource{Component: "lameduck"},
+		FirstTimestamp: now,
+		LastTimestamp:  now,
+		Count:          1,
+	}
+}
+
+func truncate(text string, bytes int) string {
+	return strings.ToValidUTF8(text[:min(len(text), bytes)], "")
+}
+
+func (r *Recorder) enqueue(w write) {
+	select {
+	case r.queue <- w:
+	default:
+		r.log.Warn("too many Events are waiting; dropping one", "about", subject(w.event), "message", w.event.Message)
+	}
+}
+
+func (r *Recorder) write(ctx context.Context, w write) {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	events := r.client.CoreV1().Events(w.event.Namespace)
+	_, err := events.Create(ctx, w.event, metav1.CreateOptions{})
+	if w.final && apierrors.IsAlreadyExists(err) {
+		patch, _ := json.Marshal(map[string]any{ // strings cannot fail to encode
+			"message":  w.event.Message,
+			"metadata": map[string]any{"annotations": w.event.Annotations},
+		})
+		_, err = events.Patch(ctx, w.event.Name, types.MergePatchType, patch, metav1.PatchOptions{})
+	}
+	expected := apierrors.IsAlreadyExists(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
+	if err != nil && !expected {
+		r.log.Warn("writing an Event", "about", subject(w.event), "cause", err)
+	}
+}
+
+func subject(event *corev1.Event) string { return event.Namespace + "/" + event.InvolvedObject.Name }

@@ -1,0 +1,109 @@
+package leave
+
+import (
+	"context"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// Authenticator says who is calling, or refuses with a gRPC status.
+type Authenticator interface {
+	Authenticate(ctx context.Context) (auth.Peer, error)
+}
+
+// PodWatcher follows what Kubernetes says of a pod.
+type PodWatcher interface {
+	// WatchPod returns a function that reads the pod's facts. Until ctx ends it calls wake, which must not block,
+	// when they change in anything but Unsure.
+	WatchPod(ctx context.Context, pod auth.Peer, wake func()) func() Facts
+}
+
+// Facts are what the watches say of a pod.
+type Facts struct {
+	// Unsure is true when they may have missed something.
+	Unsure bool
+	// Replicas are the addresses of the control plane's replicas.
+	Replicas []string
+	// Restarts is the sum of the app containers' restart counts.
+	Restarts int32
+	Deleting bool
+	// TLS is the mode of the pod's namespace.
+	TLS routing.TLSMode
+}
+
+// DepartureReader finds out, by consistent reads, why a pod is leaving. It may take a few seconds.
+type DepartureReader interface {
+	ReadDeparture(ctx context.Context, pod auth.Peer) Departure
+}
+
+// ExitRecorder keeps an exit report where it outlives the pod. It must not block.
+type ExitRecorder interface {
+	RecordExit(pod auth.Peer, exit exitreport.Exit)
+}
+
+// RootSource has the CA certificates that pods must trust.
+type RootSource interface {
+	// Roots returns them in PEM, with a channel that is closed when they change.
+	Roots() (pem string, changed <-chan struct{})
+}
+
+// Server serves the sidecars' sessions.
+type Server struct {
+	Auth     Authenticator
+	Mesh     *mesh.Mesh
+	Cache    *xds.Cache
+	Sidecars *Sidecars
+	Metrics  *Metrics
+
+	// These are nil outside Kubernetes.
+	Pods       PodWatcher
+	Departures DepartureReader
+	Exits      ExitRecorder
+	Roots      RootSource
+}
+
+// Serve runs one sidecar's session until its stream ends.
+func (s *Server) Serve(stream protocol.SessionServer) error {
+	ctx, cancel := context.WithCancel(stream.Context())
+	defer cancel()
+	peer, err := s.Auth.Authenticate(ctx)
+	if err != nil {
+		return err
+	}
+	first, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	if err := checkProtocol(first.Protocol); err != nil {
+		return err
+	}
+	pods := peer.PodIDs(first.Addresses)
+	if len(pods) == 0 {
+		return status.Errorf(codes.PermissionDenied,
+			"a pod may speak only for the address that it calls from, which is none of %v", first.Addresses)
+	}
+	session := openSession(ctx, s, peer, pods)
+	defer session.close()
+	return session.run(ctx, stream, first)
+}
+
+func checkProtocol(version int) error {
+	switch {
+	case version > protocol.Version:
+		return status.Errorf(codes.FailedPrecondition,
+			"this sidecar speaks protocol %d and the control plane only up to %d; upgrade the control plane first",
+			version, protocol.Version)
+	case version < protocol.OldestVersion:
+		return status.Errorf(codes.FailedPrecondition,
+			"this sidecar speaks protocol %d, which is no longer served; restart the pod to give it a new one", version)
+	}
+	return nil
+}

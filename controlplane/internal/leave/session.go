@@ -1,0 +1,285 @@
+package leave
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+)
+
+const (
+	// maxLaggingCallers is how many of the callers that have not acknowledged a verdict lists.
+	maxLaggingCallers = 3
+	// recheckInterval is how soon a draining pod learns what no watch announces: that the watches have gone stale or
+	// recovered, or that its workload no longer wants a replacement.
+	recheckInterval = time.Second
+)
+
+// session is one sidecar's stream to this replica. Only the goroutine in run touches it.
+type session struct {
+	server       *Server
+	peer         auth.Peer
+	pods         []mesh.PodID
+	registration *mesh.Registration
+	facts        func() Facts
+	// woken has a value when the pod's routing status or its facts have changed.
+	woken chan struct{}
+
+	report *protocol.Report
+	// drain is nil unless the report says that the pod is leaving.
+	drain *drainState
+	// settled is the last change of the pod's TLS ports that all callers have acknowledged.
+	settled int
+}
+
+// drainState is what a session remembers of one drain.
+type drainState struct {
+	number int
+	began  time.Time
+	// departure is nil until the first read has ended.
+	departure *Departure
+	// reading delivers the result of the read that is under way. It is nil when there is none.
+	reading  <-chan Departure
+	recorded *exitreport.Exit
+	// lagging is the last full list of lagging callers, and laggingAt is when it was made.
+	lagging   []string
+	laggingAt time.Time
+}
+
+func openSession(ctx context.Context, server *Server, peer auth.Peer, pods []mesh.PodID) *session {
+	s := &session{server: server, peer: peer, pods: pods, woken: make(chan struct{}, 1)}
+	s.registration = server.Mesh.Register(pods, s.wake)
+	if server.Pods != nil {
+		s.facts = server.Pods.WatchPod(ctx, peer, s.wake)
+	}
+	return s
+}
+
+func (s *session) close() {
+	s.server.Sidecars.remove(s)
+	s.registration.Close()
+}
+
+func (s *session) wake() {
+	select {
+	case s.woken <- struct{}{}:
+	default:
+	}
+}
+
+// run takes the pod's reports, and sends it an update whenever that would differ from the last one.
+func (s *session) run(ctx context.Context, stream protocol.SessionServer, first *protocol.Report) error {
+	reports := receive(ctx, stream)
+	s.handleReport(ctx, first)
+	var sent *protocol.Update
+	var recheck <-chan time.Time
+	for {
+		// This is taken before the acknowledgements are read, so that none is missed.
+		acknowledged := s.server.Cache.Acknowledged.Next()
+		routing := s.registration.Status()
+		if routing.Orphaned {
+			// A sidecar that is still alive will connect again, and so own its pod again.
+			return status.Error(codes.Aborted, "another session took this pod over, and has ended")
+		}
+		s.settlePorts(routing)
+		update, rootsChanged := s.buildUpdate(routing)
+		if s.drain != nil {
+			update.Verdict = s.judge(routing)
+		}
+		if !reflect.DeepEqual(update, sent) {
+			if err := stream.Send(update); err != nil {
+				return err
+			}
+			sent = update
+		}
+
+		draining := s.drain != nil && s.report.Leaving.Exit == nil
+		held := s.drain != nil && update.Verdict.Held
+		if recheck == nil && (draining || held) {
+			recheck = time.After(recheckInterval)
+		}
+		if !draining && !s.portsChanging() {
+			acknowledged = nil // only a pod that waits for acknowledgements is woken by each
+		}
+		select {
+		case <-s.woken:
+		case <-acknowledged:
+		case <-rootsChanged:
+		case departure := <-s.pendingDeparture():
+			s.handleDeparture(departure)
+		case <-recheck:
+			recheck = nil
+			if held || s.departureFailed() {
+				s.readDeparture(ctx)
+			}
+		case report, open := <-reports:
+			if !open {
+				return nil
+			}
+			s.handleReport(ctx, report)
+		}
+	}
+}
+
+// receive passes on the stream's reports, and closes the channel when the stream or ctx ends.
+func receive(ctx context.Context, stream protocol.SessionServer) <-chan *protocol.Report {
+	reports := make(chan *protocol.Report)
+	go func() {
+		defer close(reports)
+		for {
+			report, err := stream.Recv()
+			if err != nil {
+				return
+			}
+			select {
+			case reports <- report:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}()
+	return reports
+}
+
+// handleReport passes the pod's latest report on to all whom it concerns.
+func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
+	s.report = report
+	s.server.Sidecars.set(s, sidecar{
+		name:    cmp.Or(s.peer.FullName(), report.Name),
+		version: report.Version,
+		pods:    s.pods,
+		ejected: report.Ejected,
+	})
+	s.registration.SetPorts(report.Ports)
+
+	leaving := report.Leaving
+	if leaving == nil {
+		s.drain = nil
+		s.registration.SetIntent(mesh.Staying)
+		s.server.Metrics.observeServing(s.pods[0])
+		return
+	}
+	if s.drain == nil || s.drain.number != leaving.Drain {
+		s.drain = &drainState{number: leaving.Drain, began: time.Now()}
+		s.readDeparture(ctx)
+	}
+	s.registration.SetIntent(Intent(*leaving, s.drain.departure))
+	if leaving.Exit != nil && !reflect.DeepEqual(leaving.Exit, s.drain.recorded) {
+		s.drain.recorded = leaving.Exit
+		s.server.Metrics.observeExit(s.pods[0], *leaving.Exit)
+		if s.server.Exits != nil {
+			s.server.Exits.RecordExit(s.peer, *leaving.Exit)
+		}
+	}
+}
+
+// readDeparture asks in the background why the pod is leaving, unless a read is under way. Each drain has its own
+// channel, so a late answer about an earlier drain is never taken for this one's.
+func (s *session) readDeparture(ctx context.Context) {
+	if s.server.Departures == nil || s.drain.number == NoDrain {
+		s.drain.departure = &Departure{}
+		return
+	}
+	if s.drain.reading != nil {
+		return
+	}
+	result := make(chan Departure, 1)
+	s.drain.reading = result
+	go func() { result <- s.server.Departures.ReadDeparture(ctx, s.peer) }()
+}
+
+func (s *session) pendingDeparture() <-chan Departure {
+	if s.drain == nil {
+		return nil
+	}
+	return s.drain.reading
+}
+
+func (s *session) departureFailed() bool {
+	return s.drain != nil && s.drain.departure != nil && s.drain.departure.ReadFailed
+}
+
+func (s *session) handleDeparture(departure Departure) {
+	if earlier := s.drain.departure; earlier != nil {
+		departure = earlier.merge(departure)
+	}
+	s.drain.reading = nil
+	s.drain.departure = &departure
+	s.registration.SetIntent(Intent(*s.report.Leaving, &departure))
+}
+
+// portsChanging reports whether the pod waits for its callers to learn how its ports take mutual TLS.
+func (s *session) portsChanging() bool {
+	return s.report.Ports != nil && s.report.Ports.Changing != s.settled
+}
+
+// settlePorts ends that wait once every caller has the current revision of the pod's Services.
+func (s *session) settlePorts(routing mesh.RoutingStatus) {
+	if s.portsChanging() && routing.Known && len(s.server.Cache.Behind(routing.Revisions, 1)) == 0 {
+		s.settled = s.report.Ports.Changing
+	}
+}
+
+// buildUpdate returns all of an update but its verdict, and a channel that is closed when the roots in it change.
+func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Update, rootsChanged <-chan struct{}) {
+	facts := s.readFacts()
+	update = &protocol.Update{
+		Replicas: facts.Replicas,
+		Restarts: facts.Restarts,
+		Deleting: facts.Deleting,
+		TLS:      facts.TLS,
+		Names:    routing.Services,
+		Ports:    routing.Ports,
+		Settled:  s.settled,
+		Recorded: s.drain != nil && s.drain.recorded != nil && s.drain.recorded.AppExit != nil,
+	}
+	if s.server.Roots != nil {
+		update.Roots, rootsChanged = s.server.Roots.Roots()
+	}
+	return update, rootsChanged
+}
+
+func (s *session) readFacts() Facts {
+	if s.facts == nil {
+		return Facts{}
+	}
+	return s.facts()
+}
+
+// judge gathers the evidence for a verdict, and times the drain if that is "unrouted".
+func (s *session) judge(routing mesh.RoutingStatus) *protocol.Verdict {
+	verdict := Verdict(Evidence{
+		Drain:     s.drain.number,
+		Routing:   routing,
+		Lagging:   s.drain.steadyNames(s.server.Cache.Behind(routing.DroppedAt, maxLaggingCallers)),
+		Departure: s.drain.departure,
+		Unsure:    s.readFacts().Unsure,
+	})
+	if verdict.Unrouted {
+		s.server.Metrics.observeUnrouted(s.pods[0], s.drain.number, time.Since(s.drain.began))
+	}
+	return &verdict
+}
+
+// steadyNames sorts the names of lagging callers, and keeps a full list the same for a second. While many callers
+// are catching up, the list would otherwise change, and be sent, with each acknowledgement.
+func (d *drainState) steadyNames(names []string) []string {
+	slices.Sort(names)
+	if len(names) < maxLaggingCallers {
+		return names
+	}
+	if time.Since(d.laggingAt) > time.Second {
+		d.lagging = names
+		d.laggingAt = time.Now()
+	}
+	return d.lagging
+}

@@ -1,0 +1,116 @@
+package mesh
+
+import (
+	"slices"
+
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// podRecord is what the mesh knows of a pod. It is kept while a Service lists the pod or a session is open for it.
+type podRecord struct {
+	intent Intent
+	// ports is how its ports take mutual TLS. It is nil until the pod has said.
+	ports *protocol.PortsReport
+	// services holds each Service that lists the pod, or once did.
+	services map[string]membership
+	// exposed stays true after the pod has left the Service, because a load balancer is slower to forget it.
+	exposed bool
+	// registrations are all that are open, and owner is the newest. Owner is nil once that one has closed.
+	registrations []*Registration
+	owner         *Registration
+}
+
+// membership is a pod's place in one Service.
+type membership struct {
+	listed   bool
+	routed   bool
+	protocol routing.Protocol
+	ports    []uint16
+	// droppedAt is the first revision of the Service without the pod. It is zero while the pod is routed.
+	droppedAt uint64
+}
+
+func (a membership) equal(b membership) bool {
+	return a.listed == b.listed && a.routed == b.routed && a.protocol == b.protocol &&
+		slices.Equal(a.ports, b.ports) && a.droppedAt == b.droppedAt
+}
+
+// memberships describes each pod that a Service lists, apart from droppedAt.
+func memberships(service Service, routed []Endpoint) map[PodID]membership {
+	members := make(map[PodID]membership, len(service.Endpoints))
+	for _, e := range service.Endpoints {
+		ports := members[e.Pod].ports
+		ports = append(ports, e.Address.Port())
+		slices.Sort(ports)
+		members[e.Pod] = membership{listed: true, protocol: service.Protocol, ports: ports}
+	}
+	for _, e := range routed {
+		member := members[e.Pod]
+		member.routed = true
+		members[e.Pod] = member
+	}
+	return members
+}
+
+// pod returns a pod's record, which it creates if there is none.
+func (m *Mesh) pod(id PodID) *podRecord {
+	pod := m.pods[id]
+	if pod == nil {
+		pod = &podRecord{services: map[string]membership{}}
+		m.pods[id] = pod
+	}
+	return pod
+}
+
+// setMembership records a pod's place in a Service that has just been published, and wakes the pod if that changed.
+func (m *Mesh) setMembership(id PodID, service *serviceRecord, next membership) {
+	pod := m.pod(id)
+	last := pod.services[service.source.Name]
+	if !next.routed {
+		next.droppedAt = last.droppedAt
+		// This covers a pod that was never routed here too: a caller from another replica may still hold it.
+		if next.droppedAt == 0 {
+			next.droppedAt = service.revision
+		}
+	}
+	newlyExposed := next.listed && service.source.Exposed && !pod.exposed
+	if newlyExposed {
+		pod.exposed = true
+	}
+	if newlyExposed || !next.equal(last) {
+		pod.services[service.source.Name] = next
+		pod.wake()
+	}
+	if !next.listed {
+		m.forgetIfUnused(id, pod)
+	}
+}
+
+func (m *Mesh) forgetIfUnused(id PodID, pod *podRecord) {
+	if len(pod.registrations) > 0 {
+		return
+	}
+	for _, member := range pod.services {
+		if member.listed {
+			return
+		}
+	}
+	delete(m.pods, id)
+}
+
+// reroute publishes each Service that lists a pod, after the pod has reported something new.
+func (m *Mesh) reroute(pod *podRecord) {
+	for name, member := range pod.services {
+		if member.listed {
+			m.route(m.services[name])
+		}
+	}
+	m.publishPorts()
+}
+
+func (p *podRecord) wake() {
+	for _, registration := range p.registrations {
+		registration.wake()
+	}
+}

@@ -1,0 +1,157 @@
+package mesh
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// Registration is one session's right to speak for a pod. A later one for the same pod takes it over, and from then
+// on what the earlier one reports is ignored.
+type Registration struct {
+	mesh *Mesh
+	// ids has one element in Kubernetes, and one for each of the pod's addresses elsewhere.
+	ids  []PodID
+	wake func()
+}
+
+// Register makes a session the owner of a pod. The mesh calls wake, which must not block, when the pod's
+// RoutingStatus changes in anything but Revisions.
+func (m *Mesh) Register(ids []PodID, wake func()) *Registration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	registration := &Registration{mesh: m, ids: ids, wake: wake}
+	for _, id := range ids {
+		pod := m.pod(id)
+		pod.wake() // any earlier session is taken over
+		pod.registrations = append(pod.registrations, registration)
+		pod.owner = registration
+	}
+	m.noteRegistration()
+	return registration
+}
+
+// SetIntent records whether the pod is leaving. Staying clears the leaving of an earlier sidecar at its address.
+func (r *Registration) SetIntent(intent Intent) {
+	r.mesh.mu.Lock()
+	defer r.mesh.mu.Unlock()
+	for _, pod := range r.owned() {
+		if pod.intent != intent {
+			pod.intent = intent
+			r.mesh.reroute(pod)
+		}
+	}
+}
+
+// SetPorts records how the pod's ports take mutual TLS. Nil, from a pod that does not know yet, changes nothing.
+func (r *Registration) SetPorts(ports *protocol.PortsReport) {
+	if ports == nil {
+		return
+	}
+	r.mesh.mu.Lock()
+	defer r.mesh.mu.Unlock()
+	for _, pod := range r.owned() {
+		if pod.ports == nil || !maps.Equal(pod.ports.Accepts, ports.Accepts) {
+			pod.ports = ports
+			r.mesh.reroute(pod)
+		}
+	}
+}
+
+// Close ends the registration. A draining pod has most likely exited, so it stays unrouted for as long as its
+// source lists it.
+func (r *Registration) Close() {
+	m := r.mesh
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, id := range r.ids {
+		pod := m.pod(id)
+		pod.registrations = slices.DeleteFunc(pod.registrations, func(other *Registration) bool { return other == r })
+		if pod.owner == r {
+			pod.owner = nil
+			pod.wake()
+			if pod.intent == LeavingIfReplaced {
+				pod.intent = Leaving
+				m.reroute(pod)
+			}
+		}
+		m.forgetIfUnused(id, pod)
+	}
+}
+
+// owned returns the pods that no later registration has taken over.
+func (r *Registration) owned() []*podRecord {
+	var pods []*podRecord
+	for _, id := range r.ids {
+		if pod := r.mesh.pods[id]; pod != nil && pod.owner == r {
+			pods = append(pods, pod)
+		}
+	}
+	return pods
+}
+
+// RoutingStatus is a pod's place in the mesh, as one registration sees it.
+type RoutingStatus struct {
+	// Known is true when the registration owns the pod, so that the mesh has acted on what the session reported.
+	Known bool
+	// Orphaned is true when the registration was taken over by one that has since closed.
+	Orphaned bool
+	// Services are those that list the pod, and Ports are the pod's ports that they point at.
+	Services []string
+	Ports    map[uint16]routing.Protocol
+	// Routed is true when any Service sends it traffic.
+	Routed bool
+	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service.
+	Exposed bool
+	// DroppedAt has, for each Service that does not route the pod, the first revision without it.
+	DroppedAt map[string]uint64
+	// Revisions has the current revision of each Service that lists it.
+	Revisions map[string]uint64
+}
+
+// Status is a snapshot.
+func (r *Registration) Status() RoutingStatus {
+	m := r.mesh
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	status := RoutingStatus{
+		Known:     len(r.ids) > 0 && len(r.owned()) == len(r.ids),
+		Ports:     map[uint16]routing.Protocol{},
+		DroppedAt: map[string]uint64{},
+		Revisions: map[string]uint64{},
+	}
+	for _, id := range r.ids {
+		pod := m.pods[id]
+		if pod == nil {
+			continue
+		}
+		status.Orphaned = status.Orphaned || pod.owner == nil
+		status.Exposed = status.Exposed || pod.exposed
+		for _, name := range slices.Sorted(maps.Keys(pod.services)) {
+			status.add(name, pod.services[name])
+		}
+	}
+	for _, name := range status.Services {
+		status.Revisions[name] = m.services[name].revision
+	}
+	return status
+}
+
+func (s *RoutingStatus) add(service string, member membership) {
+	if member.routed {
+		s.Routed = true
+	} else {
+		s.DroppedAt[service] = max(s.DroppedAt[service], member.droppedAt)
+	}
+	if member.listed {
+		s.Services = append(s.Services, service)
+	}
+	for _, port := range member.ports {
+		// Of the Services that share a port, the first that declares a protocol decides.
+		if declared, ok := s.Ports[port]; !ok || declared == routing.Sniff {
+			s.Ports[port] = member.protocol
+		}
+	}
+}

@@ -1,0 +1,76 @@
+package kube
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+)
+
+const (
+	// hostsAnnotation on a Service lists the Hosts that the gateway routes to its first HTTP port.
+	hostsAnnotation = settings.AnnotationPrefix + "hosts"
+	// reasonHostConflict is the reason of the Event on a Service that does not get a Host.
+	reasonHostConflict = "HostConflict"
+)
+
+// claimedHosts are the valid Hosts in a Service's annotation. A Service that the gateway cannot route to claims none.
+func claimedHosts(service *corev1.Service) []string {
+	var hosts []string
+	for _, host := range settings.Items(strings.ToLower(service.Annotations[hostsAnnotation])) {
+		if len(validation.IsDNS1123Subdomain(strings.TrimPrefix(host, "*."))) == 0 {
+			hosts = append(hosts, host)
+		}
+	}
+	if len(hosts) == 0 {
+		return nil
+	}
+	for _, port := range translate(service, nil, nil, routing.TLSOff, hosts) {
+		if len(port.Hosts) > 0 && !port.Untouched {
+			return hosts
+		}
+	}
+	return nil
+}
+
+// olderFirst orders Services by age. Creation times are whole seconds, so names break a tie, alike on every replica.
+func olderFirst(a, b *corev1.Service) int {
+	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(keyOf(a), keyOf(b)))
+}
+
+// assignHosts gives a Service each Host that no older Service claims, so that a new Service cannot take another's
+// traffic. Lost has the owner of each of the rest. The Service is warned of those that are not in lostBefore.
+func (s *syncer) assignHosts(
+	service *corev1.Service, lostBefore map[string]string,
+) (won []string, lost map[string]string) {
+	lost = map[string]string{}
+	for _, host := range claimedHosts(service) {
+		claimants := append(s.objects.services.find(byHost, host), service)
+		owner := keyOf(slices.MinFunc(claimants, olderFirst))
+		if owner == keyOf(service) {
+			won = append(won, host)
+			continue
+		}
+		lost[host] = owner
+		if lostBefore[host] != owner {
+			s.warnOfConflict(service, host, owner)
+		}
+	}
+	return won, lost
+}
+
+func (s *syncer) warnOfConflict(loser *corev1.Service, host, owner string) {
+	s.log.Warn("two Services claim one Host; the older keeps it", "host", host, "owner", owner, "loser", keyOf(loser))
+	about := corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Service", Namespace: loser.Namespace, Name: loser.Name, UID: loser.UID,
+	}
+	message := fmt.Sprintf("The gateway routes the Host %s to the older Service %s. Remove it from %s on one of them.",
+		host, owner, hostsAnnotation)
+	s.events.Warn(about, reasonHostConflict, message, string(loser.UID)+message)
+}

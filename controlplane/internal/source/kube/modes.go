@@ -1,0 +1,49 @@
+package kube
+
+import (
+	"cmp"
+	"log/slog"
+	"sync"
+
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+)
+
+// tlsModes has each namespace's TLS mode.
+type tlsModes struct {
+	defaultMode routing.TLSMode
+	log         *slog.Logger
+
+	mu sync.Mutex
+	// annotated holds the namespaces that set their own.
+	annotated map[string]routing.TLSMode
+}
+
+func newTLSModes(defaultMode routing.TLSMode, log *slog.Logger) *tlsModes {
+	return &tlsModes{defaultMode: defaultMode, log: log, annotated: map[string]routing.TLSMode{}}
+}
+
+func (m *tlsModes) of(namespace string) routing.TLSMode {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return cmp.Or(m.annotated[namespace], m.defaultMode)
+}
+
+// set takes a namespace's annotation, and reports whether its mode has changed.
+// A bad annotation keeps the last good mode, so that a typo never turns TLS off.
+func (m *tlsModes) set(namespace, annotation string) (changed bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := cmp.Or(m.annotated[namespace], m.defaultMode)
+	if annotation == "" {
+		delete(m.annotated, namespace)
+		return before != m.defaultMode
+	}
+	mode := before
+	if err := settings.Choice(&mode, routing.TLSModes()...)(annotation); err != nil {
+		m.log.Error("a namespace keeps its last TLS mode",
+			"namespace", namespace, "annotation", routing.TLSAnnotation, "cause", err)
+	}
+	m.annotated[namespace] = mode
+	return mode != before
+}

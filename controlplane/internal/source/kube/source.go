@@ -1,0 +1,159 @@
+// Package kube is the source that follows Kubernetes.
+//
+// A follower for each of Services, EndpointSlices, meshed Pods and Namespaces runs client-go's reflector, and makes
+// its watch prove that it is current. The reflector fills an indexer. Each change there queues the Services that it
+// concerns, and one goroutine translates those and passes them to the mesh.
+package kube
+
+import (
+	"context"
+	"log/slog"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/leave"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// Mesh takes the Services that have changed.
+type Mesh interface {
+	Update(changed []mesh.Service, removed []string)
+}
+
+// Warner writes a Warning Event, once for each reason and occasion. It must not block.
+type Warner interface {
+	Warn(about corev1.ObjectReference, reason, message, occasion string)
+}
+
+// Options say which cluster to follow, and where the result goes.
+type Options struct {
+	Client kubernetes.Interface
+	// CloseConnections is called when a request has timed out, in case the client's connections have stalled.
+	CloseConnections func()
+	Mesh             Mesh
+	Events           Warner
+	// Namespace is the control plane's own.
+	Namespace string
+	// Self is this replica's address for pods, or empty outside the cluster.
+	Self string
+	// StaleAfter is how long a watch may lag a consistent read.
+	StaleAfter time.Duration
+	// TLS is the mode of namespaces that set none.
+	TLS routing.TLSMode
+	Log *slog.Logger
+}
+
+// Source keeps a mesh equal to a Kubernetes cluster.
+type Source struct {
+	objects   *objects
+	syncer    *syncer
+	followers []*follower
+	synced    chan struct{}
+}
+
+// New returns a source that makes no call until Run.
+func New(o Options) *Source {
+	objects := newObjects(o.TLS, o.Log)
+	core := o.Client.CoreV1()
+	discovery := o.Client.DiscoveryV1()
+	services := apiOf(core.Services(""), core.Services(o.Namespace), "")
+	slices := apiOf(discovery.EndpointSlices(""), discovery.EndpointSlices(o.Namespace), "")
+	pods := apiOf(core.Pods(""), core.Pods(o.Namespace), podspec.SidecarLabel)
+	namespaces := apiOf(core.Namespaces(), core.Namespaces(), "")
+	return &Source{
+		objects: objects,
+		syncer:  newSyncer(objects, o),
+		followers: []*follower{
+			newFollower("services", services, objects.services, o),
+			newFollower("endpointslices", slices, objects.slices, o),
+			newFollower("pods", pods, objects.pods, o),
+			newFollower("namespaces", namespaces, objects.namespaces, o),
+		},
+		synced: make(chan struct{}),
+	}
+}
+
+// Run follows the cluster until ctx ends. The mesh gets nothing before every kind has been listed.
+func (s *Source) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	context.AfterFunc(ctx, s.objects.queue.ShutDown)
+	for _, f := range s.followers {
+		tasks.Go(func() { f.run(ctx) })
+	}
+	for _, f := range s.followers {
+		select {
+		case <-f.listed:
+		case <-ctx.Done():
+			return
+		}
+	}
+	s.syncer.syncQueued()
+	close(s.synced)
+	s.syncer.run()
+}
+
+// Synced is closed once the mesh has every Service.
+func (s *Source) Synced() <-chan struct{} { return s.synced }
+
+// WatchPod returns a function that reads a pod's facts. Until ctx ends it calls wake when the pod, its namespace's
+// TLS mode or the list of replicas changes.
+func (s *Source) WatchPod(ctx context.Context, pod auth.Peer, wake func()) func() leave.Facts {
+	subscribers := s.objects.subscribers
+	subscriber := subscribers.add(pod, wake, s.objects.pod)
+	context.AfterFunc(ctx, func() { subscribers.remove(subscriber) })
+	return func() leave.Facts {
+		facts := subscribers.facts(subscriber)
+		facts.TLS = s.objects.modes.of(pod.Namespace)
+		facts.Unsure = facts.Unsure || s.Problem() != ""
+		return facts
+	}
+}
+
+// Problem names the watches that have not proved themselves since they failed. It is empty when all is well.
+func (s *Source) Problem() string {
+	var stale []string
+	for _, f := range s.followers {
+		if f.stale.Load() {
+			stale = append(stale, f.name)
+		}
+	}
+	if len(stale) == 0 {
+		return ""
+	}
+	return "stale watches: " + strings.Join(stale, ", ")
+}
+
+// WatchAge is the seconds for which the oldest watch may have missed something.
+func (s *Source) WatchAge() float64 {
+	seconds := 0.0
+	for _, f := range s.followers {
+		seconds = max(seconds, f.age())
+	}
+	return seconds
+}
+
+// RegisterMetrics adds the watches' metrics.
+func (s *Source) RegisterMetrics(registry prometheus.Registerer) {
+	for _, f := range s.followers {
+		labels := prometheus.Labels{"resource": f.name}
+		registry.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{
+			Name:        "lameduck_watch_age_seconds",
+			Help:        "Time since the watch was last proved to have missed nothing.",
+			ConstLabels: labels,
+		}, f.age))
+		registry.MustRegister(prometheus.NewCounterFunc(prometheus.CounterOpts{
+			Name:        "lameduck_watch_relists_total",
+			Help:        "Times that a stale or broken watch was replaced by a new list.",
+			ConstLabels: labels,
+		}, func() float64 { return float64(f.relists.Load()) }))
+	}
+}

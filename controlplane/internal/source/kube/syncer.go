@@ -1,0 +1,141 @@
+package kube
+
+import (
+	"log/slog"
+	"net/netip"
+	"slices"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+)
+
+// syncer translates the queued Services and passes them to the mesh. One goroutine runs it.
+type syncer struct {
+	objects *objects
+	mesh    Mesh
+	events  Warner
+	log     *slog.Logger
+	// controlPlane is the key of the control plane's own Service.
+	controlPlane string
+	self         string
+	last         map[string]syncedService
+}
+
+// syncedService is what the last sync of one Kubernetes Service found.
+type syncedService struct {
+	// names are those of the mesh Services that it became.
+	names []string
+	// pods are the meshed pods that it listed.
+	pods map[types.UID]*podInfo
+	// lostHosts has, for each Host that it claimed in vain, the key of the Service that has it.
+	lostHosts map[string]string
+}
+
+func newSyncer(objects *objects, o Options) *syncer {
+	return &syncer{
+		objects:      objects,
+		mesh:         o.Mesh,
+		events:       o.Events,
+		log:          o.Log,
+		controlPlane: o.Namespace + "/" + chart.ControlPlaneService,
+		self:         o.Self,
+		last:         map[string]syncedService{},
+	}
+}
+
+// run syncs until the queue is shut down.
+func (s *syncer) run() {
+	for {
+		key, shutDown := s.objects.queue.Get()
+		if shutDown {
+			return
+		}
+		s.syncQueued(key)
+	}
+}
+
+// syncQueued makes one update of the mesh from the keys already taken and all that wait in the queue.
+// One for each Service would rebuild the port table as often.
+func (s *syncer) syncQueued(keys ...string) {
+	queue := s.objects.queue
+	for range queue.Len() {
+		key, _ := queue.Get()
+		keys = append(keys, key)
+	}
+	var changed []mesh.Service
+	var removed []string
+	for _, key := range keys {
+		ports, gone := s.syncService(key)
+		changed = append(changed, ports...)
+		removed = append(removed, gone...)
+		queue.Done(key)
+	}
+	s.mesh.Update(changed, removed)
+}
+
+// syncService returns the mesh Services that a Kubernetes Service is now, and the names of those that it no longer is.
+func (s *syncer) syncService(key string) (ports []mesh.Service, removed []string) {
+	last := s.last[key]
+	delete(s.last, key)
+	var next syncedService
+	if service := s.objects.services.get(key); service != nil {
+		endpointSlices := s.objects.slices.find(byService, key)
+		next.pods = s.listedPods(endpointSlices, last.pods)
+		var hosts []string
+		hosts, next.lostHosts = s.assignHosts(service, last.lostHosts)
+		ports = translate(service, endpointSlices, next.pods, s.objects.modes.of(service.Namespace), hosts)
+		for _, port := range ports {
+			next.names = append(next.names, port.Name)
+		}
+		s.last[key] = next
+	}
+	if key == s.controlPlane {
+		s.objects.subscribers.setReplicas(replicasOf(s.self, ports))
+	}
+	removed = slices.DeleteFunc(last.names, func(name string) bool { return slices.Contains(next.names, name) })
+	return ports, removed
+}
+
+// listedPods returns the meshed pods in some slices. A deleted pod is kept for as long as the slices list it, so
+// that the order of the two deletions does not matter.
+func (s *syncer) listedPods(
+	endpointSlices []*discoveryv1.EndpointSlice, last map[types.UID]*podInfo,
+) map[types.UID]*podInfo {
+	pods := map[types.UID]*podInfo{}
+	for _, slice := range endpointSlices {
+		for _, text := range podUIDs(slice) {
+			uid := types.UID(text)
+			pod := s.objects.pod(uid)
+			if pod == nil {
+				pod = last[uid]
+			}
+			if pod != nil {
+				pods[uid] = pod
+			}
+		}
+	}
+	return pods
+}
+
+// replicasOf lists the control plane's replicas, from its own Service. It always lists this one, which may have
+// callers before it is ready and after it is not. Outside the cluster, where self is empty, it lists none.
+func replicasOf(self string, ports []mesh.Service) []string {
+	own, err := netip.ParseAddrPort(self)
+	if err != nil {
+		return nil
+	}
+	replicas := []string{self}
+	for _, port := range ports {
+		for _, e := range port.Endpoints {
+			alike := e.Address.Port() == own.Port() && e.Address.Addr().Is4() == own.Addr().Is4()
+			if alike && e.Serving && !e.Terminating {
+				replicas = append(replicas, e.Address.String())
+			}
+		}
+	}
+	slices.Sort(replicas)
+	return slices.Compact(replicas)
+}

@@ -1,0 +1,39 @@
+package webhook_test
+
+import (
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes/fake"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/webhook"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func TestAPodIsUninjectedIfItOptedInAndHasNoSidecar(t *testing.T) {
+	enabled := map[string]string{podspec.InjectLabel: podspec.InjectEnabled}
+	for _, c := range []struct {
+		namespace, pod map[string]string
+		want           float64
+	}{
+		{nil, nil, 0},
+		{nil, enabled, 1},
+		{enabled, nil, 1},
+		{enabled, enabled, 1},
+		{enabled, map[string]string{podspec.InjectLabel: podspec.InjectDisabled}, 0},
+		{enabled, map[string]string{podspec.SidecarLabel: "1"}, 0},
+	} {
+		client := fake.NewSimpleClientset(
+			&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Labels: c.namespace}},
+			&corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: "web", Labels: c.pod}},
+		)
+		registry := prometheus.NewRegistry()
+		Check(t, webhook.NewUninjected(client, registry).Count(t.Context()))
+		if got := Must(registry.Gather())(t)[0].GetMetric()[0].GetGauge().GetValue(); got != c.want {
+			t.Errorf("%+v: got %v", c, got)
+		}
+	}
+}
