@@ -78,3 +78,37 @@ func TestSummary(t *testing.T) {
 		})
 	}
 }
+
+func TestPrintable(t *testing.T) {
+	for text, want := range map[string]string{
+		"GET /a b":               "GET /a b",
+		"\x1b[2J\n":              `\x1b[2J\n`,
+		"\u202e\xff":             `\u202e\xff`,
+		strings.Repeat("a", 200): strings.Repeat("a", 200),
+		strings.Repeat("a", 201): strings.Repeat("a", 200) + "...",
+	} {
+		if got := exitreport.Printable(text); got != want {
+			t.Errorf("Printable(%q) = %q, want %q", text, got, want)
+		}
+	}
+}
+
+func TestExchangeString(t *testing.T) {
+	for want, exchange := range map[string]exitreport.Exchange{
+		`GET /a\n from client, open for 2 s`:           {Method: "GET", Path: "/a\n", From: "client", Seconds: 2.4},
+		"TCP from client, open for 0 s":                {Method: "TCP", From: "client"},
+		"unfinished headers from client, open for 0 s": {Path: "/a", From: "client"},
+	} {
+		if got := exchange.String(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}
+
+func TestWithoutPathsLeavesItsInputAlone(t *testing.T) {
+	open := []exitreport.Exchange{{Method: "GET", Path: "/secret"}}
+	hidden := exitreport.WithoutPaths(open)
+	if hidden[0] != (exitreport.Exchange{Method: "GET"}) || open[0].Path != "/secret" {
+		t.Errorf("got %#v from %#v", hidden, open)
+	}
+}

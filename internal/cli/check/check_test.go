@@ -1,0 +1,165 @@
+package check_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/lameduck-mesh/lameduck/internal/cli/check"
+)
+
+// expectProblems checks a report's warnings and errors. Each must read "level check: text" with an item of want as
+// a prefix, and must have a fix.
+func expectProblems(t *testing.T, report check.Report, want ...string) {
+	t.Helper()
+	var got []string
+	errorCount := 0
+	for _, finding := range report.Findings {
+		if finding.Level == check.OK {
+			continue
+		}
+		if finding.Level == check.Error {
+			errorCount++
+		}
+		if finding.Fix == "" {
+			t.Errorf("%+v has no fix", finding)
+		}
+		got = append(got, fmt.Sprintf("%s %s: %s", finding.Level, finding.Check, finding.Text))
+	}
+	if !slices.EqualFunc(got, want, strings.HasPrefix) {
+		t.Errorf("got  %q\nwant %q", got, want)
+	}
+	if report.Errors != errorCount {
+		t.Errorf("Errors is %d, but %d are listed", report.Errors, errorCount)
+	}
+}
+
+func TestAHealthyInstallPassesEveryCheck(t *testing.T) {
+	report := cluster{}.run(t, "")
+	expectProblems(t, report)
+	var checks []string
+	for _, finding := range report.Findings {
+		checks = append(checks, finding.Check)
+	}
+	if !report.Installed || !slices.Equal(checks, []string{"version", "install", "rbac", "certificates", "webhook"}) {
+		t.Errorf("got %+v", report)
+	}
+}
+
+func TestProblemsOfTheInstall(t *testing.T) {
+	refused := errors.New("refused\x1b")
+	for want, c := range map[string]cluster{
+		"error version: refused ":                       {failing: "version", failure: refused},
+		"error version: v1.28.9 has no native sidecars": {version: "v1.28.9"},
+		"warning version: v1.29.0-eks does not publish": {version: "v1.29.0-eks"},
+		"error install: no replica is ready":            {readyReplicas: "0"},
+		"warning install: only one replica":             {readyReplicas: "1"},
+		"error install: there is a webhook, but no":     {noControlPlane: true},
+		"warning install: not checked":                  {failing: "deployments", failure: refused},
+		"error rbac: may not create namespaces":         {noControlPlane: true, noWebhook: true, denied: "namespaces"},
+		"error rbac: may not create events, patch":      {denied: "events"},
+		"error certificates: the control plane has":     {noCA: true},
+		"error certificates: it expired":                {caLife: -time.Hour},
+		"warning certificates: it expires":              {caLife: 29 * 24 * time.Hour},
+		"warning certificates: not checked":             {failing: "configmaps", failure: refused},
+		"error webhook: it is missing":                  {noWebhook: true},
+		"error webhook: its caBundle":                   {wrongCABundle: true},
+		"error webhook: a pod in a dry run got no":      {webhookSkips: true},
+		"error webhook: a pod in a dry run":             {failing: "pods", failure: apierrors.NewInternalError(refused)},
+		"warning webhook: not checked":                  {failing: "pods", failure: refused},
+		"warning workloads: not checked":                {failing: "namespaces", failure: refused},
+	} {
+		t.Run(want, func(t *testing.T) { expectProblems(t, c.run(t, ""), want) })
+	}
+}
+
+const (
+	optedIn    = "apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {lameduck.dev/inject: enabled}}"
+	notOptedIn = "apiVersion: v1, kind: Namespace, metadata: {name: shop}"
+	plainApp   = "containers: [{name: app, ports: [{name: http, containerPort: 8080}]}]"
+)
+
+// object returns a manifest for the namespace shop.
+func object(apiVersion, kind, metadata, spec string) string {
+	return fmt.Sprintf("apiVersion: %s, kind: %s, metadata: {namespace: shop, name: web, %s}, spec: {%s}",
+		apiVersion, kind, metadata, spec)
+}
+
+func deployment(annotations, podSpec string) string {
+	return object("apps/v1", "Deployment", "", "selector: {matchLabels: {app: web}}, "+
+		"template: {metadata: {labels: {app: web}, annotations: {"+annotations+"}}, spec: {"+podSpec+"}}")
+}
+
+func service(app, targetPort string) string {
+	return object("v1", "Service", "",
+		"selector: {app: "+app+"}, ports: [{protocol: TCP, port: 80, targetPort: "+targetPort+"}]")
+}
+
+func limitRange(defaults string) string {
+	return object("v1", "LimitRange", "", "limits: [{type: Container, default: {"+defaults+"}}]")
+}
+
+func TestProblemsOfWorkloads(t *testing.T) {
+	const ofReplicaSet = "labels: {app: web}, ownerReferences: [{kind: ReplicaSet, controller: true}]"
+	plain := deployment("", plainApp)
+	explicit := deployment("lameduck.dev/mode: explicit", plainApp)
+	onHost := "template: {spec: {hostNetwork: true}}"
+	for _, test := range []struct {
+		name    string
+		objects []string
+		want    string
+	}{
+		{"healthy", []string{plain, service("web", "8080")}, ""},
+		{"bad annotation", []string{deployment("lameduck.dev/guard: soon", plainApp)}, "error annotation"},
+		{"StatefulSet", []string{object("apps/v1", "StatefulSet", "", onHost)}, "error skipped"},
+		{"DaemonSet", []string{object("apps/v1", "DaemonSet", "", onHost)}, "error skipped"},
+		{"CronJob", []string{object("batch/v1", "CronJob", "", "jobTemplate: {spec: {"+onHost+"}}")}, "error skipped"},
+		{"Job", []string{object("batch/v1", "Job", "", onHost)}, "error skipped"},
+		{"opted out", []string{object("v1", "Pod", "labels: {lameduck.dev/inject: disabled}", "hostNetwork: true")}, ""},
+		{"bare pod", []string{object("v1", "Pod", "", plainApp)}, "warning no-sidecar: it has no sidecar yet"},
+		{"old pod", []string{plain, object("v1", "Pod", ofReplicaSet, plainApp)}, "warning no-sidecar: pods with no"},
+		{"new pod", []string{plain, object("v1", "Pod", ofReplicaSet, "initContainers: [{name: lameduck-sidecar}]")}, ""},
+		{"enough grace", []string{deployment("", "terminationGracePeriodSeconds: 7")}, ""},
+		{"short grace", []string{deployment("", "terminationGracePeriodSeconds: 6")}, "warning grace"},
+		{
+			"long sleep", []string{deployment("", "containers: [{lifecycle: {preStop: {sleep: {seconds: 24}}}}]")},
+			"warning grace: its grace period is too short: the deadline comes after 55s",
+		},
+		{"CPU limit", []string{plain, limitRange("cpu: 100m")}, "warning limits"},
+		{"own CPU limit", []string{deployment("lameduck.dev/cpu-limit: 900m", plainApp), limitRange("cpu: 100m")}, ""},
+		{"enough memory", []string{plain, limitRange("memory: 128Mi")}, ""},
+		{"too little memory", []string{plain, limitRange("memory: 127Mi")}, "error limits"},
+		{"targetPort by number", []string{explicit, service("web", "8080")}, "error bypass"},
+		{"targetPort by name", []string{explicit, service("web", "http")}, ""},
+		{"another app's Service", []string{explicit, service("cart", "8080")}, ""},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			report := cluster{objects: append(test.objects, optedIn)}.run(t, "shop")
+			if test.want == "" {
+				expectProblems(t, report)
+			} else {
+				expectProblems(t, report, test.want)
+			}
+		})
+	}
+}
+
+func TestAWorkloadThatHasNotOptedInGetsOnlyWarningsAndOnlyWhenAskedFor(t *testing.T) {
+	installed := cluster{objects: []string{notOptedIn, deployment("", "hostNetwork: true")}}
+	expectProblems(t, installed.run(t, ""))
+	expectProblems(t, installed.run(t, "shop"), "warning skipped", "warning workloads: 1 of its 1 workloads")
+
+	beforeInstall := cluster{objects: installed.objects, noControlPlane: true, noWebhook: true}
+	expectProblems(t, beforeInstall.run(t, ""), "warning skipped")
+}
+
+func TestANamespaceThatCannotBeReadDoesNotPass(t *testing.T) {
+	c := cluster{objects: []string{optedIn}, failing: "limitranges", failure: errors.New("forbidden")}
+	expectProblems(t, c.run(t, "shop"), "warning workloads: not checked: forbidden")
+	expectProblems(t, c.run(t, "shpo"), "error workloads: there is no namespace shpo")
+}
