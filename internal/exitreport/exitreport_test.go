@@ -49,7 +49,8 @@ func TestSummary(t *testing.T) {
 			},
 			cutOff: true,
 			want: "Drained: hook at 03:04:05.000Z, never unrouted, released +55.000s on deadline. " +
-				"Still open at the release: 4 requests, 0 streams." + strings.Repeat(" GET from 10.0.0.1, open for 9 s.", 3),
+				"Still open at the release: 4 requests, 0 streams." +
+				strings.Repeat(" GET from 10.0.0.1, open for 9 s.", 3),
 		},
 		{
 			name: "the app exits with a request open",

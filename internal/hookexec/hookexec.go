@@ -97,7 +97,8 @@ func (h hook) get(target, token string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
-	if _, err := fmt.Fprintf(conn, "GET %s HTTP/1.0\r\n%s: %s\r\n\r\n", target, podspec.TokenHeader, token); err != nil {
+	request := fmt.Sprintf("GET %s HTTP/1.0\r\n%s: %s\r\n\r\n", target, podspec.TokenHeader, token)
+	if _, err := io.WriteString(conn, request); err != nil {
 		return "", err
 	}
 	response, err := io.ReadAll(conn)

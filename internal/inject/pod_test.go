@@ -66,7 +66,8 @@ func TestTheSidecarAlwaysGetsAnAPIToken(t *testing.T) {
 	} {
 		for _, automount := range []string{"true", "false"} {
 			t.Run(name+"/automount="+automount, func(t *testing.T) {
-				got := injected(t, pod("", "automountServiceAccountToken: "+automount+", containers: [{name: app}]"), config)
+				manifest := pod("", "automountServiceAccountToken: "+automount+", containers: [{name: app}]")
+				got := injected(t, manifest, config)
 				var mountedIn []string
 				for _, container := range slices.Concat(got.Spec.InitContainers, got.Spec.Containers) {
 					for _, mount := range container.VolumeMounts {
@@ -78,7 +79,8 @@ func TestTheSidecarAlwaysGetsAnAPIToken(t *testing.T) {
 				if !slices.Contains(mountedIn, podspec.SidecarContainer) || slices.Contains(mountedIn, "app") {
 					t.Errorf("the token is mounted in %q, want it in the sidecar and not in the app", mountedIn)
 				}
-				if !slices.ContainsFunc(got.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == "lameduck-api" }) {
+				isAPIVolume := func(v corev1.Volume) bool { return v.Name == "lameduck-api" }
+				if !slices.ContainsFunc(got.Spec.Volumes, isAPIVolume) {
 					t.Error("the pod has no volume lameduck-api")
 				}
 			})
@@ -105,7 +107,8 @@ func TestOnlyProbesThatEnvoyCannotRecogniseGoToTheSidecar(t *testing.T) {
 		{name: "no agents", annotation: `lameduck.dev/probe-agents: ""`, probe: "httpGet: {port: 80}", toSidecar: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			manifest := pod("annotations: {"+test.annotation+"}", "containers: [{name: a, livenessProbe: {"+test.probe+"}}]")
+			containers := "containers: [{name: a, livenessProbe: {" + test.probe + "}}]"
+			manifest := pod("annotations: {"+test.annotation+"}", containers)
 			got := injected(t, manifest, inject.Config{})
 			spec, _ := inject.SpecOf(got)
 			get := got.Spec.Containers[0].LivenessProbe.HTTPGet

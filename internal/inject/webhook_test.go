@@ -24,7 +24,7 @@ func TestWebhook(t *testing.T) {
 			namespace, dryRun, object)
 	}
 	plain := pod("", "containers: [{name: a}]")
-	typo := pod("annotations: {lameduck.dev/gaurd: 1s}", "containers: [{name: a}]")
+	typo := pod("annotations: {lameduck.dev/grd: 1s}", "containers: [{name: a}]")
 	onHost := pod("ownerReferences: [{kind: DaemonSet, name: agent, controller: true}]", "hostNetwork: true")
 
 	type outcome struct {

@@ -54,8 +54,9 @@ func (s *Settings) Table() Table {
 		{
 			Name:    "min-drain",
 			Default: "0s",
-			Help:    "The least time from the hook to the release, for load balancers that go quiet and then send again.",
-			Set:     Duration(&s.Policy.MinDrain, 0),
+			Help: "The least time from the hook to the release, " +
+				"for load balancers that go quiet and then send again.",
+			Set: Duration(&s.Policy.MinDrain, 0),
 		},
 		{
 			Name:    "short-grace",

@@ -39,7 +39,7 @@ func TestAFlagBeatsAVariableWhichBeatsTheDefault(t *testing.T) {
 
 func TestWrongArguments(t *testing.T) {
 	for args, want := range map[string]string{
-		"--gaurd 1s":  "--help lists the flags",
+		"--grd 1s":    "--help lists the flags",
 		"--guard 1":   "such as 30s",
 		"app":         `unexpected argument "app"`,
 		"app -- more": `unexpected argument "app"`,

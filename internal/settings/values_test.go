@@ -14,7 +14,13 @@ type setter = func(string) error
 
 // checkValues gives each text to a new setter. An accepted text must store a value that prints as its entry in
 // accepted, and a refused one must give an error that contains hint.
-func checkValues[T any](t *testing.T, newSetter func(*T) setter, accepted map[string]string, hint string, refused ...string) {
+func checkValues[T any](
+	t *testing.T,
+	newSetter func(*T) setter,
+	accepted map[string]string,
+	hint string,
+	refused ...string,
+) {
 	t.Helper()
 	for text, want := range accepted {
 		var value T
@@ -32,7 +38,7 @@ func checkValues[T any](t *testing.T, newSetter func(*T) setter, accepted map[st
 
 func TestDuration(t *testing.T) {
 	checkValues(t, func(into *time.Duration) setter { return settings.Duration(into, time.Second) },
-		map[string]string{"1s": "1s", " 2500ms ": "2.5s", "720h": "720h0m0s"},
+		map[string]string{"1s": "1s", "2500ms\n": "2.5s", "720h": "720h0m0s"},
 		"from 1s to 720h", "", "30", "999ms", "-1s", "720h1s")
 }
 
@@ -41,13 +47,13 @@ func TestNumberOrAuto(t *testing.T) {
 		*into = 7
 		return settings.OrAuto(into, settings.Number(into, 1, 256))
 	}
-	checkValues(t, newSetter, map[string]string{"1": "1", " 256 ": "256", "auto": "0"},
+	checkValues(t, newSetter, map[string]string{"1": "1", "256\n": "256", "auto": "0"},
 		"from 1 to 256, or auto", "", "0", "257", "1.5")
 }
 
 func TestSwitch(t *testing.T) {
 	checkValues(t, func(into *bool) setter { return settings.Switch(into, "on", "off") },
-		map[string]string{"on": "true", " off ": "false"},
+		map[string]string{"on": "true", "off\n": "false"},
 		`"on" "off"`, "", "true", "ON")
 }
 

@@ -87,7 +87,8 @@ func TestTodaysInjectorWritesWhatTheReleasesSidecarReads(t *testing.T) {
 			today := parsePod(t, []byte(strings.ReplaceAll(string(output), token, releaseEnv[tokenVariable])))
 			todayEnv := sidecarEnv(t, today)
 
-			expectKept(t, []byte(releaseEnv[podspec.PodVariable]), decode[any](t, []byte(todayEnv[podspec.PodVariable])))
+			todaySpec := decode[any](t, []byte(todayEnv[podspec.PodVariable]))
+			expectKept(t, []byte(releaseEnv[podspec.PodVariable]), todaySpec)
 			delete(releaseEnv, podspec.PodVariable)
 			expectKept(t, encode(t, releaseEnv), todayEnv)
 			// The app's containers hold the paths, port and header with which kubelet calls the sidecar.

@@ -53,6 +53,7 @@ func TestAHealthyInstallPassesEveryCheck(t *testing.T) {
 
 func TestProblemsOfTheInstall(t *testing.T) {
 	refused := errors.New("refused\x1b")
+	webhookDown := apierrors.NewInternalError(refused)
 	for want, c := range map[string]cluster{
 		"error version: refused ":                       {failing: "version", failure: refused},
 		"error version: v1.28.9 has no native sidecars": {version: "v1.28.9"},
@@ -70,7 +71,7 @@ func TestProblemsOfTheInstall(t *testing.T) {
 		"error webhook: it is missing":                  {noWebhook: true},
 		"error webhook: its caBundle":                   {wrongCABundle: true},
 		"error webhook: a pod in a dry run got no":      {webhookSkips: true},
-		"error webhook: a pod in a dry run":             {failing: "pods", failure: apierrors.NewInternalError(refused)},
+		"error webhook: a pod in a dry run":             {failing: "pods", failure: webhookDown},
 		"warning webhook: not checked":                  {failing: "pods", failure: refused},
 		"warning workloads: not checked":                {failing: "namespaces", failure: refused},
 	} {
@@ -108,6 +109,8 @@ func TestProblemsOfWorkloads(t *testing.T) {
 	const ofReplicaSet = "labels: {app: web}, ownerReferences: [{kind: ReplicaSet, controller: true}]"
 	plain := deployment("", plainApp)
 	explicit := deployment("lameduck.dev/mode: explicit", plainApp)
+	optedOut := object("v1", "Pod", "labels: {lameduck.dev/inject: disabled}", "hostNetwork: true")
+	injectedPod := object("v1", "Pod", ofReplicaSet, "initContainers: [{name: lameduck-sidecar}]")
 	onHost := "template: {spec: {hostNetwork: true}}"
 	for _, test := range []struct {
 		name    string
@@ -120,10 +123,10 @@ func TestProblemsOfWorkloads(t *testing.T) {
 		{"DaemonSet", []string{object("apps/v1", "DaemonSet", "", onHost)}, "error skipped"},
 		{"CronJob", []string{object("batch/v1", "CronJob", "", "jobTemplate: {spec: {"+onHost+"}}")}, "error skipped"},
 		{"Job", []string{object("batch/v1", "Job", "", onHost)}, "error skipped"},
-		{"opted out", []string{object("v1", "Pod", "labels: {lameduck.dev/inject: disabled}", "hostNetwork: true")}, ""},
+		{"opted out", []string{optedOut}, ""},
 		{"bare pod", []string{object("v1", "Pod", "", plainApp)}, "warning no-sidecar: it has no sidecar yet"},
 		{"old pod", []string{plain, object("v1", "Pod", ofReplicaSet, plainApp)}, "warning no-sidecar: pods with no"},
-		{"new pod", []string{plain, object("v1", "Pod", ofReplicaSet, "initContainers: [{name: lameduck-sidecar}]")}, ""},
+		{"new pod", []string{plain, injectedPod}, ""},
 		{"enough grace", []string{deployment("", "terminationGracePeriodSeconds: 7")}, ""},
 		{"short grace", []string{deployment("", "terminationGracePeriodSeconds: 6")}, "warning grace"},
 		{

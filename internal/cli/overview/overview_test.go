@@ -30,7 +30,10 @@ func TestServicesComeFromTheFirstReplicaWithNoProblem(t *testing.T) {
 		replies         []overview.Reply
 		want            []string
 	}{
-		{"one is healthy", "", []overview.Reply{down, reply("stale", "a"), reply("", "b"), reply("", "c")}, []string{"b"}},
+		{
+			"some are healthy", "",
+			[]overview.Reply{down, reply("stale", "a"), reply("", "b"), reply("", "c")}, []string{"b"},
+		},
 		{"none is healthy", "", []overview.Reply{down, reply("stale", "a"), reply("stale", "b")}, []string{"a"}},
 		{"none answers", "", []overview.Reply{down}, nil},
 		{"one namespace", "shop", []overview.Reply{reply("", "shop/a", "shop-2/b")}, []string{"shop/a"}},

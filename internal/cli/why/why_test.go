@@ -30,7 +30,8 @@ func parse[T any](t *testing.T, fields string) *T {
 
 // draining returns the fields of a sidecar's answer, 5 s into a drain that waits for cause.
 func draining(cause, more string) string {
-	return "state: draining, replicas: 1, left: 20, drain: {seconds: 5, deadline: 55, waitingFor: " + cause + "}, " + more
+	return "state: draining, replicas: 1, left: 20, " +
+		"drain: {seconds: 5, deadline: 55, waitingFor: " + cause + "}, " + more
 }
 
 // deleted returns the fields of a pod that was deleted some time ago, with a grace period of 30 s.
@@ -90,8 +91,9 @@ func TestExplain(t *testing.T) {
 		},
 		{name: "a caller lags", sidecar: lagging, want: "draining caller", says: "shop/cart"},
 		{
-			name: "two causes", sidecar: lagging + "sawOutside: true, exposed: true, outside: [{address: lb, seconds: 3}]",
-			want: "draining caller outside", says: "lb, last seen 3 s ago",
+			name:    "two causes",
+			sidecar: lagging + "sawOutside: true, exposed: true, outside: [{address: lb, seconds: 3}]",
+			want:    "draining caller outside", says: "lb, last seen 3 s ago",
 		},
 		{name: "mesh only", sidecar: lagging + "meshOnly: true, sawOutside: true", want: "draining caller"},
 		{name: "exposed", sidecar: draining("quiet-period", "exposed: true, unsure: true"), want: "draining exposed"},
