@@ -1,8 +1,7 @@
-// Package drain is the rule that ends a drain, as pure functions. The filter
-// runs it inside Envoy, and the sidecar runs it when there is no filter.
+// Package drain is the rule that ends a drain. Read Decide first: it is the heart of lameduck.
 //
-// Every time here is a duration since the hook. The package is compiled to
-// wasm and imports only the standard library.
+// The filter runs the rule inside Envoy, and the sidecar runs it when there is no filter.
+// It is pure, and every time in it is a duration since the hook.
 package drain
 
 import "time"
@@ -12,7 +11,8 @@ type Policy struct {
 	Settle, Guard, QuietPeriod time.Duration
 	MinDrain, StreamWait       time.Duration
 	// Cleanup is the end of the grace period that is kept for the app. Zero derives it.
-	Cleanup  time.Duration
+	Cleanup time.Duration
+	// MeshOnly is true when only mesh callers call the pod.
 	MeshOnly bool
 }
 
@@ -28,6 +28,7 @@ const (
 
 // Observed is all that is known of the pod at one moment.
 type Observed struct {
+	// Grace is when the pod is killed.
 	Grace time.Duration
 
 	// Counted is false when Requests and Streams could not be read.
@@ -36,6 +37,7 @@ type Observed struct {
 	LastArrival       time.Duration
 	Gate              Gate
 
+	// Unrouted is true when every mesh caller is known to have dropped the pod.
 	Unrouted   bool
 	UnroutedAt time.Duration
 	// Held is true while the pod stays routed as one of a Service's last pods.
@@ -110,19 +112,22 @@ func Decide(p Policy, o Observed, now time.Duration) Decision {
 
 // wait names the wait that applies to the pod, and says when it ends.
 func (p Policy) wait(o Observed) (Cause, time.Duration) {
-	cause, length, from := QuietPeriod, p.QuietPeriod, o.LastArrival
-	if o.Unrouted && (p.MeshOnly || o.Private) {
-		cause, length, from = Guard, p.Guard, max(from, o.UnroutedAt)
-		if p.MeshOnly && o.Gate != NoGate {
-			cause, length = Settle, p.Settle
-		} else if p.MeshOnly {
-			length = p.Settle
-		}
-	}
+	// With no gate, a request that a caller's worker still sends cannot be turned back, so no wait is under guard.
+	var least time.Duration
 	if o.Gate == NoGate {
-		length = max(length, p.Guard)
+		least = p.Guard
 	}
-	return cause, from + length
+	sinceUnrouted := max(o.LastArrival, o.UnroutedAt)
+	switch {
+	case o.Unrouted && p.MeshOnly && o.Gate != NoGate:
+		return Settle, sinceUnrouted + p.Settle
+	case o.Unrouted && p.MeshOnly:
+		return Guard, sinceUnrouted + max(p.Settle, least)
+	case o.Unrouted && o.Private:
+		return Guard, sinceUnrouted + p.Guard
+	default:
+		return QuietPeriod, o.LastArrival + max(p.QuietPeriod, least)
+	}
 }
 
 // CleanupFor is how much of the grace period is kept for the app's SIGTERM.

@@ -40,7 +40,13 @@ func TestReleaseComesExactlyOnTime(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			p := pod{
 				drain.Policy{Settle: 50 * ms, Guard: 2 * s, QuietPeriod: 30 * s, StreamWait: 20 * s},
-				drain.Observed{Grace: 60 * s, Counted: true, Gate: drain.GateClosed, Unrouted: true, UnroutedAt: 10 * ms},
+				drain.Observed{
+					Grace:      60 * s,
+					Counted:    true,
+					Gate:       drain.GateClosed,
+					Unrouted:   true,
+					UnroutedAt: 10 * ms,
+				},
 			}
 			c.change(&p)
 			if d := drain.Decide(p.Policy, p.Observed, c.at-1); d.Release {
