@@ -43,34 +43,25 @@ func (p *plugin) answer(q filterapi.Question) filterapi.Answer {
 	switch q.Op {
 	case filterapi.OpenGate:
 		p.counts.openGate()
-	case filterapi.KeepShut:
+	case filterapi.CloseGate:
 		p.counts.closeGate()
-	case filterapi.Decide:
-		a := p.decide(q)
-		if !a.Decision.CloseGate {
-			return a
-		}
-		p.counts.closeGate()
-		// Decide again on counts that are read after the gate has closed, so that no request can slip in between.
-		return p.decide(q)
-	case filterapi.Count:
+	case filterapi.Count, filterapi.Decide:
 	}
-	return p.observe(q)
-}
-
-func (p *plugin) decide(q filterapi.Question) filterapi.Answer {
-	a := p.observe(q)
-	a.Decision = drain.Decide(q.Policy, a.Observed, q.Now)
-	return a
+	answer := p.observe(q)
+	if q.Op == filterapi.Decide {
+		answer.Decision = drain.Decide(q.Policy, answer.Observed, q.Now)
+	}
+	return answer
 }
 
 // observe joins the filter's counts with Envoy's, which the question carries. It takes the higher of each, because
 // the filter does not see requests that began before it was loaded.
 func (p *plugin) observe(q filterapi.Question) filterapi.Answer {
 	o := q.Observed
-	o.Gate = drain.GateOpen
-	if p.counts.gateClosed() {
-		o.Gate = drain.GateClosed
+	// Read the gate before the counts, so that no request can slip in between a count of none and the release.
+	gateClosed := p.counts.gateClosed()
+	if !gateClosed {
+		o.Gate = drain.GateOpen
 	}
 	// Read finished before started, and both before streams. A request that ends or becomes a stream between two
 	// reads is then counted too often, and never missed.
@@ -86,6 +77,7 @@ func (p *plugin) observe(q filterapi.Question) filterapi.Answer {
 	return filterapi.Answer{
 		Observed:   o,
 		Arrivals:   arrivals,
+		GateClosed: gateClosed,
 		Seen:       started + p.counts.refused.Value(),
 		TurnedBack: p.counts.turnedBack.Value(),
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"os"
 	"runtime"
 	"time"
 
@@ -14,8 +15,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
-const usage = `  lameduck-sidecar --app ADDR [--listen :8012] [--hook :8022] [--controlplane ADDR]... [SETTINGS] [-- COMMAND...]
-  lameduck-sidecar gateway --listen ADDR --controlplane ADDR... [--hook ADDR] [SETTINGS]`
+const usage = "  lameduck-sidecar --app ADDR [--listen :8012] [--hook :8022] [--controlplane ADDR]... " +
+	"[SETTINGS] [-- COMMAND...]\n" +
+	"  lameduck-sidecar gateway --listen ADDR --controlplane ADDR... [--hook ADDR] [SETTINGS]"
 
 // options are all that a sidecar or a gateway is told at its start.
 type options struct {
@@ -40,31 +42,95 @@ type options struct {
 }
 
 func (o *options) table() settings.Table {
-	loopback, all := netip.MustParseAddr("127.0.0.1"), everyAddress()
+	loopback := netip.MustParseAddr("127.0.0.1")
+	all := everyAddress()
 	table := settings.Table{
-		{Name: "listen", Default: ":8012", Help: "Where Envoy takes traffic.", Set: settings.Address(&o.listen, all)},
-		{Name: "hook", Default: ":8022", Help: "Where the hook, /ready, /status and /metrics are served, always as plain HTTP.", Set: settings.Address(&o.hook, all)},
-		{Name: "controlplane", Help: "A control-plane replica, or a name for several. Give it once for each.", Set: settings.HostPorts(&o.controlPlanes)},
-		{Name: "controlplane-ca", Help: "Outside Kubernetes, the CA of a control plane that serves TLS. The three files are read for each connection.", Set: settings.Text(&o.linkFiles.CA)},
-		{Name: "controlplane-cert", Help: "The PEM certificate to show it.", Set: settings.Text(&o.linkFiles.Cert)},
-		{Name: "controlplane-key", Help: "Its key.", Set: settings.Text(&o.linkFiles.Key)},
-		{Name: "grace-period", Default: "60s", Help: "The time from the hook to the kill.", Set: settings.Duration(&o.grace, 0)},
-		{Name: "hook-token", Help: "What X-Lameduck-Token must hold to start a drain. Without it any call starts one.", Set: settings.Text(&o.hookToken)},
-		{Name: "tls-cert", Help: "A PEM certificate chain, with which --listen serves TLS. It is read again when it changes.", Set: settings.Text(&o.tlsCert)},
-		{Name: "tls-key", Help: "The PEM key for --tls-cert.", Set: settings.Text(&o.tlsKey)},
-		{Name: "envoy", Help: "The Envoy program. By default it is looked for beside this one, then on PATH.", Set: settings.Text(&o.envoy)},
-		{Name: "wasm", Help: "The filter's file. By default lameduck.wasm is looked for in the same way.", Set: settings.Text(&o.wasm)},
+		{
+			Name:    "listen",
+			Default: ":8012",
+			Help:    "Where Envoy takes traffic.",
+			Set:     settings.Address(&o.listen, all),
+		},
+		{
+			Name:    "hook",
+			Default: ":8022",
+			Help:    "Where the hook, /ready, /status and /metrics are served, always as plain HTTP.",
+			Set:     settings.Address(&o.hook, all),
+		},
+		{
+			Name: "controlplane",
+			Help: "A control-plane replica, or a name for several. Give it once for each.",
+			Set:  settings.HostPorts(&o.controlPlanes),
+		},
+		{
+			Name: "controlplane-ca",
+			Help: "Outside Kubernetes, the CA of a control plane that serves TLS. The three files are " +
+				"read for each connection.",
+			Set: settings.Text(&o.linkFiles.CA),
+		},
+		{
+			Name: "controlplane-cert",
+			Help: "The PEM certificate to show it.",
+			Set:  settings.Text(&o.linkFiles.Cert),
+		},
+		{
+			Name: "controlplane-key",
+			Help: "Its key.",
+			Set:  settings.Text(&o.linkFiles.Key),
+		},
+		{
+			Name:    "grace-period",
+			Default: "60s",
+			Help:    "The time from the hook to the kill.",
+			Set:     settings.Duration(&o.grace, 0),
+		},
+		{
+			Name: "hook-token",
+			Help: "What X-Lameduck-Token must hold to start a drain. Without it any call starts one.",
+			Set:  settings.Text(&o.hookToken),
+		},
+		{
+			Name: "tls-cert",
+			Help: "A PEM certificate chain, with which --listen serves TLS. It is read again when it " +
+				"changes.",
+			Set: settings.Text(&o.tlsCert),
+		},
+		{
+			Name: "tls-key",
+			Help: "The PEM key for --tls-cert.",
+			Set:  settings.Text(&o.tlsKey),
+		},
+		{
+			Name: "envoy",
+			Help: "The Envoy program. By default it is looked for beside this one, then on PATH.",
+			Set:  settings.Text(&o.envoy),
+		},
+		{
+			Name: "wasm",
+			Help: "The filter's file. By default lameduck.wasm is looked for in the same way.",
+			Set:  settings.Text(&o.wasm),
+		},
 	}
 	if !o.gateway {
 		table = append(settings.Table{
-			{Name: "app", Help: "Where the app listens.", Set: settings.Address(&o.app, loopback)},
-			{Name: "service", Help: "The Services that this pod is of, with commas between. By default the control plane says.", Set: settings.List(&o.services, "", "web,web-admin")},
+			{
+				Name: "app",
+				Help: "Where the app listens.",
+				Set:  settings.Address(&o.app, loopback),
+			},
+			{
+				Name: "service",
+				Help: "The Services that this pod is of, with commas between. By default the control plane " +
+					"says.",
+				Set: settings.List(&o.services, "", "web,web-admin"),
+			},
 		}, table...)
 	}
 	table = append(table, o.Table()...)
+	// A gateway may share a host with sidecars, so it has no default ports. It has no need of a gate.
+	gatewayDefaults := map[string]string{"listen": "", "hook": "", "filter": "off"}
 	for i := range table {
-		// Gateways share a host with sidecars, and have no need of a gate.
-		if value, ok := map[string]string{"listen": "", "hook": "", "filter": "off"}[table[i].Name]; ok && o.gateway {
+		if value, ok := gatewayDefaults[table[i].Name]; ok && o.gateway {
 			table[i].Default = value
 		}
 	}
@@ -74,6 +140,7 @@ func (o *options) table() settings.Table {
 // Flags declares the sidecar's flags, for the reference.
 func Flags() settings.Table { return new(options).table() }
 
+// everyAddress is the unspecified address that covers all of this host's address families.
 func everyAddress() netip.Addr {
 	probe, err := net.ListenUDP("udp6", &net.UDPAddr{IP: net.IPv6unspecified})
 	if err != nil {
@@ -86,10 +153,12 @@ func everyAddress() netip.Addr {
 func parseOptions(args []string, getenv func(string) string) (*options, error) {
 	o := &options{}
 	if len(args) > 0 && args[0] == "gateway" {
-		o.gateway, args = true, args[1:]
+		o.gateway = true
+		args = args[1:]
 	}
 	var err error
-	if o.command, err = o.table().Parse("Usage:\n"+usage, args, getenv); err != nil {
+	o.command, err = o.table().Parse("Usage:\n"+usage, args, getenv)
+	if err != nil {
 		return nil, err
 	}
 	if err := o.readPod(getenv); err != nil {
@@ -98,6 +167,7 @@ func parseOptions(args []string, getenv func(string) string) (*options, error) {
 	return o, o.check()
 }
 
+// readPod reads the variables that the injector sets. Outside Kubernetes there are none.
 func (o *options) readPod(getenv func(string) string) error {
 	text := getenv(podspec.PodVariable)
 	if text == "" {
@@ -122,10 +192,6 @@ func (o *options) readPod(getenv func(string) string) error {
 }
 
 func (o *options) check() error {
-	overlap := func(a, b netip.AddrPort) bool {
-		return a.IsValid() && a.Port() == b.Port() && (a.Addr() == b.Addr() || a.Addr().IsUnspecified() && b.Addr().IsLoopback() ||
-			a.Addr().IsUnspecified() && b.Addr().IsUnspecified())
-	}
 	switch {
 	case o.gateway && !o.listen.IsValid():
 		return errors.New("a gateway needs --listen, such as --listen :8080")
@@ -136,7 +202,8 @@ func (o *options) check() error {
 	case !o.gateway && o.pod == nil && !o.app.IsValid():
 		return errors.New("--app is needed: where the app listens, such as --app 127.0.0.1:8080")
 	case overlap(o.listen, o.app):
-		return errors.New("--listen and --app are the same address, so Envoy would call itself; use, say, --listen :8012 --app 127.0.0.1:8080")
+		return errors.New("--listen and --app are the same address, so Envoy would call itself; " +
+			"use, say, --listen :8012 --app 127.0.0.1:8080")
 	case overlap(o.listen, o.hook) || overlap(o.hook, o.listen) || overlap(o.hook, o.app):
 		return errors.New("--hook needs an address of its own, such as --hook :8022")
 	case (o.tlsCert == "") != (o.tlsKey == ""):
@@ -144,9 +211,18 @@ func (o *options) check() error {
 	case o.linkFiles.Partial():
 		return errors.New("--controlplane-ca, --controlplane-cert and --controlplane-key go together")
 	case o.pod == nil && o.Policy.Cleanup > 0 && o.Policy.Cleanup >= o.grace:
-		return fmt.Errorf("--cleanup %v leaves no time to drain; make it shorter than --grace-period, which is %v", o.Policy.Cleanup, o.grace)
+		return fmt.Errorf("--cleanup %v leaves no time to drain; make it shorter than --grace-period, which is %v",
+			o.Policy.Cleanup, o.grace)
 	}
 	return nil
+}
+
+// overlap reports whether listening at a would take b too.
+func overlap(a, b netip.AddrPort) bool {
+	if !a.IsValid() || a.Port() != b.Port() {
+		return false
+	}
+	return a.Addr() == b.Addr() || a.Addr().IsUnspecified() && (b.Addr().IsLoopback() || b.Addr().IsUnspecified())
 }
 
 func (o *options) workers() int {
@@ -159,10 +235,37 @@ func (o *options) workers() int {
 	return min(runtime.GOMAXPROCS(0), 2)
 }
 
-// captured is true when nftables sends the pod's inbound traffic to Envoy.
-func (o *options) captured() bool {
-	return o.pod != nil && o.pod.Mode != podspec.Explicit && !o.gateway
+// name is how people and the control plane refer to this sidecar.
+func (o *options) name() string {
+	host, _ := os.Hostname()
+	if o.gateway {
+		return fmt.Sprintf("gateway %s on %s", o.listen, host)
+	}
+	return fmt.Sprintf("sidecar %s on %s", o.listen, host)
 }
 
-// injected is true for a native sidecar, which kubelet stops only after the app.
-func (o *options) injected() bool { return o.pod != nil && !o.gateway }
+// source is the address to call the control plane from, by which it knows a pod outside Kubernetes.
+func (o *options) source() netip.Addr {
+	if o.pod != nil || o.listen.Addr().IsUnspecified() {
+		return netip.Addr{}
+	}
+	return o.listen.Addr()
+}
+
+// addresses are those under which a services file may list this pod.
+func (o *options) addresses() []string {
+	if o.pod != nil {
+		return nil
+	}
+	if !o.listen.Addr().IsUnspecified() {
+		return []string{o.listen.String()}
+	}
+	var addresses []string
+	own, _ := net.InterfaceAddrs() // with none, the pod is never unrouted, which is safe
+	for _, address := range own {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			addresses = append(addresses, netip.AddrPortFrom(prefix.Addr(), o.listen.Port()).String())
+		}
+	}
+	return addresses
+}

@@ -39,7 +39,8 @@ func DecodeConfig(text string) (Config, error) {
 	}
 	generation, err := strconv.ParseInt(lines[1], 10, 64)
 	return Config{
-		Control: lines[0] == "true", Generation: generation,
-		Rules: traffic.Rules{ProbeAgents: list(lines[2]), StreamPaths: list(lines[3])},
+		Control:    lines[0] == "true",
+		Generation: generation,
+		Rules:      traffic.Rules{ProbeAgents: list(lines[2]), StreamPaths: list(lines[3])},
 	}, err
 }

@@ -12,6 +12,7 @@ func (p Pairs) Get(name string) string {
 	count := p.number(0)
 	at := 4 + 8*count
 	for i := range count {
+		// The name runs from at to the NUL before value, and the value to the NUL at end.
 		value := at + p.number(4+8*i) + 1
 		end := value + p.number(8+8*i)
 		if string(p[at:value-1]) == name {

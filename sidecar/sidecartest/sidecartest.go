@@ -1,23 +1,46 @@
-// Package sidecartest lends the benchmarks parts of the sidecar, which they run without the rest. It is no supported API.
+// Package sidecartest lends the benchmarks parts of the sidecar, which they run without the rest.
+// It is no supported API.
 package sidecartest
 
 import (
+	"context"
+	"log/slog"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/localxds"
 )
 
-// The link to the control plane, and the supervised Envoy.
+// The link to the control plane.
 type (
-	Link         = link.Link
-	LinkOptions  = link.Options
-	ProxyOptions = proxy.Options
+	Link        = link.Link
+	LinkOptions = link.Options
 )
 
-// Their constructors.
+// NewLink and NewCatalog return parts that do nothing until they are run.
 var (
 	NewLink    = link.New
 	NewCatalog = link.NewCatalog
-	NewProxy   = proxy.New
-	NewReaper  = child.NewReaper
 )
+
+// RunEnvoy runs one worker of Envoy on a fixed configuration, which must make no look-ups, until ctx ends.
+func RunEnvoy(ctx context.Context, envoyPath, wasmPath string, config envoy.Config, relay localxds.Relay) error {
+	p, err := proxy.New(proxy.Options{
+		Envoy:    envoyPath,
+		FindWasm: func() (string, error) { return wasmPath, nil },
+		Name:     "peer",
+		Workers:  1,
+		Settings: config.Settings,
+		Reaper:   child.NewReaper(ctx),
+		Log:      slog.Default(),
+	})
+	if err != nil {
+		return err
+	}
+	config.Dir = p.Dir
+	go p.XDS.Apply(ctx, config.Resources()) //nolint:errcheck // Run returns a rejection
+	p.Filter.Allow()
+	return p.Run(ctx, relay, nil)
+}

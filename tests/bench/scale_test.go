@@ -89,7 +89,7 @@ func measureScale(b *testing.B, services int, record func(string, float64)) {
 		p := pods[2+random.IntN(len(pods)-2)]
 		removals = append(removals, results.Millis(p.leave(b.Context())))
 		time.Sleep(time.Until(began.Add(time.Duration(n+1) * 100 * time.Millisecond)))
-		p.Announce(nil)
+		p.ReportLeaving(nil)
 		time.Sleep(time.Until(began.Add(time.Duration(n+2) * 100 * time.Millisecond)))
 	}
 	record("cores, at 10 endpoint changes a second", (CPU(pid)-before).Seconds()/time.Since(began).Seconds())

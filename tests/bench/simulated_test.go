@@ -36,8 +36,12 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 		transport = credentials.NewTLS(config)
 	}
 	l := sidecartest.NewLink(sidecartest.LinkOptions{
-		Seeds: []string{controlPlane}, Log: slog.New(slog.DiscardHandler), Credentials: []grpc.DialOption{grpc.WithTransportCredentials(transport)},
-		Report: protocol.Report{Protocol: protocol.Version, Version: "simulated", Addresses: []string{address}},
+		Seeds: []string{
+			controlPlane,
+		},
+		Log:         slog.New(slog.DiscardHandler),
+		Credentials: []grpc.DialOption{grpc.WithTransportCredentials(transport)},
+		Report:      protocol.Report{Protocol: protocol.Version, Version: "simulated", Addresses: []string{address}},
 	})
 	ctx, catalog := b.Context(), sidecartest.NewCatalog(l, false)
 	for _, service := range services {
@@ -64,7 +68,7 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 func (s *simulated) leave(ctx context.Context) time.Duration {
 	s.drains++
 	began := time.Now()
-	s.Announce(&protocol.Leaving{Drain: s.drains})
+	s.ReportLeaving(&protocol.Leaving{Drain: s.drains})
 	s.Changed.Until(ctx, func() bool { return s.View().Verdict.Unrouted })
 	return time.Since(began)
 }

@@ -1,4 +1,4 @@
-// Package capture sets the nftables rules that send a pod's traffic to Envoy. It imports only package wire.
+// Package capture sets the nftables rules that send a pod's traffic to Envoy.
 package capture
 
 import (
@@ -15,6 +15,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
+// rule is a list of nftables expressions. A packet goes on through them for as long as they match.
 type rule = []expr.Any
 
 // Apply replaces lameduck's table, for IPv4 and IPv6 at once. Calls to the services ranges are captured too.
@@ -28,30 +29,58 @@ func Apply(pod podspec.Pod, services []netip.Prefix) error {
 	conn.AddTable(table)
 	conn.DelTable(table)
 	conn.AddTable(table)
-	add := func(name string, kind nftables.ChainType, hook *nftables.ChainHook, priority *nftables.ChainPriority, rules []rule) {
-		chain := conn.AddChain(&nftables.Chain{Name: name, Table: table, Type: kind, Hooknum: hook, Priority: priority})
+	add := func(chain *nftables.Chain, rules ...rule) {
+		chain.Table = table
+		conn.AddChain(chain)
 		for _, r := range rules {
 			conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: r})
 		}
 	}
-	inbound := slices.Concat(isTCP(), toThisPod(), notPorts(append([]uint16{podspec.HookPort}, pod.SkipInbound...)), redirect(podspec.InboundPort))
+	add(natChain("prerouting", nftables.ChainHookPrerouting), inboundRule(pod))
+	add(natChain("output", nftables.ChainHookOutput), outputRules(pod, services)...)
+	input := &nftables.Chain{
+		Name:     "input",
+		Type:     nftables.ChainTypeFilter,
+		Hooknum:  nftables.ChainHookInput,
+		Priority: nftables.ChainPriorityFilter,
+	}
+	add(input, refuseDirect(podspec.InboundPort), refuseDirect(podspec.OutboundPort))
+	if err := conn.Flush(); err != nil {
+		return fmt.Errorf("setting nftables rules, which needs root with NET_ADMIN "+
+			"and a kernel with nf_tables (or use explicit mode): %w", err)
+	}
+	return nil
+}
+
+func natChain(name string, hook *nftables.ChainHook) *nftables.Chain {
+	return &nftables.Chain{
+		Name:     name,
+		Type:     nftables.ChainTypeNAT,
+		Hooknum:  hook,
+		Priority: nftables.ChainPriorityNATDest,
+	}
+}
+
+// inboundRule redirects what arrives for the pod, but for the hook and the ports that skip the sidecar.
+func inboundRule(pod podspec.Pod) rule {
+	skipped := append([]uint16{podspec.HookPort}, pod.SkipInbound...)
+	return slices.Concat(isTCP(), toThisPod(), notPorts(skipped), redirect(podspec.InboundPort))
+}
+
+// outputRules redirect the app's calls to Services, and let the sidecar's own go by.
+func outputRules(pod podspec.Pod, services []netip.Prefix) []rule {
 	fromSidecar := meta(expr.MetaKeySKGID, expr.CmpOpEq, native(podspec.ProxyID))
-	output := []rule{
+	notToApp := meta(expr.MetaKeyPRIORITY, expr.CmpOpNeq, native(podspec.AppPriority))
+	rules := []rule{
 		// When the pod calls its own Service and Envoy picks this pod, the call must be counted like any other.
-		slices.Concat(fromSidecar, meta(expr.MetaKeyPRIORITY, expr.CmpOpNeq, native(podspec.AppPriority)), inbound),
+		slices.Concat(fromSidecar, notToApp, inboundRule(pod)),
 		slices.Concat(fromSidecar, rule{&expr.Verdict{Kind: expr.VerdictReturn}}),
 	}
 	for _, prefix := range services {
-		output = append(output, slices.Concat(isTCP(), toRange(prefix), notPorts(pod.SkipOutbound), redirect(podspec.OutboundPort)))
+		toService := slices.Concat(isTCP(), toRange(prefix), notPorts(pod.SkipOutbound))
+		rules = append(rules, slices.Concat(toService, redirect(podspec.OutboundPort)))
 	}
-	add("prerouting", nftables.ChainTypeNAT, nftables.ChainHookPrerouting, nftables.ChainPriorityNATDest, []rule{inbound})
-	add("output", nftables.ChainTypeNAT, nftables.ChainHookOutput, nftables.ChainPriorityNATDest, output)
-	add("input", nftables.ChainTypeFilter, nftables.ChainHookInput, nftables.ChainPriorityFilter,
-		[]rule{refuseDirect(podspec.InboundPort), refuseDirect(podspec.OutboundPort)})
-	if err := conn.Flush(); err != nil {
-		return fmt.Errorf("setting nftables rules, which needs root with NET_ADMIN and a kernel with nf_tables (or use explicit mode): %w", err)
-	}
-	return nil
+	return rules
 }
 
 // refuseDirect stops a connection that was not redirected. Envoy would pass it to itself for ever.
@@ -95,16 +124,24 @@ func notPorts(ports []uint16) (r rule) {
 }
 
 func toRange(prefix netip.Prefix) rule {
-	family, offset, size := byte(unix.NFPROTO_IPV6), uint32(24), uint32(16)
+	// The offset is that of the destination address in the IP header.
+	family := byte(unix.NFPROTO_IPV6)
+	offset := uint32(24)
 	if prefix.Addr().Is4() {
-		family, offset, size = unix.NFPROTO_IPV4, 16, 4
+		family = unix.NFPROTO_IPV4
+		offset = 16
 	}
+	mask := net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen())
+	size := uint32(len(mask))
 	return append(meta(expr.MetaKeyNFPROTO, expr.CmpOpEq, []byte{family}),
 		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseNetworkHeader, Offset: offset, Len: size},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: size, Mask: net.CIDRMask(prefix.Bits(), prefix.Addr().BitLen()), Xor: make([]byte, size)},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: size, Mask: mask, Xor: make([]byte, size)},
 		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: prefix.Masked().Addr().AsSlice()})
 }
 
 func redirect(port uint16) rule {
-	return rule{&expr.Immediate{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)}, &expr.Redir{RegisterProtoMin: 1}}
+	return rule{
+		&expr.Immediate{Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)},
+		&expr.Redir{RegisterProtoMin: 1},
+	}
 }

@@ -1,6 +1,5 @@
 // Package child starts processes and reaps them, along with the orphans that
-// come to PID 1. A program that uses it must not wait for children in any other
-// way. It imports no other package of lameduck's.
+// come to PID 1. A program that uses it must not wait for children in any other way.
 package child
 
 import (
@@ -30,8 +29,7 @@ type Reaper struct {
 type Process struct {
 	reaper *Reaper
 	pid    int
-	status syscall.WaitStatus
-	done   chan struct{}
+	exited chan int
 }
 
 // NewReaper reaps until ctx ends, which also gives each child its orphan signal.
@@ -57,6 +55,7 @@ func NewReaper(ctx context.Context) *Reaper {
 	return r
 }
 
+// reap collects every child that has ended.
 func (r *Reaper) reap() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -71,16 +70,17 @@ func (r *Reaper) reap() {
 		}
 		if p := r.running[pid]; p != nil {
 			delete(r.running, pid)
-			p.status = status
-			close(p.done)
+			p.exited <- shellStatus(status)
 		}
 	}
 }
 
 // Start runs a program with the given standard files. It gets whenOrphaned if
 // this program dies, and has its own process group, so that Ctrl-C does not reach it.
-func (r *Reaper) Start(path string, args []string, whenOrphaned syscall.Signal, stdin, stdout, stderr *os.File) (*Process, error) {
-	p := &Process{reaper: r, done: make(chan struct{})}
+func (r *Reaper) Start(
+	path string, args []string, whenOrphaned syscall.Signal, stdin, stdout, stderr *os.File,
+) (*Process, error) {
+	p := &Process{reaper: r, exited: make(chan int, 1)}
 	result := make(chan error)
 	r.starts <- func() {
 		var err error
@@ -122,15 +122,14 @@ func (p *Process) Busy() bool {
 	return false
 }
 
-// Done is closed when the process has ended.
-func (p *Process) Done() <-chan struct{} { return p.done }
+// Exited gets the exit status, as a shell gives it, when the process has ended. It is for one receiver.
+func (p *Process) Exited() <-chan int { return p.exited }
 
-// Status is the exit status as a shell gives it. It is valid after Done.
-func (p *Process) Status() int {
-	if p.status.Signaled() {
-		return 128 + int(p.status.Signal())
+func shellStatus(status syscall.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
 	}
-	return p.status.ExitStatus()
+	return status.ExitStatus()
 }
 
 // Signal does nothing once the process has ended, when its id may be another's.

@@ -19,22 +19,25 @@ import (
 
 const (
 	clusterType = "type.googleapis.com/envoy.config.cluster.v3.Cluster"
-	// maxLookups bounds what a port scan can make the control plane keep. Further Services go by their ClusterIP.
+	// maxLookups bounds what a port scan can make the control plane keep.
+	// Further Services are called by their ClusterIP.
 	maxLookups = 4096
 )
+
+type request = discoveryv3.DeltaDiscoveryRequest
 
 // Catalog follows the clusters of the Services that this pod calls, and keeps them while no replica answers.
 type Catalog struct {
 	link *Link
 	// everything is for a gateway, which follows all Services that have hosts and needs no port table.
 	everything bool
-	// Changed follows Contents.
+	// Changed is notified when Contents may have changed.
 	Changed change.Signal
 
 	mu       sync.Mutex
 	contents Contents
 	versions map[string]string
-	// answered holds each name that was asked for.
+	// answered has a key for each name that was asked for, which is true once a replica has answered.
 	answered map[string]bool
 }
 
@@ -48,7 +51,12 @@ type Contents struct {
 
 // NewCatalog returns one that does nothing until Run.
 func NewCatalog(link *Link, everything bool) *Catalog {
-	return &Catalog{link: link, everything: everything, versions: map[string]string{}, answered: map[string]bool{}}
+	return &Catalog{
+		link:       link,
+		everything: everything,
+		versions:   map[string]string{},
+		answered:   map[string]bool{},
+	}
 }
 
 // Contents is a snapshot.
@@ -58,7 +66,8 @@ func (c *Catalog) Contents() Contents {
 	return c.contents
 }
 
-// Lookup follows a Service from now on, and returns its cluster, or nil. It waits only if a replica is there to answer.
+// Lookup follows a Service from now on, and returns its cluster, or nil.
+// It waits only if a replica is there to answer.
 func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 	c.mu.Lock()
 	if _, asked := c.answered[name]; !asked && len(c.answered) < maxLookups {
@@ -66,7 +75,7 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 		c.Changed.Notify()
 	}
 	c.mu.Unlock()
-	if len(c.link.View().Notices) > 0 {
+	if len(c.link.View().Updates) > 0 {
 		c.Changed.Until(ctx, func() bool {
 			c.mu.Lock()
 			defer c.mu.Unlock()
@@ -79,15 +88,19 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 
 // Run follows the control plane until ctx ends.
 func (c *Catalog) Run(ctx context.Context) {
-	for change.Sleep(ctx, 0, nil) {
-		if err := c.follow(ctx); ctx.Err() == nil {
-			c.link.Log.Debug("following Services", "cause", err)
-			change.Sleep(ctx, 50*time.Millisecond, nil)
+	for {
+		err := c.runStream(ctx)
+		if !change.Sleep(ctx, 50*time.Millisecond, nil) {
+			return
 		}
+		c.link.Log.Debug("following Services", "cause", err)
 	}
 }
 
-func (c *Catalog) follow(ctx context.Context) error {
+// runStream takes clusters from one replica, until the stream breaks.
+func (c *Catalog) runStream(ctx context.Context) error {
+	var subscribing sync.WaitGroup
+	defer subscribing.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	conn := c.link.anyReplica(ctx)
@@ -99,12 +112,12 @@ func (c *Catalog) follow(ctx context.Context) error {
 		return err
 	}
 	var sending sync.Mutex
-	send := func(request *discoveryv3.DeltaDiscoveryRequest) {
+	send := func(r *request) {
 		sending.Lock()
 		defer sending.Unlock()
-		_ = stream.Send(request) // Recv gives the cause
+		_ = stream.Send(r) // Recv gives the cause
 	}
-	go c.subscribe(ctx, send)
+	subscribing.Go(func() { c.subscribe(ctx, send) })
 	for {
 		response, err := stream.Recv()
 		if err != nil {
@@ -113,36 +126,43 @@ func (c *Catalog) follow(ctx context.Context) error {
 		if err := c.take(response); err != nil {
 			c.link.Log.Error("the last good Services keep serving", "cause", err)
 		}
-		send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: response.GetTypeUrl(), ResponseNonce: response.GetNonce()})
+		send(&request{TypeUrl: response.GetTypeUrl(), ResponseNonce: response.GetNonce()})
 	}
 }
 
 // subscribe asks for each name once on a stream, and in its first request says what is held already.
-func (c *Catalog) subscribe(ctx context.Context, send func(*discoveryv3.DeltaDiscoveryRequest)) {
+func (c *Catalog) subscribe(ctx context.Context, send func(*request)) {
 	if !c.everything {
-		send(&discoveryv3.DeltaDiscoveryRequest{TypeUrl: routing.PortTableType, ResourceNamesSubscribe: []string{routing.PortTableName}})
+		send(&request{TypeUrl: routing.PortTableType, ResourceNamesSubscribe: []string{routing.PortTableName}})
 	}
 	asked := map[string]bool{}
-	var request *discoveryv3.DeltaDiscoveryRequest
-	for c.Changed.Until(ctx, func() bool {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		request = &discoveryv3.DeltaDiscoveryRequest{TypeUrl: clusterType}
-		if len(asked) == 0 {
-			request.InitialResourceVersions = maps.Clone(c.versions)
-		}
-		names := []string{"*"}
-		if !c.everything {
-			names = slices.Collect(maps.Keys(c.answered))
-		}
-		request.ResourceNamesSubscribe = slices.DeleteFunc(names, func(name string) bool { return asked[name] })
-		return len(request.GetResourceNamesSubscribe()) > 0
-	}) {
-		for _, name := range request.GetResourceNamesSubscribe() {
+	var next *request
+	hasNewNames := func() bool {
+		next = c.nextSubscription(asked)
+		return len(next.GetResourceNamesSubscribe()) > 0
+	}
+	for c.Changed.Until(ctx, hasNewNames) {
+		for _, name := range next.GetResourceNamesSubscribe() {
 			asked[name] = true
 		}
-		send(request)
+		send(next)
 	}
+}
+
+// nextSubscription is a request for the names that a stream has not asked for yet.
+func (c *Catalog) nextSubscription(asked map[string]bool) *request {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	next := &request{TypeUrl: clusterType}
+	if len(asked) == 0 {
+		next.InitialResourceVersions = maps.Clone(c.versions)
+	}
+	names := []string{"*"}
+	if !c.everything {
+		names = slices.Collect(maps.Keys(c.answered))
+	}
+	next.ResourceNamesSubscribe = slices.DeleteFunc(names, func(name string) bool { return asked[name] })
+	return next
 }
 
 func (c *Catalog) take(response *discoveryv3.DeltaDiscoveryResponse) error {
@@ -162,12 +182,14 @@ func (c *Catalog) take(response *discoveryv3.DeltaDiscoveryResponse) error {
 		c.answered[name] = true
 	}
 	for _, resource := range response.GetResources() {
-		name, cluster := resource.GetName(), &clusterv3.Cluster{}
+		name := resource.GetName()
+		cluster := &clusterv3.Cluster{}
 		c.answered[name] = true
 		if err := resource.GetResource().UnmarshalTo(cluster); err != nil {
 			return fmt.Errorf("reading cluster %q: %w", name, err)
 		}
-		clusters[name], c.versions[name] = cluster, resource.GetVersion()
+		clusters[name] = cluster
+		c.versions[name] = resource.GetVersion()
 	}
 	return nil
 }

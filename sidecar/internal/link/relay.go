@@ -18,8 +18,9 @@ func (l *Link) Relay(envoy discoveryv3.AggregatedDiscoveryService_DeltaAggregate
 	}
 	replica, err := discoveryv3.NewAggregatedDiscoveryServiceClient(conn).DeltaAggregatedResources(ctx)
 	if err != nil {
-		return nil //nolint:nilerr // attend logs it; Envoy would log it again at each try
+		return nil //nolint:nilerr // keepSession logs it; Envoy would log it again at each try
 	}
+	// Returning ends both streams, and with them this goroutine.
 	go func() {
 		defer cancel()
 		pump(envoy.Recv, func(request *discoveryv3.DeltaDiscoveryRequest) error {

@@ -1,7 +1,4 @@
-// Package proxy runs one Envoy: it starts it again when it dies or freezes,
-// serves its configuration, attaches the filter and reads its counts. It knows
-// nothing of the control plane or of drains, and imports packages envoy, child
-// and those below filter.
+// Package proxy puts together the parts that run one Envoy. Each of them is a package below this one.
 package proxy
 
 import (
@@ -9,131 +6,130 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
-	"net/netip"
 	"os"
-	"sync"
+	"time"
 
-	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
-	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/localxds"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/trace"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
 )
 
 // Options say what to run.
 type Options struct {
-	Envoy string
-	// Wasm finds the filter's file. It is asked at each load.
-	Wasm func() (string, error)
+	// Envoy is the program's path. FindWasm returns the filter's.
+	Envoy    string
+	FindWasm func() (string, error)
 	// Name is how the control plane refers to this Envoy.
-	Name    string
-	Workers int
-	Config  envoy.Config
-	Reaper  *child.Reaper
-	// Relay carries Envoy's ADS stream to a control plane.
-	Relay func(discoveryv3.AggregatedDiscoveryService_DeltaAggregatedResourcesServer) error
-	// Lookup hears of a call to a ClusterIP that Envoy does not hold, and describes its Service.
-	Lookup func(ctx context.Context, destination netip.AddrPort) routing.Service
-	Log    *slog.Logger
+	Name     string
+	Workers  int
+	Settings settings.Settings
+	Reaper   *child.Reaper
+	Log      *slog.Logger
 }
 
 // Proxy is a supervised Envoy.
 type Proxy struct {
-	Options
-	dir            envoy.Dir
-	server         *configServer
-	admin, control *http.Client
-	traces         traces
-	// changed follows state and config.
-	changed change.Signal
+	Dir        envoy.Dir
+	Admin      *admin.Client
+	XDS        *localxds.Server
+	Supervisor *supervisor.Supervisor
+	Filter     *wasm.Controller
+	Traces     *trace.Traces
 
-	mu     sync.Mutex
-	config envoy.Config
-	// wanted and applied number the changes to config.
-	wanted, applied int
-	state           State
-	// wantFilter is set once Envoy has its first configuration, which a compile would hold up.
-	wantFilter bool
-	// turnedBackNow is the present filter's share of state.TurnedBack.
-	turnedBackNow int64
+	connections *connpolicy.Controller
 }
 
-// State is what the proxy is doing.
-type State struct {
-	// Life numbers Envoy's starts. Running is false between them.
-	Life             int64
-	Running, Serving bool
-	Filter           FilterState
-	TurnedBack       int64
-	Posture          Posture
-}
-
-// New makes the private folder, which Run removes.
+// New makes Envoy's private folder, which Run removes.
 func New(o Options) (*Proxy, error) {
+	dir, err := makeDir()
+	if err != nil {
+		return nil, err
+	}
+	p := &Proxy{Dir: dir, Admin: admin.New(dir)}
+	p.XDS = localxds.New(p.awaitWarm)
+	p.connections = &connpolicy.Controller{Dir: dir, Post: p.Admin.Post, Log: o.Log}
+	p.Filter = wasm.New(wasm.Options{
+		Enabled:   o.Settings.Filter,
+		Find:      o.FindWasm,
+		Rules:     o.Settings.Rules,
+		Workers:   o.Workers,
+		Admin:     p.Admin,
+		Installer: p.XDS,
+		Log:       o.Log,
+	})
+	p.Traces = trace.New(p.Admin, func() bool { return p.Filter.Status() == wasm.On })
+	p.Supervisor = &supervisor.Supervisor{
+		Path:         o.Envoy,
+		Dir:          dir,
+		Name:         o.Name,
+		Workers:      o.Workers,
+		DeadAfter:    o.Settings.DeadAfter,
+		FlushEvery:   trace.FlushEvery,
+		Reaper:       o.Reaper,
+		Admin:        p.Admin,
+		Log:          o.Log,
+		BeforeStart:  p.connections.Reset,
+		Listening:    p.XDS.Listening,
+		ReadOutput:   p.Traces.Read,
+		WasmError:    p.Filter.Fail,
+		WhileServing: []func(context.Context){p.connections.Run, p.Filter.Run, p.Traces.Outside.Run},
+	}
+	return p, nil
+}
+
+func makeDir() (envoy.Dir, error) {
 	parent := os.TempDir()
 	if len(parent) > 70 {
 		parent = "/tmp" // a socket's path must fit in 108 bytes
 	}
 	dir, err := os.MkdirTemp(parent, "lameduck-")
 	if err != nil {
-		return nil, fmt.Errorf("making a folder for Envoy's sockets (set TMPDIR to one that can be written): %w", err)
+		return "", fmt.Errorf("making a folder for Envoy's sockets (set TMPDIR to one that can be written): %w", err)
 	}
-	p := &Proxy{Options: o, dir: envoy.Dir(dir), config: o.Config, wanted: 1, server: newConfigServer()}
-	p.config.Dir = p.dir
-	p.admin, p.control = socketClient(p.dir.Admin()), socketClient(p.dir.Control())
-	p.state.Filter = FilterOff
-	if o.Config.Settings.Filter {
-		p.state.Filter = FilterLoading
-	}
-	return p, nil
+	return envoy.Dir(dir), nil
 }
 
-// Run keeps Envoy running until ctx ends. It fails only if Envoy has never served.
-func (p *Proxy) Run(ctx context.Context) error {
-	defer os.RemoveAll(string(p.dir))
-	socket, err := new(net.ListenConfig).Listen(ctx, "unix", p.dir.XDS())
+// Run keeps Envoy running, and answers it, until ctx ends. It fails only if Envoy has never served.
+func (p *Proxy) Run(ctx context.Context, relay localxds.Relay, lookup localxds.Lookup) error {
+	defer os.RemoveAll(string(p.Dir))
+	socket, err := new(net.ListenConfig).Listen(ctx, "unix", p.Dir.XDS())
 	if err != nil {
 		return fmt.Errorf("listening for Envoy: %w", err)
 	}
 	server := grpc.NewServer(grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(4<<10))
-	p.register(server)
+	p.XDS.Register(server, relay, lookup)
 	defer server.Stop()
 	go server.Serve(socket) //nolint:errcheck // it ends with Stop
-
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { p.keepConfigured(ctx); return nil })
-	group.Go(func() error { return p.supervise(ctx) })
-	return group.Wait()
+	return p.Supervisor.Run(ctx)
 }
 
-// State is a snapshot.
-func (p *Proxy) State() State {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.state
+// Want says how Envoy should treat connections, and whether its gate should be closed. It does not block.
+func (p *Proxy) Want(connections connpolicy.Policy, gateClosed bool) {
+	draining := connections != connpolicy.KeepAlive
+	p.connections.Want(connections)
+	p.Filter.WantGate(gateClosed)
+	p.Filter.SetDraining(draining)
+	p.Traces.Outside.SetDraining(draining)
 }
 
-// Await waits until the state satisfies done. It is false if ctx ends first.
-func (p *Proxy) Await(ctx context.Context, done func(State) bool) bool {
-	return p.changed.Until(ctx, func() bool { return done(p.State()) })
-}
-
-func (p *Proxy) update(edit func()) {
-	p.mu.Lock()
-	edit()
-	p.mu.Unlock()
-	p.changed.Notify()
-}
-
-func socketClient(path string) *http.Client {
-	return &http.Client{Transport: &http.Transport{
-		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, "unix", path)
-		},
-		DisableCompression: true,
-	}}
+// awaitWarm waits until no cluster lacks its endpoints. An Envoy that does not serve yet waits for them by itself.
+func (p *Proxy) awaitWarm(ctx context.Context) {
+	for p.Supervisor.State().Serving {
+		stats, err := p.Admin.Stats(ctx)
+		if err == nil && stats[envoy.StatWarming] == 0 {
+			return
+		}
+		if !change.Sleep(ctx, 2*time.Millisecond, nil) {
+			return
+		}
+	}
 }

@@ -49,7 +49,9 @@ func main() {
 	flag.StringVar(&p.files.Key, "key", "", "")
 	flag.StringVar(&p.files.CA, "ca", "", "")
 	flag.Parse()
-	log.Fatal(map[string]func() error{"backend": p.backend, "reverse-proxy": p.reverseProxy, "lameduck": p.lameduck}[flag.Arg(0)]())
+	log.Fatal(
+		map[string]func() error{"backend": p.backend, "reverse-proxy": p.reverseProxy, "lameduck": p.lameduck}[flag.Arg(0)](),
+	)
 }
 
 func must[T any](value T, err error) T {
@@ -78,7 +80,10 @@ func (p peer) backend() error {
 		return server.Serve(p.socket())
 	}
 	body := make([]byte, 100)
-	server := &http.Server{ReadHeaderTimeout: time.Hour, Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) })}
+	server := &http.Server{
+		ReadHeaderTimeout: time.Hour,
+		Handler:           http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(body) }),
+	}
 	return server.Serve(p.socket())
 }
 
@@ -121,16 +126,23 @@ func (p peer) lameduck() error {
 	config.Settings.Filter = p.wasm != ""
 	cache := controlplanetest.NewXDSCache(time.Minute, slog.Default())
 	if p.tls == "in" {
-		config.Mesh.Stage, config.Names, config.Ports = envoy.Strict, []string{"pod"}, []envoy.Port{{Listen: listen, App: next, Protocol: routing.HTTP}}
+		config.Mesh.Stage, config.Names, config.Ports = envoy.Strict, []string{
+			"pod",
+		}, []envoy.Port{
+			{Listen: listen, App: next, Protocol: routing.HTTP},
+		}
 	} else {
-		web := routing.Service{Name: "web", Hosts: []string{"web"}, Protocol: routing.HTTP, Meshed: true, TLS: routing.TLSRequired}
+		web := routing.Service{
+			Name:     "web",
+			Hosts:    []string{"web"},
+			Protocol: routing.HTTP,
+			Meshed:   true,
+			TLS:      routing.TLSRequired,
+		}
 		cache.Publish(web, []routing.Endpoint{{Address: next, Name: "pod", TLS: routing.TLSRequired}})
 		config.Gateway, config.Services = listen, map[string]*clusterv3.Cluster{"web": envoy.ServiceCluster(web)}
 	}
-	running := must(sidecartest.NewProxy(sidecartest.ProxyOptions{
-		Envoy: p.envoy, Wasm: func() (string, error) { return p.wasm, nil }, Name: "peer", Workers: 1, Config: config, Log: slog.Default(),
-		Reaper: sidecartest.NewReaper(ctx), Relay: controlplanetest.XDSServer{Cache: cache, Identify: func(context.Context) (string, error) { return "peer", nil }}.DeltaAggregatedResources,
-	}))
-	running.AttachFilter()
-	return running.Run(ctx)
+	identify := func(context.Context) (string, error) { return "peer", nil }
+	server := controlplanetest.XDSServer{Cache: cache, Identify: identify}
+	return sidecartest.RunEnvoy(ctx, p.envoy, p.wasm, config, server.DeltaAggregatedResources)
 }

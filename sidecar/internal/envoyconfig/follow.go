@@ -1,0 +1,60 @@
+package envoyconfig
+
+import (
+	"bytes"
+	"context"
+	"reflect"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+)
+
+// FollowMesh is the writer of Inputs.Mesh. It also hands each new set of roots to trust.
+func (s *Store) FollowMesh(ctx context.Context, replicas *link.Link, trust func(roots string)) {
+	var mesh Mesh
+	hasChanged := func() bool {
+		last := mesh
+		mesh = last.With(replicas.View().Updates)
+		return !reflect.DeepEqual(mesh, last)
+	}
+	for replicas.Changed.Until(ctx, hasChanged) {
+		trust(mesh.Roots)
+		s.SetMesh(mesh)
+	}
+}
+
+// FollowCatalog is the writer of Inputs.Catalog.
+func (s *Store) FollowCatalog(ctx context.Context, catalog *link.Catalog) {
+	var contents link.Contents
+	for catalog.Changed.Until(ctx, func() bool { return catalog.Contents().Revision != contents.Revision }) {
+		contents = catalog.Contents()
+		s.SetCatalog(contents)
+	}
+}
+
+// FollowCertificate is the writer of Inputs.Certificate. It polls, which also sees a rename or a swapped symlink.
+func (s *Store) FollowCertificate(ctx context.Context, certFile, keyFile string) {
+	latest := s.Applied().Certificate
+	var lastError string
+	for change.Sleep(ctx, time.Second, nil) {
+		pair, err := certs.ReadPair(certFile, keyFile)
+		if err != nil {
+			if err.Error() != lastError {
+				s.log.Error("the last good certificate keeps serving", "cause", err)
+			}
+			lastError = err.Error()
+			continue
+		}
+		lastError = ""
+		if bytes.Equal(pair.Chain, latest.Chain) {
+			continue
+		}
+		latest = pair
+		s.SetCertificate(pair)
+		if s.AwaitAnswered(ctx) && s.Applied().Certificate == pair {
+			s.log.Info("serving a new certificate", "file", certFile)
+		}
+	}
+}

@@ -1,0 +1,129 @@
+// Package inflight reads what is in flight in the pod. It is the one place that joins Envoy's own
+// counters with the filter's, and it has the filter, or failing that the sidecar, run the drain rule on them.
+package inflight
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/filterapi"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
+)
+
+const (
+	// CountTimeout is how long a count may take before it is unknown.
+	CountTimeout = 500 * time.Millisecond
+	// UnknownCountGrace is how long counts may be unknown, as on a busy node, before people are told so.
+	UnknownCountGrace = 5 * time.Second
+)
+
+// Admin reaches Envoy's private sockets.
+type Admin interface {
+	Stats(ctx context.Context) (admin.Stats, error)
+	Ping(ctx context.Context, timeout time.Duration) bool
+}
+
+// Filter is the wasm filter.
+type Filter interface {
+	Status() wasm.Status
+	GateIs(closed bool) bool
+	Ask(ctx context.Context, question filterapi.Question) (filterapi.Answer, error)
+}
+
+// Reader reads one pod.
+type Reader struct {
+	Admin  Admin
+	Filter Filter
+	Envoy  func() supervisor.State
+	// Listeners returns the addresses at which Envoy accepts the pod's traffic.
+	Listeners func() []netip.AddrPort
+	// Restarted is true if this pod had another sidecar, which took its record of outside callers with it.
+	Restarted bool
+}
+
+// Counts is one reading. Requests and Streams mean nothing unless it is Known.
+type Counts struct {
+	Known             bool
+	Requests, Streams int64
+	// Stats are all of Envoy's own.
+	Stats admin.Stats
+}
+
+// SawOutside reports whether this Envoy has had an outside caller. Every raw TCP client counts as one.
+func (c Counts) SawOutside() bool {
+	return c.Stats[envoy.StatOutside] > 0 || c.Stats[envoy.StatTCPStarted] > 0
+}
+
+// Count takes the higher of Envoy's counts and the filter's.
+func (r *Reader) Count(ctx context.Context, timeout time.Duration) Counts {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	counts := r.countByEnvoy(ctx)
+	if !counts.Known || r.Filter.Status() != wasm.On {
+		return counts
+	}
+	byEnvoy := drain.Observed{Requests: counts.Requests, Streams: counts.Streams}
+	if answer, err := r.Filter.Ask(ctx, filterapi.Question{Op: filterapi.Count, Observed: byEnvoy}); err == nil {
+		counts.Requests = answer.Observed.Requests
+		counts.Streams = answer.Observed.Streams
+	}
+	return counts
+}
+
+func (r *Reader) countByEnvoy(ctx context.Context) Counts {
+	if !r.Envoy().Running {
+		return Counts{Known: true} // with no Envoy, nothing is in flight
+	}
+	stats, err := r.Admin.Stats(ctx)
+	if err != nil {
+		return Counts{}
+	}
+	// An exchange whose headers are still arriving has no kind yet, and counts as a request.
+	notStreamsOrProbes := stats[envoy.StatExchanges] - stats[envoy.StatStreams] - stats[envoy.StatProbes]
+	rawTCP := max(stats[envoy.StatTCPStarted]-stats[envoy.StatTCPEnded], 0)
+	return Counts{
+		Known:    true,
+		Requests: max(stats[envoy.StatRequests], notStreamsOrProbes),
+		Streams:  stats[envoy.StatStreams] + rawTCP,
+		Stats:    stats,
+	}
+}
+
+// Unsent reports whether a caller may have yet to get the end of an answer.
+//
+// Bytes move from Envoy to the kernel, so it takes counts that were read first.
+// The kernel's queue alone would not do: it is empty between two of Envoy's writes.
+func (r *Reader) Unsent(earlier Counts) bool {
+	all, err := sockets.Sending()
+	open := sockets.At(all, r.Listeners())
+	if slices.ContainsFunc(open, sockets.Socket.HasUnsent) {
+		return true
+	}
+	inEnvoy := !earlier.Known || earlier.Stats[envoy.StatUnsentHTTP]+earlier.Stats[envoy.StatUnsentTCP] > 0
+	return inEnvoy && (len(open) > 0 || err != nil)
+}
+
+// Flushed reports whether Envoy can end without cutting off an answer.
+//
+// It requires two idle readings with a ping between. An answer that has just
+// finished is no longer an active request, but is not yet counted as unsent bytes.
+func (r *Reader) Flushed(ctx context.Context) bool {
+	idle := func() bool {
+		counts := r.Count(ctx, CountTimeout)
+		return counts.Requests == 0 && !r.Unsent(counts)
+	}
+	if !idle() {
+		return false
+	}
+	if r.Envoy().Serving && !r.Admin.Ping(ctx, CountTimeout) {
+		return false
+	}
+	return idle()
+}

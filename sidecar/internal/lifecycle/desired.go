@@ -1,0 +1,141 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
+)
+
+// exitWithoutDrain is the drain's number that the control plane is given by a sidecar that ends with none.
+const exitWithoutDrain = -1
+
+// Desired is what should be true of the pod in a state.
+type Desired struct {
+	// Leaving is what the control plane is told. It is nil while the pod serves.
+	Leaving     *protocol.Leaving
+	Connections connpolicy.Policy
+	GateClosed  bool
+	// Ready is the lifecycle's part in /ready.
+	Ready bool
+
+	// Answers are the calls of the hook that are to be answered now.
+	Answers []Call
+	// OwnHooks are those that should be running.
+	OwnHooks []OwnHook
+	// TerminateApp is true once the sidecar's child should have had its SIGTERM.
+	TerminateApp bool
+
+	// Sample changes when the open exchanges should be sampled. The zero value asks for none.
+	Sample Sample
+	Poll   Poll
+}
+
+// Sample names one sample of the open exchanges.
+type Sample struct {
+	Drain int
+	For   drain.Cause
+}
+
+// PollKind is what the pod is to be looked at for.
+type PollKind int
+
+// Each kind is answered by one Event.
+const (
+	NoPoll PollKind = iota
+	ReadDrain
+	WatchApp
+	CheckFlush
+	Wait
+)
+
+// Poll is the next look at the pod.
+type Poll struct {
+	Kind  PollKind
+	Drain int
+	At    time.Time
+	// Question is for ReadDrain.
+	Question inflight.Question
+	// Counts is true when WatchApp needs to know of unsent bytes or streams.
+	Counts bool
+}
+
+// Desired says what should be true in this state.
+func (s State) Desired() Desired {
+	d := s.Drain
+	want := Desired{
+		Leaving:     s.leaving(),
+		Connections: s.connections(),
+		GateClosed:  d.GateClosed,
+		// Readiness fails for a drain only when nothing else would tell outside callers.
+		// A pod that is being deleted stays ready, because kube-proxy falls back only to those that do.
+		Ready:        d.Number == 0 || s.Config.InKubernetes && d.Departure != WithoutDelete,
+		TerminateApp: !d.TerminatedAt.IsZero(),
+		Poll:         s.poll(),
+	}
+	if s.Phase == Draining && d.SampledFor != "" {
+		want.Sample = Sample{d.Number, d.SampledFor}
+	}
+	for _, hook := range s.OwnHooks {
+		if hook.Ended.IsZero() {
+			want.OwnHooks = append(want.OwnHooks, hook)
+		}
+	}
+	for _, call := range s.Calls {
+		hook := s.ownHook(call.Release.Drain, call.Container)
+		if call.Release.Drain != 0 && (hook == nil || !hook.Ended.IsZero()) {
+			want.Answers = append(want.Answers, call)
+		}
+	}
+	return want
+}
+
+func (s State) leaving() *protocol.Leaving {
+	switch {
+	case s.Phase == Serving:
+		return nil
+	case s.Drain.Number == 0:
+		return &protocol.Leaving{Drain: exitWithoutDrain}
+	default:
+		return &protocol.Leaving{Drain: s.Drain.Number, MayHold: s.Drain.MayHold, Exit: s.Drain.Exit}
+	}
+}
+
+func (s State) connections() connpolicy.Policy {
+	switch {
+	case s.Phase == Serving:
+		return connpolicy.KeepAlive
+	case s.Drain.AllSent:
+		return connpolicy.CloseIdle
+	default:
+		return connpolicy.CloseAfterAnswer
+	}
+}
+
+func (s State) poll() Poll {
+	d := s.Drain
+	poll := Poll{Drain: d.Number, At: s.NextPoll}
+	switch s.Phase {
+	case Draining:
+		poll.Kind = ReadDrain
+		poll.Question = inflight.Question{
+			Hook:     d.Hook,
+			Policy:   s.Config.Policy,
+			Observed: d.Facts,
+			History:  d.Reading.History,
+		}
+	case Released:
+		poll.Kind = WatchApp
+		poll.Counts = !d.AllSent || s.awaitsUnseenExit()
+	case Exiting:
+		poll.Kind = CheckFlush
+		if !s.Ending.FlushedAt.IsZero() {
+			poll.Kind = Wait
+		}
+	case Serving, Done:
+		return Poll{}
+	}
+	return poll
+}

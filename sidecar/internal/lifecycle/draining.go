@@ -1,0 +1,186 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/trace"
+)
+
+const (
+	// readEvery is how soon a drain notices that a request has come or gone.
+	readEvery = 20 * time.Millisecond
+	// slowestRead is the same for a long drain, whose readings would otherwise use up the sidecar's CPU request.
+	slowestRead = 100 * time.Millisecond
+	// maxReportedOpen is how many open exchanges an exit report names.
+	maxReportedOpen = 5
+)
+
+// The ends of a drain that are not the rule's.
+const (
+	AppEnded    drain.Cause = exitreport.AppExited
+	Interrupted drain.Cause = "interrupted"
+)
+
+// beginDrain starts a drain, for a container's hook.
+func (s *State) beginDrain(container string, at time.Time) {
+	s.Drains++
+	s.Drain = Drain{
+		Number:         s.Drains,
+		Hook:           at,
+		FirstContainer: container,
+		Facts:          drain.Observed{Grace: s.Config.Grace},
+		MayHold:        s.Config.Policy.HoldUntil(s.Config.Grace) > 0,
+		Restarts:       -1,
+	}
+	if s.Mesh.Replicas > 0 {
+		s.Drain.Restarts = s.Mesh.Restarts
+	}
+	s.OwnHooks = slices.DeleteFunc(s.OwnHooks, func(hook OwnHook) bool { return !hook.Ended.IsZero() })
+	if s.Phase < Exiting {
+		s.Phase = Draining
+		s.NextPoll = time.Time{}
+	}
+}
+
+// beginNextDrain starts a drain right after a release. Part of the app has been stopped, so the pod takes no more calls.
+func (s *State) beginNextDrain(container string, at time.Time) {
+	s.closeReport()
+	s.beginDrain(container, at)
+	s.Drain.Hooked = true
+	s.Drain.GateClosed = true
+	s.Drain.MayHold = false
+}
+
+// takeVerdict brings the drain's facts up to date with the control plane's word, and with the time.
+func (s *State) takeVerdict(now time.Time) {
+	d := &s.Drain
+	before := d.Facts
+	verdict := s.Mesh.Verdict
+	if verdict.Drain != d.Number {
+		return
+	}
+	// The first answer stands, because kubelet does not change a running hook's time for a later delete.
+	switch {
+	case d.Departure != UnknownDeparture:
+	case verdict.NotDeleted:
+		d.Departure = WithoutDelete
+		d.Facts.Grace = min(d.Facts.Grace, s.Config.ShortGrace)
+	case verdict.GraceSeconds != nil:
+		d.Departure = ByDelete
+		d.Facts.Grace = time.Duration(*verdict.GraceSeconds) * time.Second
+	}
+	elapsed := now.Sub(d.Hook)
+	d.MayHold = d.MayHold && elapsed < s.Config.Policy.HoldUntil(d.Facts.Grace)
+	if verdict.Unrouted && !d.Facts.Unrouted {
+		d.Facts.UnroutedAt = elapsed
+	}
+	d.Facts.Unrouted = verdict.Unrouted
+	d.Facts.Held = verdict.Held && d.MayHold
+	d.Facts.Private = !verdict.Exposed && !verdict.Unsure
+	if d.Facts != before {
+		s.NextPoll = time.Time{}
+	}
+}
+
+func (s *State) drainRead(e DrainRead, now time.Time) {
+	d := &s.Drain
+	if s.Phase != Draining || e.Poll.Drain != d.Number {
+		return
+	}
+	decision := e.Reading.Decision
+	d.Reading = e.Reading
+	d.GateClosed = d.GateClosed || decision.CloseGate
+	if e.Reading.Observed.Counted && !decision.Release {
+		d.LastCounted = e.Reading
+		d.CountedAt = now
+	}
+	// The facts may have changed while the counts were read, and then the rule must run again.
+	if e.Poll.Question.Observed != d.Facts {
+		s.NextPoll = time.Time{}
+		return
+	}
+	if decision.Release {
+		s.release(decision.Cause, e.Sockets, now)
+		return
+	}
+
+	elapsed := now.Sub(d.Hook)
+	left := decision.Until - elapsed
+	// What is open is asked for shortly before the release would cut it off. Afterwards it is too late.
+	isCutSoon := left < trace.SampleTime+time.Second
+	if isCutSoon && (decision.Cause == drain.Requests || decision.Cause == drain.Streams) {
+		d.SampledFor = decision.Cause
+	}
+	usual := min(max(elapsed/100, readEvery), slowestRead)
+	s.NextPoll = now.Add(min(usual, max(left, time.Millisecond)))
+}
+
+// release ends the wait: it writes the exit report, and lets the calls of the hook be answered.
+func (s *State) release(cause drain.Cause, sockets Sockets, now time.Time) {
+	d := &s.Drain
+	d.Exit = d.exitReport(cause, now)
+	d.Sockets = sockets
+	d.GateClosed = true
+	d.MayHold = false
+	s.LastRelease = Report{d.Number, *d.Exit}
+	if s.Phase == Draining {
+		s.Phase = Released
+		s.NextPoll = time.Time{}
+	}
+
+	var later []Call
+	if cause == drain.Deadline {
+		later = s.callsOfALaterDelete()
+	}
+	isLater := func(call Call) bool {
+		return slices.ContainsFunc(later, func(other Call) bool { return other.ID == call.ID })
+	}
+	s.releaseCalls(slices.DeleteFunc(s.waitingCalls(), isLater), now)
+	if len(later) > 0 {
+		s.beginNextDrain(later[0].Container, later[0].At)
+	}
+}
+
+func (d Drain) exitReport(cause drain.Cause, now time.Time) *exitreport.Exit {
+	counts := d.Reading.Observed
+	// The deadline leaves its own reading little time. What was in flight a moment ago is still worth a warning.
+	if !counts.Counted && d.LastCounted.Observed.Requests > 0 && d.countedLately(now) {
+		counts = d.LastCounted.Observed
+	}
+	exit := &exitreport.Exit{
+		Hook:    d.Hook,
+		Release: Seconds(now.Sub(d.Hook)),
+		Reason:  string(cause),
+		Streams: counts.Streams,
+	}
+	if counts.Counted {
+		exit.Unfinished = new(counts.Requests)
+	}
+	if d.Facts.Unrouted {
+		exit.Unrouted = new(Seconds(d.Facts.UnroutedAt))
+	}
+	if last := d.Reading.History.LastRequest; last > 0 {
+		exit.LastRequest = new(Seconds(last))
+	}
+	if exit.CutOff() {
+		exit.Open = exitreport.WithoutPaths(d.Open[:min(len(d.Open), maxReportedOpen)])
+	}
+	return exit
+}
+
+// amendReport adds to the exit report of a drain that has been released.
+func (s *State) amendReport(amend func(*exitreport.Exit)) {
+	exit := *s.Drain.Exit
+	amend(&exit)
+	s.Drain.Exit = &exit
+}
+
+// closeReport makes the present drain's report final.
+func (s *State) closeReport() {
+	if s.Drain.Exit != nil && s.LastReport.Drain != s.Drain.Number {
+		s.LastReport = Report{s.Drain.Number, *s.Drain.Exit}
+	}
+}

@@ -1,0 +1,151 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+// Call is a call of the hook. Kubelet makes one for each container, and sends that container SIGTERM at its answer.
+type Call struct {
+	ID        int
+	Container string
+	At        time.Time
+	// Release is the zero value until the call's drain has been released.
+	Release Report
+}
+
+// OwnHook is a container's own preStop hook, which runs once in a drain, between the release and the answer.
+// A container with none has one that ends at once.
+type OwnHook struct {
+	Drain     int
+	Container string
+	Action    *podspec.Action
+	// Deadline leaves the app time for its SIGTERM, even after a release at the drain's own deadline.
+	Deadline time.Time
+	// Ended is when kubelet got its answer. It is zero until then.
+	Ended time.Time
+}
+
+func (s *State) hookCalled(e HookCalled, now time.Time) {
+	if s.Phase == Released {
+		// A container that calls again after its answer has been started again.
+		calledBefore := s.wasAnswered(e.Container)
+		if s.appCameBack(e.Sockets, calledBefore, now) {
+			s.undo()
+		} else if s.needsAnotherDrain(calledBefore) {
+			s.beginNextDrain(e.Container, now)
+		}
+	}
+	s.Calls = append(s.Calls, Call{ID: e.ID, Container: e.Container, At: now})
+	if s.Drain.Number == 0 {
+		s.beginDrain(e.Container, now)
+	}
+	s.Drain.Hooked = true
+	switch {
+	case s.Drain.Exit != nil:
+		s.releaseCalls(s.waitingCalls(), now)
+	case s.Phase >= Exiting:
+		s.release(AppEnded, Sockets{}, now)
+		s.closeReportIfFlushed()
+	}
+}
+
+// needsAnotherDrain reports whether a call after the release has a cause, and so a grace period, of its own.
+// That happens when one container has failed its liveness probe, and then another does or the pod is deleted.
+func (s *State) needsAnotherDrain(calledBefore bool) bool {
+	if !s.Config.App.ByKubelet || s.Drain.Departure == ByDelete {
+		return false
+	}
+	return s.Deleted || !calledBefore
+}
+
+// callsOfALaterDelete are those that came during a drain with no delete behind it, and are for a delete after all.
+// They must not be cut off at that drain's short deadline.
+func (s *State) callsOfALaterDelete() []Call {
+	if s.Drain.Departure != WithoutDelete || !s.Deleted {
+		return nil
+	}
+	isFirst := func(call Call) bool { return call.Container == s.Drain.FirstContainer }
+	return slices.DeleteFunc(s.waitingCalls(), isFirst)
+}
+
+func (s *State) waitingCalls() []Call {
+	return slices.DeleteFunc(slices.Clone(s.Calls), func(call Call) bool { return call.Release.Drain != 0 })
+}
+
+// releaseCalls gives some calls the present drain's release, and starts their containers' own hooks.
+func (s *State) releaseCalls(calls []Call, now time.Time) {
+	for i, call := range s.Calls {
+		if slices.ContainsFunc(calls, func(c Call) bool { return c.ID == call.ID }) {
+			s.Calls[i].Release = s.LastRelease
+			s.startOwnHook(call.Container, now)
+		}
+	}
+}
+
+func (s *State) startOwnHook(name string, now time.Time) {
+	index := slices.IndexFunc(s.Config.Containers, func(c podspec.Container) bool { return c.Name == name })
+	if index < 0 || s.ownHook(s.Drain.Number, name) != nil {
+		return
+	}
+	hook := OwnHook{
+		Drain:     s.Drain.Number,
+		Container: name,
+		Action:    s.Config.Containers[index].PreStop,
+		Deadline:  s.Drain.Kill().Add(-s.Config.Policy.CleanupFor(s.Drain.Facts.Grace) / 2),
+	}
+	if hook.Action == nil || s.Phase >= Exiting {
+		hook.Ended = now
+	}
+	s.OwnHooks = append(s.OwnHooks, hook)
+}
+
+func (s *State) ownHookEnded(e OwnHookEnded, now time.Time) {
+	if hook := s.ownHook(e.Drain, e.Container); hook != nil && hook.Ended.IsZero() {
+		hook.Ended = now
+	}
+}
+
+func (s *State) ownHook(drain int, container string) *OwnHook {
+	for i, hook := range s.OwnHooks {
+		if hook.Drain == drain && hook.Container == container {
+			return &s.OwnHooks[i]
+		}
+	}
+	return nil
+}
+
+// wasAnswered reports whether a container has had its answer in the present drain.
+func (s *State) wasAnswered(container string) bool {
+	hook := s.ownHook(s.Drain.Number, container)
+	return hook != nil && !hook.Ended.IsZero()
+}
+
+// InOwnHook names the containers whose own preStop hook is running.
+func (s State) InOwnHook() []string {
+	var names []string
+	for _, hook := range s.OwnHooks {
+		if hook.Ended.IsZero() {
+			names = append(names, hook.Container)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// LastAnswered is when the last container got its answer in the present drain.
+// It is zero with none, and while one is still in its own hook.
+func (s State) LastAnswered() time.Time {
+	var last time.Time
+	for _, hook := range s.OwnHooks {
+		if hook.Ended.IsZero() {
+			return time.Time{}
+		}
+		if hook.Drain == s.Drain.Number && hook.Ended.After(last) {
+			last = hook.Ended
+		}
+	}
+	return last
+}

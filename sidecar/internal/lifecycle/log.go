@@ -1,0 +1,74 @@
+package lifecycle
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+)
+
+// logChanges writes a line for each thing of note that one step has changed, in the order in which they happened.
+func logChanges(log *slog.Logger, before, after State) {
+	began := after.Drains > before.Drains
+	released := after.LastRelease.Drain > before.LastRelease.Drain
+	closed := after.LastReport.Drain > before.LastReport.Drain
+
+	if released {
+		log.Info("released", "seconds", after.LastRelease.Exit.Release, "reason", after.LastRelease.Exit.Reason)
+	}
+	if closed {
+		logReport(log, after.LastReport.Exit)
+	}
+	// A drain that follows another with no restart between begins with its gate closed.
+	if closed && (after.Phase == Serving || began && !after.Drain.GateClosed) {
+		log.Info("the app has restarted; serving again")
+	}
+	if began && after.Phase == Draining {
+		cause := "hook"
+		if after.Drain.BySignal {
+			cause = "signal"
+		}
+		log.Info("draining", "cause", cause)
+	}
+	if lingering := after.Drain.lingering(); len(lingering) > 0 && len(before.Drain.lingering()) == 0 {
+		log.Warn("the app still runs after its SIGTERM", "containers", lingering)
+	}
+	if after.Drain.Overstayed && !before.Drain.Overstayed {
+		log.Warn("the app still runs after its SIGTERM, and the grace period is over; " +
+			"give it a handler for SIGTERM, or kill it")
+	}
+}
+
+func (d Drain) lingering() []string {
+	if d.Exit == nil {
+		return nil
+	}
+	return d.Exit.Lingering
+}
+
+// logReport writes a drain's exit report as one line. It is a warning if something may have been cut off.
+func logReport(log *slog.Logger, exit exitreport.Exit) {
+	fields := []any{
+		"hook", exit.Hook.UTC(),
+		"unrouted", valueOr(exit.Unrouted, "none"),
+		"last_request", valueOr(exit.LastRequest, "none"),
+		"release", exit.Release,
+		"app_exit", valueOr(exit.AppExit, "none"),
+		"reason", exit.Reason,
+		"unfinished", valueOr(exit.Unfinished, "unknown"),
+		"streams", exit.Streams,
+	}
+	level := slog.LevelInfo
+	if exit.CutOff() {
+		level = slog.LevelWarn
+		fields = append(fields, "open", exit.Open)
+	}
+	log.Log(context.Background(), level, "exit", fields...)
+}
+
+func valueOr[T any](value *T, word string) any {
+	if value == nil {
+		return word
+	}
+	return *value
+}

@@ -1,0 +1,69 @@
+package lifecycle
+
+import (
+	"context"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+)
+
+// InFlight reads what is in flight in the pod.
+type InFlight interface {
+	Decide(ctx context.Context, question inflight.Question) inflight.Reading
+	Count(ctx context.Context, timeout time.Duration) inflight.Counts
+	Unsent(earlier inflight.Counts) bool
+	Flushed(ctx context.Context) bool
+}
+
+// Poller looks at the pod for the runner, on a goroutine of its own, since a look can block.
+type Poller struct {
+	InFlight InFlight
+	App      App
+	// MeshOnly reports whether only mesh callers can reach the pod now.
+	MeshOnly func() bool
+}
+
+// Poll returns what it saw, as the event that answers the poll.
+func (p Poller) Poll(ctx context.Context, poll Poll) Event {
+	switch poll.Kind {
+	case ReadDrain:
+		return p.readDrain(ctx, poll)
+	case WatchApp:
+		return p.watchApp(ctx, poll)
+	case CheckFlush:
+		if p.InFlight.Flushed(ctx) {
+			return FlushChecked{Flushed: true}
+		}
+		return FlushChecked{Unsent: p.InFlight.Unsent(p.InFlight.Count(ctx, inflight.CountTimeout))}
+	default:
+		return Tick{}
+	}
+}
+
+func (p Poller) readDrain(ctx context.Context, poll Poll) DrainRead {
+	question := poll.Question
+	question.Policy.MeshOnly = p.MeshOnly()
+	read := DrainRead{Poll: poll, Reading: p.InFlight.Decide(ctx, question)}
+	// Before the hook is answered, or a quick restart would pass for the same app.
+	if read.Reading.Decision.Release {
+		read.Sockets = p.App.Sockets()
+	}
+	return read
+}
+
+func (p Poller) watchApp(ctx context.Context, poll Poll) AppSeen {
+	seen := AppSeen{Poll: poll, Unsent: true, Streams: true}
+	if poll.Counts {
+		counts := p.InFlight.Count(ctx, inflight.CountTimeout)
+		seen.Unsent = p.InFlight.Unsent(counts)
+		seen.Streams = !counts.Known || counts.Streams > 0
+	}
+	seen.Sockets = p.App.Sockets()
+	seen.Up = IsUp(ctx, p.App, seen.Sockets)
+	return seen
+}
+
+// IsUp reports whether the app listens. It dials only if no socket can be seen, since the app may log each connection.
+func IsUp(ctx context.Context, app App, sockets Sockets) bool {
+	return len(sockets.Inodes) > 0 || app.Accepts(ctx)
+}

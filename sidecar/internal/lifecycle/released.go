@@ -1,0 +1,133 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+const (
+	// watchEvery is how often the app is looked at after the release.
+	watchEvery = 100 * time.Millisecond
+	// killSlack is the longest that kubelet takes, past the grace period, to end a deleted pod's sidecar.
+	killSlack = 10 * time.Second
+	// An app may take this long after its SIGTERM to stop listening, or with no port to end, before it is named.
+	stopListeningWithin = 5 * time.Second
+	endWithin           = 10 * time.Second
+)
+
+// appSeen follows the app after the release, until it ends or comes back.
+func (s *State) appSeen(e AppSeen, now time.Time) {
+	d := &s.Drain
+	if s.Phase != Released || e.Poll.Drain != d.Number {
+		return
+	}
+	if s.appCameBack(e.Sockets, d.AppWasDown && e.Up, now) {
+		s.undo()
+		return
+	}
+	if !d.Sockets.Known {
+		d.Sockets = e.Sockets
+	}
+	// Envoy takes a connection for idle while a slow reader still has the end of its answer to get.
+	d.AllSent = d.AllSent || !e.Unsent
+
+	// Sockets that cannot be listed say nothing of the app.
+	isDown := !e.Up && (e.Sockets.Known || !s.Config.App.ByKubelet)
+	d.AppWasDown = d.AppWasDown || isDown
+	// Without a delete the sidecar is not stopped after the app, so that is the only sign of the app's exit.
+	if isDown && (!s.Config.App.ExitIsSeen() || d.Departure == WithoutDelete) {
+		s.noteAppExit(now)
+	}
+	s.noteLingering(e.Sockets, now)
+
+	s.NextPoll = now.Add(watchEvery)
+	if !s.awaitsUnseenExit() {
+		return
+	}
+	// Only a caller of the hook is about to stop the app. Otherwise its life is not tied to the sidecar's.
+	if d.Hooked && !s.Config.App.Absent && now.Before(d.Kill()) && (e.Up || e.Streams) {
+		s.NextPoll = now.Add(readEvery)
+	} else {
+		s.beginExit(0, now)
+	}
+}
+
+// awaitsUnseenExit is true for a sidecar that has been told to end, beside an app whose exit it cannot see.
+func (s State) awaitsUnseenExit() bool { return s.Stopping && !s.Config.App.ExitIsSeen() }
+
+// appCameBack reports whether the hook was for a restart, which has now happened. Each sign covers for the others.
+func (s *State) appCameBack(sockets Sockets, seenAgain bool, now time.Time) bool {
+	d := s.Drain
+	if s.Deleted || s.Stopping {
+		return false
+	}
+	restartCounted := d.Restarts >= 0 && s.Mesh.Restarts > d.Restarts
+	outlivedKill := s.Config.App.ByKubelet && now.Sub(d.Hook) > s.Config.Grace+killSlack
+	isNew := func(inode uint32) bool { return !slices.Contains(d.Sockets.Inodes, inode) }
+	listensAnew := d.Sockets.Known && slices.ContainsFunc(sockets.Inodes, isNew)
+	return seenAgain || restartCounted || outlivedKill || listensAnew
+}
+
+// undo makes the pod serve again.
+func (s *State) undo() {
+	s.closeReport()
+	s.Drain = Drain{}
+	s.Phase = Serving
+}
+
+// noteAppExit keeps the first time at which the app is known to have ended.
+func (s *State) noteAppExit(now time.Time) {
+	if s.Drain.Exit == nil || s.Drain.Exit.AppExit != nil || s.Config.App.Absent {
+		return
+	}
+	s.amendReport(func(exit *exitreport.Exit) { exit.AppExit = new(Seconds(now.Sub(exit.Hook))) })
+}
+
+// noteLingering names, once, the containers that seem to ignore their SIGTERM.
+// One that shuts down stops listening first. One with no port is suspected only if no other can be.
+func (s *State) noteLingering(sockets Sockets, now time.Time) {
+	d := s.Drain
+	signalled := s.LastAnswered()
+	if signalled.IsZero() || !sockets.Known || d.Departure == WithoutDelete || len(d.Exit.Lingering) > 0 {
+		return
+	}
+	waited := now.Sub(signalled)
+	halfOfItsTime := d.Kill().Sub(signalled) / 2
+
+	var listening, portless []string
+	for _, container := range s.Config.Containers {
+		switch {
+		case container.ExecHook: // its SIGTERM comes when its command ends, which the sidecar cannot see
+		case slices.Contains(sockets.Containers, container.Name):
+			listening = append(listening, container.Name)
+		case len(container.Ports) == 0:
+			portless = append(portless, container.Name)
+		}
+	}
+	hasExecHook := slices.ContainsFunc(s.Config.Containers, func(c podspec.Container) bool { return c.ExecHook })
+
+	var lingering []string
+	if len(listening) > 0 && waited >= min(stopListeningWithin, halfOfItsTime) {
+		lingering = listening
+	} else if len(listening) == 0 && !hasExecHook && waited >= min(endWithin, halfOfItsTime) {
+		lingering = portless
+	}
+	if len(lingering) > 0 {
+		s.amendReport(func(exit *exitreport.Exit) { exit.Lingering = lingering })
+	}
+}
+
+// terminateChild gives the sidecar's own app its SIGTERM. An app that ignores it is named, and never killed by us.
+func (s *State) terminateChild(now time.Time) {
+	d := &s.Drain
+	if !s.Stopping || !s.Config.App.Child {
+		return
+	}
+	if d.TerminatedAt.IsZero() {
+		d.TerminatedAt = now
+	}
+	d.Overstayed = now.After(d.Kill()) && now.Sub(d.TerminatedAt) >= time.Second
+}

@@ -1,0 +1,57 @@
+package link
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+)
+
+// View is what the replicas say of the pod, taken together.
+type View struct {
+	// Updates are from the replicas that can be reached, in a steady order.
+	Updates     []protocol.Update
+	Unreachable []string
+	// Verdict is on the drain that was last reported. It is unrouted only if every replica says so.
+	Verdict protocol.Verdict
+}
+
+// View is a snapshot.
+func (l *Link) View() View {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	view := View{Unreachable: slices.Clone(l.unresolved)}
+	for _, address := range slices.Sorted(maps.Keys(l.replicas)) {
+		if update := l.replicas[address].update; update != nil {
+			view.Updates = append(view.Updates, *update)
+		} else {
+			view.Unreachable = append(view.Unreachable, address)
+		}
+	}
+	if l.report.Leaving != nil {
+		view.Verdict = view.merge(l.report.Leaving.Drain)
+	}
+	return view
+}
+
+// merge joins the replicas' verdicts on one drain. A replica that has given none may still route to the pod.
+func (v View) merge(drain int) protocol.Verdict {
+	all := protocol.Verdict{Drain: drain, Unrouted: len(v.Updates) > 0 && len(v.Unreachable) == 0}
+	for _, update := range v.Updates {
+		one := update.Verdict
+		if one == nil || one.Drain != drain {
+			all.Unrouted = false
+			continue
+		}
+		all.Unrouted = all.Unrouted && one.Unrouted
+		all.Behind = append(all.Behind, one.Behind...)
+		all.Held = all.Held || one.Held
+		all.NotDeleted = all.NotDeleted || one.NotDeleted
+		all.Exposed = all.Exposed || one.Exposed
+		all.Unsure = all.Unsure || one.Unsure
+		if one.GraceSeconds != nil {
+			all.GraceSeconds = one.GraceSeconds
+		}
+	}
+	return all
+}

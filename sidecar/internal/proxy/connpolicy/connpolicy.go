@@ -1,0 +1,96 @@
+// Package connpolicy keeps Envoy's treatment of its callers' connections equal to what the lifecycle wants.
+package connpolicy
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/change"
+)
+
+// Policy is how Envoy treats its callers' connections.
+type Policy int
+
+// The policies, in the order of a drain.
+const (
+	// KeepAlive leaves connections open.
+	KeepAlive Policy = iota
+	// CloseAfterAnswer adds Connection: close or a GOAWAY to each answer.
+	CloseAfterAnswer
+	// CloseIdle does so too, and closes idle connections.
+	CloseIdle
+
+	unknown Policy = -1
+)
+
+const retryEvery = 100 * time.Millisecond
+
+// Controller applies the wanted policy to each Envoy that is started.
+type Controller struct {
+	Dir envoy.Dir
+	// Post gives Envoy's admin interface a command.
+	Post func(ctx context.Context, path string) error
+	Log  *slog.Logger
+
+	wanted change.Value[Policy]
+}
+
+// Want sets the policy. It takes effect as soon as Envoy can be reached.
+func (c *Controller) Want(policy Policy) { c.wanted.Set(policy) }
+
+// Reset prepares for a new Envoy, which starts with KeepAlive.
+func (c *Controller) Reset() error { return c.writeCloseIdle(false) }
+
+// Run applies each change of policy to one Envoy, until ctx ends.
+func (c *Controller) Run(ctx context.Context) {
+	applied := KeepAlive
+	for {
+		wanted, ok := c.wanted.Await(ctx, func(wanted Policy) bool { return wanted != applied })
+		if !ok {
+			return
+		}
+		err := c.apply(ctx, wanted)
+		if err == nil {
+			applied = wanted
+			continue
+		}
+		// A failure may have left it half applied.
+		applied = unknown
+		if change.Sleep(ctx, retryEvery, nil) {
+			c.Log.Warn("changing how Envoy keeps connections", "cause", err)
+		}
+	}
+}
+
+func (c *Controller) apply(ctx context.Context, policy Policy) error {
+	// Unlike /drain_listeners, failing the health check keeps accepting connections and can be undone.
+	path := "/healthcheck/fail"
+	if policy == KeepAlive {
+		path = "/healthcheck/ok"
+	}
+	if err := c.Post(ctx, path); err != nil {
+		return err
+	}
+	return c.writeCloseIdle(policy == CloseIdle)
+}
+
+// writeCloseIdle replaces the file by a rename, which is the one change that Envoy watches for.
+func (c *Controller) writeCloseIdle(on bool) error {
+	pressure := "0"
+	if on {
+		pressure = "1"
+	}
+	next := c.Dir.CloseIdle() + ".next"
+	err := os.WriteFile(next, []byte(pressure), 0o600)
+	if err == nil {
+		err = os.Rename(next, c.Dir.CloseIdle())
+	}
+	if err != nil {
+		return fmt.Errorf("writing to Envoy's folder: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,123 @@
+package trace
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+)
+
+const (
+	// These bound what clients and pods can make us keep.
+	maxOutsideCallers = 8
+	maxEjected        = 100
+
+	// ejectionMemory is how long an ejection is remembered. One lasts up to 5 s, and then comes again.
+	ejectionMemory = 10 * time.Second
+	// outsideRest is the pause between two samples of outside callers, while the pod serves.
+	outsideRest = 30 * time.Second
+)
+
+// sightings keeps when each of a few addresses was last seen.
+type sightings struct {
+	added change.Signal
+
+	mu   sync.Mutex
+	seen map[string]time.Time
+}
+
+// add notes an address, and forgets the stalest if there are more than limit.
+func (s *sightings) add(address string, limit int) {
+	defer s.added.Notify()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.seen == nil {
+		s.seen = map[string]time.Time{}
+	}
+	s.seen[address] = time.Now()
+	if len(s.seen) > limit {
+		delete(s.seen, latestFirst(s.seen)[limit])
+	}
+}
+
+func (s *sightings) snapshot() map[string]time.Time {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return maps.Clone(s.seen)
+}
+
+func latestFirst(seen map[string]time.Time) []string {
+	return slices.SortedFunc(maps.Keys(seen), func(a, b string) int { return seen[b].Compare(seen[a]) })
+}
+
+// Outside samples the addresses of outside callers.
+type Outside struct {
+	admin    Admin
+	callers  sightings
+	draining change.Value[bool]
+}
+
+// SetDraining makes samples frequent, since a drain is when someone asks who is still calling.
+func (o *Outside) SetDraining(draining bool) { o.draining.Set(draining) }
+
+// Run samples one Envoy until ctx ends. It rests after each sighting, so that a busy pod traces little.
+func (o *Outside) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		seen := o.callers.added.Next()
+		if switchLines(ctx, o.admin, envoy.TraceOutside, true) == nil {
+			select {
+			case <-seen:
+			case <-ctx.Done():
+			}
+			_ = switchLines(ctx, o.admin, envoy.TraceOutside, false) // the next round tries again
+		}
+		resting, cancel := context.WithTimeout(ctx, outsideRest)
+		o.draining.Await(resting, func(draining bool) bool { return draining })
+		cancel()
+		change.Sleep(ctx, 500*time.Millisecond, nil)
+	}
+}
+
+// Callers lists those that were last sampled, latest first.
+func (o *Outside) Callers() []statusapi.Source {
+	var callers []statusapi.Source
+	seen := o.callers.snapshot()
+	for _, address := range latestFirst(seen) {
+		callers = append(callers, statusapi.Source{Address: address, Seconds: secondsSince(seen[address])})
+	}
+	return callers
+}
+
+// Ejections follows the endpoints that Envoy has ejected.
+type Ejections struct {
+	ejected sightings
+}
+
+// Follow calls tell with the endpoints that were ejected lately, whenever they change, until ctx ends.
+func (e *Ejections) Follow(ctx context.Context, tell func(endpoints []string)) {
+	var told []string
+	for {
+		added := e.ejected.added.Next()
+		seen := e.ejected.snapshot()
+		maps.DeleteFunc(seen, func(_ string, at time.Time) bool { return time.Since(at) > ejectionMemory })
+		ejected := slices.Sorted(maps.Keys(seen))
+		if !slices.Equal(ejected, told) {
+			told = ejected
+			tell(told)
+		}
+		pause := time.Hour
+		if len(ejected) > 0 {
+			pause = time.Second
+		}
+		if !change.Sleep(ctx, pause, added) {
+			return
+		}
+	}
+}
+
+func secondsSince(t time.Time) float64 { return time.Since(t).Round(time.Millisecond).Seconds() }

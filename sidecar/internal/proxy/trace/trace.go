@@ -1,0 +1,87 @@
+// Package trace reads the lines that Envoy writes about single exchanges and ejections. From them it says
+// what is in flight, who the outside callers are, and which endpoints this caller has ejected.
+//
+// Envoy writes the lines about exchanges only while the sidecar has switched them on, so they cost little.
+package trace
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/netip"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+)
+
+const (
+	// FlushEvery is how long Envoy keeps a line to itself.
+	FlushEvery = 250 * time.Millisecond
+	// slowEnvoyTimeout is how much longer than usual an Envoy that is short of CPU may take.
+	slowEnvoyTimeout = 5 * time.Second
+)
+
+// Admin reaches Envoy's private sockets.
+type Admin interface {
+	Post(ctx context.Context, path string) error
+	Control(ctx context.Context, path string, header http.Header) (status int, body string, err error)
+	Ping(ctx context.Context, timeout time.Duration) bool
+}
+
+// Traces hands each line to the part that it is for.
+type Traces struct {
+	InFlight  InFlight
+	Outside   Outside
+	Ejections Ejections
+}
+
+// New returns traces that have seen nothing. FilterOn says whether event streams are known by their answer.
+func New(admin Admin, filterOn func() bool) *Traces {
+	return &Traces{InFlight: InFlight{admin: admin, filterOn: filterOn}, Outside: Outside{admin: admin}}
+}
+
+// Read reads one Envoy's standard output to its end.
+func (t *Traces) Read(output io.Reader) {
+	lines := bufio.NewReader(output)
+	for {
+		text, err := lines.ReadBytes('\n')
+		if err != nil {
+			return
+		}
+		var line envoy.Trace
+		if json.Unmarshal(text, &line) == nil {
+			t.take(line)
+		}
+	}
+}
+
+func (t *Traces) take(line envoy.Trace) {
+	switch {
+	case line.Endpoint != "":
+		if line.Enforced && line.Action != "UNEJECT" {
+			t.Ejections.ejected.add(line.Endpoint, maxEjected)
+		}
+	case line.Kind == envoy.MarkTrace:
+		t.InFlight.marked.Notify()
+	case line.Kind == envoy.OutsideTrace:
+		if from, err := netip.ParseAddrPort(line.From); err == nil {
+			t.Outside.callers.add(from.Addr().Unmap().String(), maxOutsideCallers)
+		}
+	default:
+		t.InFlight.add(line)
+	}
+}
+
+// switchLines turns one kind of line on or off, by its runtime key.
+func switchLines(ctx context.Context, admin Admin, key string, on bool) error {
+	ctx, cancel := context.WithTimeout(ctx, slowEnvoyTimeout)
+	defer cancel()
+	percent := 0
+	if on {
+		percent = 100
+	}
+	return admin.Post(ctx, fmt.Sprintf("/runtime_modify?%s=%d", key, percent))
+}

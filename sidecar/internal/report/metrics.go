@@ -1,0 +1,122 @@
+package report
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+)
+
+// DrainMetrics count the drains that have been released.
+type DrainMetrics struct {
+	seconds    *prometheus.HistogramVec
+	unfinished prometheus.Counter
+}
+
+// NewDrainMetrics returns them empty.
+func NewDrainMetrics() *DrainMetrics {
+	return &DrainMetrics{
+		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
+			Name:    "lameduck_drain_seconds",
+			Help:    "Time from the hook to the release.",
+			Buckets: exitreport.DrainBuckets(),
+		}, []string{"reason"}),
+		unfinished: prometheus.NewCounter(prometheus.CounterOpts{
+			Name: "lameduck_unfinished_requests_total",
+			Help: "Requests that were still in flight at a release.",
+		}),
+	}
+}
+
+// Observe counts one release.
+func (m *DrainMetrics) Observe(exit exitreport.Exit) {
+	m.seconds.WithLabelValues(exit.Reason).Observe(exit.Release)
+	if exit.Unfinished != nil {
+		m.unfinished.Add(float64(*exit.Unfinished))
+	}
+}
+
+// Metrics serves /metrics.
+func (r *Reporter) Metrics(drains *DrainMetrics) http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(drains.seconds, drains.unfinished, collector{r})
+	// A compressor costs more memory than the rest of the scrape.
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{DisableCompression: true})
+}
+
+// collector reads the pod at each scrape.
+type collector struct{ *Reporter }
+
+// Describe says nothing, because a count that cannot be read is left out of a scrape.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	out := emitter(metrics)
+	if counts := c.InFlight.Count(context.Background(), inflight.CountTimeout); counts.Known {
+		out.traffic(counts)
+	}
+	out.counter("lameduck_gate_turnbacks_total", "Mesh requests that the gate turned back.", c.Filter.TurnedBack())
+	out.counter("lameduck_envoy_restarts_total", "Times that Envoy was started again.", max(c.Envoy().Starts-1, 0))
+	out.gauge("lameduck_draining", "1 from the hook on.", oneIf(c.Lifecycle().Drain.Number != 0))
+	out.gauge("lameduck_unreachable_replicas", "Control-plane replicas that do not answer.",
+		int64(len(c.Replicas().Unreachable)))
+
+	if applied := c.Applied(); applied.Pod.Spec != nil {
+		identity := applied.UsableIdentity()
+		out.gauge(
+			"lameduck_certificate_expiry_timestamp_seconds",
+			"When the pod's certificate expires, or 0 with none.",
+			max(identity.Expiry.Unix(), 0),
+		)
+		out.gauge("lameduck_certificate_overdue",
+			"1 when the certificate has less than 40% of its life left and cannot be renewed.", oneIf(identity.Overdue))
+		out.gauge("lameduck_strict", "1 while the pod takes only mutual TLS.", oneIf(applied.Strict()))
+	}
+
+	filter := prometheus.NewDesc("lameduck_filter_state", "1 for the filter's present state.", []string{"state"}, nil)
+	present := c.Filter.Status()
+	for _, status := range []wasm.Status{wasm.Loading, wasm.On, wasm.Off, wasm.Failed} {
+		value := float64(oneIf(status == present))
+		out <- prometheus.MustNewConstMetric(filter, prometheus.GaugeValue, value, string(status))
+	}
+}
+
+type emitter chan<- prometheus.Metric
+
+func (out emitter) traffic(counts inflight.Counts) {
+	stats := counts.Stats
+	out.gauge("lameduck_requests_in_flight", "Requests that would hold a drain.", counts.Requests)
+	out.gauge("lameduck_streams_in_flight", "Open WebSockets, event streams and TCP sessions.", counts.Streams)
+	out.gauge("lameduck_ejected_endpoints", "Endpoints that this caller has ejected now.", stats[envoy.StatEjected])
+	out.counter("lameduck_retries_total", "Undelivered requests that were sent again.", stats[envoy.StatRetries])
+	out.counter("lameduck_too_large_to_retry_total", "Requests whose body was too large to keep for a retry.",
+		stats[envoy.StatTooLargeToRetry])
+	out.counter("lameduck_ejections_total", "Times that this caller ejected an endpoint.", stats[envoy.StatEjections])
+	out.counter("lameduck_fallbacks_total", "Attempts that went by the ClusterIP, or without one to an ejected pod.",
+		stats[envoy.StatFallbacks])
+}
+
+func (out emitter) gauge(name, help string, value int64) {
+	out.emit(prometheus.GaugeValue, name, help, value)
+}
+
+func (out emitter) counter(name, help string, value int64) {
+	out.emit(prometheus.CounterValue, name, help, value)
+}
+
+func (out emitter) emit(kind prometheus.ValueType, name, help string, value int64) {
+	out <- prometheus.MustNewConstMetric(prometheus.NewDesc(name, help, nil, nil), kind, float64(value))
+}
+
+func oneIf(condition bool) int64 {
+	if condition {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,104 @@
+// Package report says how the pod is, for /ready, /status, /why and /metrics.
+// It only reads, and of Envoy's configuration only what Envoy has accepted.
+package report
+
+import (
+	"context"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+	"github.com/lameduck-mesh/lameduck/internal/version"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+)
+
+// Filter is the wasm filter.
+type Filter interface {
+	Status() wasm.Status
+	GateIs(closed bool) bool
+	TurnedBack() int64
+}
+
+// Reporter reads the other parts of the sidecar.
+type Reporter struct {
+	Lifecycle func() lifecycle.State
+	Replicas  func() link.View
+	Envoy     func() supervisor.State
+	Applied   func() envoyconfig.Inputs
+	// Started is true once Envoy has had its first configuration from the control plane, or gone without.
+	Started  func() bool
+	Filter   Filter
+	InFlight lifecycle.InFlight
+	App      lifecycle.App
+	// Sample lists the open exchanges, and Outside the outside callers.
+	Sample  func(context.Context) []exitreport.Exchange
+	Outside func() []statusapi.Source
+}
+
+// NotReady is why the pod is not ready, or empty.
+func (r *Reporter) NotReady() string {
+	applied := r.Applied()
+	want := r.Lifecycle().Desired()
+	switch {
+	case !r.Started() && applied.Pod.Gateway:
+		return "waiting for Envoy and the control plane"
+	case !r.Started() || !r.Envoy().Serving:
+		return "waiting for Envoy"
+	case applied.Strict() && !time.Now().Before(applied.UsableIdentity().Expiry):
+		return "waiting for a certificate"
+	case !want.Ready:
+		return "leaving"
+	case want.Leaving == nil && r.Filter.Status() == wasm.On && !r.Filter.GateIs(false):
+		return "waiting for the gate to open"
+	}
+	return ""
+}
+
+// Status is the body of /status.
+func (r *Reporter) Status(ctx context.Context) statusapi.Status {
+	counts := r.InFlight.Count(ctx, inflight.CountTimeout)
+	return r.status(r.Lifecycle(), r.Replicas(), counts)
+}
+
+func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight.Counts) statusapi.Status {
+	status := statusapi.Status{
+		State:       statusapi.Serving,
+		Filter:      string(r.Filter.Status()),
+		Version:     version.Number,
+		Replicas:    len(view.Updates),
+		Unreachable: view.Unreachable,
+	}
+	if counts.Known {
+		status.Requests = &counts.Requests
+		status.Streams = &counts.Streams
+	}
+	d := state.Drain
+	deadline := lifecycle.Seconds(state.Config.Policy.Deadline(d.Facts.Grace))
+	switch {
+	case d.Exit != nil:
+		status.State = statusapi.Released
+		status.Drain = &statusapi.DrainStatus{
+			Seconds:    d.Exit.Release,
+			Reason:     d.Exit.Reason,
+			Unfinished: d.Exit.Unfinished,
+			Unrouted:   d.Exit.Unrouted != nil,
+			Deadline:   deadline,
+		}
+	case d.Number != 0:
+		status.State = statusapi.Draining
+		status.Drain = &statusapi.DrainStatus{
+			Seconds:    lifecycle.Seconds(time.Since(d.Hook)),
+			WaitingFor: string(d.Wait(time.Now()).Cause),
+			Unfinished: status.Requests,
+			Unrouted:   view.Verdict.Unrouted,
+			Behind:     view.Verdict.Behind,
+			Deadline:   deadline,
+		}
+	}
+	return status
+}

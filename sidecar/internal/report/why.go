@@ -1,0 +1,62 @@
+package report
+
+import (
+	"context"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
+)
+
+// Why is all that the sidecar knows of what the pod is waiting for. It takes about 1.5 s if anything is open.
+func (r *Reporter) Why(ctx context.Context) statusapi.Why {
+	counts, open := r.countAndSample(ctx)
+	state := r.Lifecycle()
+	view := r.Replicas()
+	why := statusapi.Why{
+		Status:    r.status(state, view, counts),
+		Open:      open,
+		Outside:   r.Outside(),
+		Exposed:   view.Verdict.Exposed,
+		Unsure:    view.Verdict.Unsure,
+		MeshOnly:  r.Applied().MeshOnly(),
+		InOwnHook: state.InOwnHook(),
+	}
+	why.SawOutside = counts.SawOutside() || len(why.Outside) > 0
+
+	switch d := state.Drain; {
+	case d.Exit != nil:
+		why.Exit = d.Exit
+		why.Unsent = r.InFlight.Unsent(counts)
+		why.Left = lifecycle.Seconds(max(time.Until(d.Kill()), 0))
+		why.AppRunning = d.Exit.AppExit == nil &&
+			(r.App.Traits().ExitIsSeen() || lifecycle.IsUp(ctx, r.App, r.App.Sockets()))
+		why.Signalled = lifecycle.Seconds(time.Since(d.Hook)) - d.Exit.Release
+		if answered := state.LastAnswered(); !answered.IsZero() {
+			why.Signalled = lifecycle.Seconds(time.Since(answered))
+		}
+	case d.Number != 0:
+		why.Left = lifecycle.Seconds(max(d.Wait(time.Now()).Until-time.Since(d.Hook), 0))
+	}
+	return why
+}
+
+// countAndSample waits out a slow Envoy, unless the drain has already found its counts unknown for long.
+func (r *Reporter) countAndSample(ctx context.Context) (inflight.Counts, []exitreport.Exchange) {
+	timeout := inflight.UnknownCountGrace
+	if d := r.Lifecycle().Drain; d.Reading.Decision.Cause == drain.UnknownCount {
+		timeout = max(timeout-time.Since(d.CountedAt), inflight.CountTimeout)
+	}
+	counts := r.InFlight.Count(ctx, timeout)
+	if counts.Requests+counts.Streams == 0 {
+		return counts, nil
+	}
+	open := r.Sample(ctx)
+	if fresh := r.InFlight.Count(ctx, inflight.CountTimeout); fresh.Known {
+		counts = fresh
+	}
+	return counts, open
+}

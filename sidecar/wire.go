@@ -1,0 +1,192 @@
+package sidecar
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"log/slog"
+	"net/netip"
+	"os"
+	"path/filepath"
+
+	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/locate"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/version"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/app"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/hookserver"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/identity"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/report"
+)
+
+// wire makes the parts and connects them.
+func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reaper, log *slog.Logger) (*parts, error) {
+	p := &parts{}
+	inputs, err := o.firstInputs()
+	if err != nil {
+		return nil, err
+	}
+	p.credentials, err = identity.NewCredentials(ctx, o.linkFiles, o.pod, log)
+	if err != nil {
+		return nil, err
+	}
+	p.link = link.New(link.Options{
+		Seeds:       o.controlPlanes,
+		Source:      o.source(),
+		Credentials: p.credentials.DialOptions,
+		Log:         log,
+		Report: protocol.Report{
+			Protocol:  protocol.Version,
+			Version:   version.Number,
+			Addresses: o.addresses(),
+			Name:      o.name(),
+		},
+	})
+	p.catalog = link.NewCatalog(p.link, o.gateway)
+	p.proxy, err = proxy.New(proxy.Options{
+		Envoy:    envoyPath,
+		FindWasm: o.findWasm,
+		Name:     o.name(),
+		Workers:  o.workers(),
+		Settings: o.Settings,
+		Reaper:   reaper,
+		Log:      log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	inputs.Pod.Dir = p.proxy.Dir
+	p.config = envoyconfig.NewStore(inputs, log)
+	p.app = chooseApp(o, reaper, p.config)
+	p.wireLifecycle(o, log)
+	return p, nil
+}
+
+// chooseApp is the one place where the four kinds of pod are told apart.
+func chooseApp(o *options, reaper *child.Reaper, config *envoyconfig.Store) lifecycle.App {
+	switch {
+	case o.gateway:
+		return app.None{}
+	case o.pod != nil:
+		addresses := func() []netip.AddrPort { return config.Applied().AppAddresses() }
+		return app.Injected{Containers: o.pod.Containers, Addresses: addresses}
+	case len(o.command) > 0:
+		return &app.Command{External: app.External{Address: o.app}, Args: o.command, Reaper: reaper}
+	default:
+		return app.External{Address: o.app}
+	}
+}
+
+// wireLifecycle makes the lifecycle, and the server through which it is called and watched.
+func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
+	config := lifecycle.Config{Policy: o.Policy, Grace: o.grace, ShortGrace: o.ShortGrace, App: p.app.Traits()}
+	var actions app.Actions
+	if o.pod != nil {
+		config.InKubernetes = true
+		config.Containers = o.pod.Containers
+		actions.PodIP = o.podIPs[0]
+	}
+	reader := &inflight.Reader{
+		Admin:     p.proxy.Admin,
+		Filter:    p.proxy.Filter,
+		Envoy:     p.proxy.Supervisor.State,
+		Listeners: func() []netip.AddrPort { return p.config.Applied().Listeners() },
+		Restarted: o.pod != nil && markStarted(o.podUID),
+	}
+	drainMetrics := report.NewDrainMetrics()
+	p.lifecycle = lifecycle.NewRunner(config, lifecycle.Parts{
+		Envoy:        p.proxy,
+		ControlPlane: p.link,
+		App:          p.app,
+		Poller: lifecycle.Poller{
+			InFlight: reader,
+			App:      p.app,
+			MeshOnly: func() bool { return p.config.Applied().MeshOnly() },
+		},
+		Sample:   p.proxy.Traces.InFlight.Sample,
+		RunHook:  actions.RunHook,
+		Released: drainMetrics.Observe,
+		Log:      log,
+	})
+	reporter := &report.Reporter{
+		Lifecycle: p.lifecycle.State,
+		Replicas:  p.link.View,
+		Envoy:     p.proxy.Supervisor.State,
+		Applied:   p.config.Applied,
+		Started:   p.started.Load,
+		Filter:    p.proxy.Filter,
+		InFlight:  reader,
+		App:       p.app,
+		Sample:    p.proxy.Traces.InFlight.Sample,
+		Outside:   p.proxy.Traces.Outside.Callers,
+	}
+	p.hookServer = &hookserver.Server{
+		Lifecycle: p.lifecycle,
+		Reporter:  reporter,
+		Metrics:   reporter.Metrics(drainMetrics),
+		Token:     o.hookToken,
+		Pod:       o.pod,
+		RunProbe:  actions.Run,
+	}
+}
+
+// markStarted reports whether the pod has had a sidecar before, by a file in a folder that lasts as long as the pod.
+func markStarted(podUID string) (before bool) {
+	return errors.Is(os.Mkdir(filepath.Join(os.TempDir(), "lameduck.started."+podUID), 0o700), fs.ErrExist)
+}
+
+// firstInputs are those of Envoy's configuration that need no control plane.
+func (o *options) firstInputs() (envoyconfig.Inputs, error) {
+	pod := envoyconfig.Pod{
+		Settings: o.Settings,
+		Secret:   rand.Text(),
+		Gateway:  o.gateway,
+		Listen:   o.listen,
+		App:      o.app,
+		Names:    o.services,
+		Spec:     o.pod,
+		IPs:      o.podIPs,
+	}
+	// In Kubernetes a pod answers to its UID, which it knows even when the control plane is stale or down.
+	if o.podUID != "" {
+		pod.Names = []string{o.podUID}
+	}
+	inputs := envoyconfig.Inputs{Pod: pod}
+	if o.pod != nil {
+		inputs.Stage = pod.StageFor(o.pod.TLS)
+	}
+	var err error
+	if o.tlsCert != "" {
+		inputs.Certificate, err = certs.ReadPair(o.tlsCert, o.tlsKey)
+	}
+	return inputs, err
+}
+
+func (o *options) findWasm() (string, error) {
+	path, err := locate.File(o.wasm, "lameduck.wasm")
+	if err == nil {
+		_, err = os.Stat(path)
+	}
+	return path, err
+}
+
+// lookup says how to carry a first call to a ClusterIP.
+// With no control plane to ask, the port table still keeps calls to strict Services from going in the clear.
+func (p *parts) lookup(ctx context.Context, destination netip.AddrPort) *authv3.CheckResponse {
+	service, err := envoy.Describe(p.catalog.Lookup(ctx, destination.String()))
+	if err != nil && p.catalog.Contents().Ports.IsStrict(destination) {
+		service.TLS = routing.TLSRequired
+	}
+	return envoyconfig.Build(p.config.Applied()).LookupAnswer(service)
+}
