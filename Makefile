@@ -21,7 +21,7 @@ WASM_BUILD := $(WASM_ENV) $(GO_BUILD) -buildmode=c-shared \
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck/tools/bin
 
 .PHONY: build programs demo install dist image manifests golden lint clean
-.PHONY: test-programs test test-network test-cluster test-long soak bench bench-cluster
+.PHONY: unit test-programs test test-network test-cluster test-long soak bench bench-cluster
 
 build: programs
 	scripts/fetch-envoy.sh bin/envoy
@@ -66,6 +66,11 @@ lint:
 	helm lint --quiet --strict deploy/chart --set gateway.enabled=true,podMonitor.enabled=true
 	$(RENDER) | diff -u deploy/lameduck.yaml - || { echo 'run make manifests'; exit 1; }
 
+# These need no Envoy, no root and no built program. They share the build's compile.
+UNIT := ./controlplane/... ./envoy/... ./internal/... ./sidecar/... ./tests/compat ./tests/docs
+unit:
+	CGO_ENABLED=0 $(GO_TEST) $(UNIT)
+
 # The tests run the programs with the race detector, and a filter that can be told to fail.
 test-programs: build
 	go build -trimpath $(RACE) -o bin/test/ ./cmd/lameduck-sidecar ./cmd/lameduck-controlplane
@@ -75,8 +80,8 @@ test-programs: build
 test: test-programs
 	$(GO_TEST) $(RACE) -timeout 20m -p 1 -parallel 4 ./...
 
-golden: build
-	UPDATE=1 $(GO_TEST) ./envoy ./internal/... ./tests/docs
+golden:
+	UPDATE=1 CGO_ENABLED=0 $(GO_TEST) $(UNIT)
 
 soak: test-programs
 	SOAK_EXITS=$${SOAK_EXITS:-100} $(GO_TEST) -v -timeout 0 ./tests/soak
