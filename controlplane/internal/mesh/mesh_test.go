@@ -183,6 +183,7 @@ func TestOnlyAPermissiveServiceIsProvisionalAndOnlyDuringTheWarmUp(t *testing.T)
 		if !provisionalUnder(routing.TLSPermissive) {
 			t.Error("the warm-up must count from the first sidecar")
 		}
+		synctest.Wait() // this orders the read above before the warm-up's end
 		time.Sleep(time.Nanosecond)
 		synctest.Wait()
 		if out.provisional || provisionalUnder(routing.TLSPermissive) {

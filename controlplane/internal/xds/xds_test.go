@@ -3,15 +3,14 @@ package xds
 import (
 	"context"
 	"log/slog"
-	"math"
 	"net"
 	"net/netip"
 	"runtime"
-	"slices"
 	"testing"
 	"time"
 
 	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	"google.golang.org/grpc"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
@@ -59,18 +58,17 @@ func TestALaterAckDoesNotCoverARejectedResource(t *testing.T) {
 func TestAnInvalidUpdateHoldsDrainsUntilAValidOne(t *testing.T) {
 	cache, conn := serve(t)
 	publish(cache, "web", 1)
-	caller := harness.Subscribe(t, conn, "caller", nil, "web")
-	caller.Next()
 	publishInvalid := func() map[string]uint64 {
 		web := routing.Service{Name: "web"}
 		nameless := envoy.Endpoints("", nil)
 		return map[string]uint64{"web": cache.publish(web, envoy.ServiceCluster(web), nameless)}
 	}
 	// This caller has the current version, and nothing left to answer.
-	upToDate := harness.Subscribe(t, conn, "up-to-date", caller.Versions, "web")
-	caller.Close()
-	harness.Await(t, "only that caller to be left", func() bool {
-		return slices.Equal(cache.Behind(map[string]uint64{"web": math.MaxUint64}, 2), []string{"up-to-date"})
+	version := cache.entries[key{resource.EndpointType, "web"}].resource.GetVersion()
+	upToDate := harness.Subscribe(t, conn, "caller", map[string]string{"web": version}, "web")
+	harness.Await(t, "the caller", func() bool {
+		connected, _ := cache.Callers()
+		return connected == 1
 	})
 
 	invalid := publishInvalid()
