@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -59,7 +60,7 @@ type recorder struct {
 	revision    uint64
 	service     routing.Service
 	endpoints   int
-	provisional bool
+	provisional atomic.Bool
 	ports       routing.PortTable
 }
 
@@ -72,7 +73,7 @@ func (r *recorder) Publish(service routing.Service, endpoints []routing.Endpoint
 
 func (r *recorder) Withdraw(string) uint64 { return r.Publish(routing.Service{}, nil) }
 
-func (r *recorder) SetProvisional(_ string, provisional bool) { r.provisional = provisional }
+func (r *recorder) SetProvisional(_ string, provisional bool) { r.provisional.Store(provisional) }
 
 func (r *recorder) PublishPorts(table routing.PortTable) { r.ports = table }
 
@@ -172,7 +173,7 @@ func TestOnlyAPermissiveServiceIsProvisionalAndOnlyDuringTheWarmUp(t *testing.T)
 		provisionalUnder := func(mode routing.TLSMode) bool {
 			web := routing.Service{Name: "web", Protocol: routing.HTTP}
 			m.Update([]mesh.Service{{Service: web, Mode: mode, Endpoints: []mesh.Endpoint{silent}}}, nil)
-			return out.provisional
+			return out.provisional.Load()
 		}
 		if provisionalUnder(routing.TLSOff) || provisionalUnder(routing.TLSStrict) {
 			t.Error("a Service is provisional although no report would turn TLS on")
@@ -183,10 +184,9 @@ func TestOnlyAPermissiveServiceIsProvisionalAndOnlyDuringTheWarmUp(t *testing.T)
 		if !provisionalUnder(routing.TLSPermissive) {
 			t.Error("the warm-up must count from the first sidecar")
 		}
-		synctest.Wait() // this orders the read above before the warm-up's end
 		time.Sleep(time.Nanosecond)
 		synctest.Wait()
-		if out.provisional || provisionalUnder(routing.TLSPermissive) {
+		if out.provisional.Load() || provisionalUnder(routing.TLSPermissive) {
 			t.Error("a pod that never reports holds its Service up for good")
 		}
 	})
