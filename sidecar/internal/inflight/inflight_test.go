@@ -1,0 +1,162 @@
+package inflight
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/filterapi"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+)
+
+// pod is an Envoy and its filter. With nil stats it is frozen.
+type pod struct {
+	stats     admin.Stats
+	envoy     supervisor.State
+	restarted bool
+	onPing    func()
+
+	filter                  wasm.Status
+	gateClosed, filterFails bool
+	filterRequests          int64
+}
+
+func newPod() *pod {
+	return &pod{stats: admin.Stats{}, envoy: supervisor.State{Starts: 1, Running: true, Serving: true}, filter: wasm.Off}
+}
+
+func (p *pod) Stats(ctx context.Context) (admin.Stats, error) {
+	if p.stats == nil {
+		<-ctx.Done()
+	}
+	return p.stats, ctx.Err()
+}
+
+func (p *pod) Ping(context.Context, time.Duration) bool {
+	if p.onPing != nil {
+		p.onPing()
+	}
+	return true
+}
+
+func (p *pod) Status() wasm.Status     { return p.filter }
+func (p *pod) GateIs(closed bool) bool { return p.gateClosed == closed }
+
+func (p *pod) Ask(_ context.Context, q filterapi.Question) (filterapi.Answer, error) {
+	if p.filterFails {
+		return filterapi.Answer{}, errors.New("no answer")
+	}
+	q.Observed.Requests = max(q.Observed.Requests, p.filterRequests)
+	return filterapi.Answer{Observed: q.Observed, Decision: drain.Decide(q.Policy, q.Observed, q.Now)}, nil
+}
+
+func (p *pod) reader() *Reader {
+	return &Reader{
+		Admin:     p,
+		Filter:    p,
+		Envoy:     func() supervisor.State { return p.envoy },
+		Listeners: func() []netip.AddrPort { return nil },
+		Restarted: p.restarted,
+	}
+}
+
+// unrouted is a drain that begins now, of a pod that is behind no NodePort or LoadBalancer.
+func unrouted() Question {
+	return Question{
+		Hook:     time.Now(),
+		Policy:   settings.Default().Policy,
+		Observed: drain.Observed{Grace: time.Minute, Unrouted: true, Private: true},
+	}
+}
+
+func TestCountJoinsTheCounters(t *testing.T) {
+	for name, c := range map[string]struct {
+		stats                       admin.Stats
+		byFilter, requests, streams int64
+	}{
+		"a request with no kind yet": {admin.Stats{envoy.StatExchanges: 2, envoy.StatRequests: 1}, 0, 2, 0},
+		"a probe":                    {admin.Stats{envoy.StatExchanges: 1, envoy.StatProbes: 1}, 0, 0, 0},
+		"a stream":                   {admin.Stats{envoy.StatExchanges: 1, envoy.StatStreams: 1}, 0, 0, 1},
+		"raw TCP":                    {admin.Stats{envoy.StatTCPStarted: 5, envoy.StatTCPEnded: 3}, 0, 0, 2},
+		"the filter counts more":     {admin.Stats{envoy.StatRequests: 1}, 3, 3, 0},
+	} {
+		p := newPod()
+		p.stats = c.stats
+		p.filter = wasm.On
+		p.filterRequests = c.byFilter
+		got := p.reader().Count(t.Context(), time.Minute)
+		if !got.Known || got.Requests != c.requests || got.Streams != c.streams {
+			t.Errorf("%s: got %+v", name, got)
+		}
+	}
+}
+
+func TestWhatADrainWaitsFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit    func(*pod)
+		cause   drain.Cause
+		release bool
+	}{
+		"an idle pod":         {func(*pod) {}, drain.Guard, true},
+		"a request":           {func(p *pod) { p.stats[envoy.StatRequests] = 1 }, drain.Requests, false},
+		"an outside caller":   {func(p *pod) { p.stats[envoy.StatOutside] = 1 }, drain.QuietPeriod, false},
+		"a restarted Envoy":   {func(p *pod) { p.envoy.Starts = 2 }, drain.QuietPeriod, false},
+		"a restarted sidecar": {func(p *pod) { p.restarted = true }, drain.QuietPeriod, false},
+		"no Envoy":            {func(p *pod) { p.envoy.Running = false }, drain.QuietPeriod, false},
+		"a frozen Envoy":      {func(p *pod) { p.stats = nil }, drain.UnknownCount, false},
+		"an open gate":        {func(p *pod) { p.filter = wasm.On }, drain.ClosingGate, false},
+		"a closed gate": {func(p *pod) {
+			p.filter = wasm.On
+			p.gateClosed = true
+		}, drain.Guard, true},
+		"a silent filter": {func(p *pod) {
+			p.filter = wasm.On
+			p.filterFails = true
+		}, drain.UnknownCount, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPod()
+			c.edit(p)
+			question := unrouted()
+			question.History = p.reader().Decide(t.Context(), question).History
+			time.Sleep(question.Policy.Guard)
+			got := p.reader().Decide(t.Context(), question).Decision
+			if got.Cause != c.cause || got.Release != c.release {
+				t.Errorf("%s: got %+v", name, got)
+			}
+		})
+	}
+}
+
+func TestARequestBetweenTwoReadingsStartsTheWaitAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPod()
+		question := unrouted()
+		question.History = p.reader().Decide(t.Context(), question).History
+		time.Sleep(5 * time.Second)
+		p.stats[envoy.StatArrivals]++
+		got := p.reader().Decide(t.Context(), question)
+		if got.Decision.Until != 5*time.Second+question.Policy.Guard || got.History.LastRequest != 5*time.Second {
+			t.Errorf("got %+v", got)
+		}
+	})
+}
+
+func TestFlushedTakesTwoIdleReadings(t *testing.T) {
+	p := newPod()
+	if !p.reader().Flushed(t.Context()) {
+		t.Error("an idle pod is not flushed")
+	}
+	p.onPing = func() { p.stats[envoy.StatRequests] = 1 }
+	if p.reader().Flushed(t.Context()) {
+		t.Error("one idle reading was enough")
+	}
+}

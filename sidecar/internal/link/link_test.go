@@ -1,0 +1,162 @@
+package link
+
+import (
+	"context"
+	"log/slog"
+	"net"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	discoveryv3 "github.com/envoyproxy/go-control-plane/envoy/service/discovery/v3"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+)
+
+func TestVerdictsAreMergedToFailClosed(t *testing.T) {
+	unrouted := protocol.Update{Verdict: &protocol.Verdict{Drain: 2, Unrouted: true}}
+	stale := protocol.Update{Verdict: &protocol.Verdict{Drain: 1, Unrouted: true, NotDeleted: true}}
+	full := protocol.Verdict{
+		Drain: 2, Behind: []string{"a"}, Held: true, Exposed: true, Unsure: true, NotDeleted: true,
+		GraceSeconds: new(int64(30)),
+	}
+	routed := protocol.Verdict{Drain: 2}
+	for name, c := range map[string]struct {
+		view View
+		want protocol.Verdict
+	}{
+		"all say unrouted":         {View{Updates: []protocol.Update{unrouted, unrouted}}, *unrouted.Verdict},
+		"no replica":               {View{}, routed},
+		"one is unreachable":       {View{Updates: []protocol.Update{unrouted}, Unreachable: []string{"b"}}, routed},
+		"one has no verdict":       {View{Updates: []protocol.Update{{}, unrouted}}, routed},
+		"one is on an older drain": {View{Updates: []protocol.Update{unrouted, stale}}, routed},
+		"one's doubts all count":   {View{Updates: []protocol.Update{{Verdict: &full}, unrouted}}, full},
+	} {
+		if got := c.view.merge(2); !reflect.DeepEqual(got, c.want) {
+			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
+		}
+	}
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return socket
+}
+
+// serveReplica answers each report with the replicas' addresses, and calls any pod that leaves unrouted.
+func serveReplica(t *testing.T, socket net.Listener, replicas []string) *grpc.Server {
+	t.Helper()
+	server := grpc.NewServer()
+	protocol.RegisterServer(server, func(stream protocol.SessionServer) error {
+		for {
+			report, err := stream.Recv()
+			if err != nil {
+				return err
+			}
+			update := &protocol.Update{Replicas: replicas}
+			if report.Leaving != nil {
+				update.Verdict = &protocol.Verdict{Drain: report.Leaving.Drain, Unrouted: true}
+			}
+			if err := stream.Send(update); err != nil {
+				return err
+			}
+		}
+	}, nil)
+	go server.Serve(socket) //nolint:errcheck // it ends with Stop
+	t.Cleanup(server.Stop)
+	return server
+}
+
+func TestOneSeedLeadsToEveryReplicaAndEachMustAnswer(t *testing.T) {
+	first := listen(t)
+	second := listen(t)
+	addresses := []string{first.Addr().String(), second.Addr().String()}
+	serveReplica(t, first, addresses)
+	lost := serveReplica(t, second, addresses)
+	l := New(Options{
+		Seeds:       addresses[:1],
+		Credentials: []grpc.DialOption{grpc.WithTransportCredentials(insecure.NewCredentials())},
+		Log:         slog.New(slog.DiscardHandler),
+	})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	go l.Run(ctx)
+	await := func(what string, done func(View) bool) {
+		t.Helper()
+		if !l.Changed.Until(ctx, func() bool { return done(l.View()) }) {
+			t.Fatalf("waited for %s, got %+v", what, l.View())
+		}
+	}
+
+	await("both replicas", func(v View) bool { return len(v.Updates) == 2 })
+	l.ReportLeaving(&protocol.Leaving{Drain: 1})
+	await("unrouted", func(v View) bool { return v.Verdict.Unrouted })
+	lost.Stop()
+	await("the loss of a replica", func(v View) bool { return slices.Equal(v.Unreachable, addresses[1:]) })
+	if l.View().Verdict.Unrouted {
+		t.Error("the pod is unrouted on one replica's word")
+	}
+}
+
+func give(t *testing.T, c *Catalog, name string, removed ...string) {
+	t.Helper()
+	resource := &discoveryv3.Resource{Name: name, Version: "v1", Resource: envoy.Pack(&clusterv3.Cluster{Name: name})}
+	err := c.take(&discoveryv3.DeltaDiscoveryResponse{
+		TypeUrl:          clusterType,
+		Resources:        []*discoveryv3.Resource{resource},
+		RemovedResources: removed,
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestACatalogsSnapshotsNeverChange(t *testing.T) {
+	c := NewCatalog(New(Options{}), true)
+	give(t, c, "web")
+	before := c.Contents()
+	give(t, c, "api", "web")
+	after := c.Contents()
+	if len(before.Clusters) != 1 || before.Clusters["web"] == nil {
+		t.Errorf("the earlier one has become %v", before.Clusters)
+	}
+	if len(after.Clusters) != 1 || after.Clusters["api"] == nil || after.Revision <= before.Revision {
+		t.Errorf("the later one is %+v", after)
+	}
+}
+
+func TestWithNoReplicaALookupAnswersAtOnceAndIsAskedOnTheNextStream(t *testing.T) {
+	c := NewCatalog(New(Options{}), false)
+	give(t, c, "web")
+	if c.Lookup(t.Context(), "web") == nil || c.Lookup(t.Context(), "api") != nil {
+		t.Error("want only the cluster that is held")
+	}
+	first := c.nextSubscription(nil)
+	names := slices.Sorted(slices.Values(first.GetResourceNamesSubscribe()))
+	if !slices.Equal(names, []string{"api", "web"}) || first.GetInitialResourceVersions()["web"] != "v1" {
+		t.Errorf("the first request is %v", first)
+	}
+	later := c.nextSubscription(map[string]bool{"web": true})
+	if !slices.Equal(later.GetResourceNamesSubscribe(), []string{"api"}) || later.GetInitialResourceVersions() != nil {
+		t.Errorf("a later request is %v", later)
+	}
+}
+
+func TestLookupsAreBounded(t *testing.T) {
+	c := NewCatalog(New(Options{}), false)
+	for n := range maxLookups + 10 {
+		c.Lookup(t.Context(), string(rune(n)))
+	}
+	if got := len(c.nextSubscription(nil).GetResourceNamesSubscribe()); got != maxLookups {
+		t.Errorf("it asks for %d names", got)
+	}
+}

@@ -1,0 +1,164 @@
+package report
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+)
+
+// pod is all that a reporter reads. It starts as an injected pod that serves.
+type pod struct {
+	lifecycle.InFlight
+	state                        lifecycle.State
+	inputs                       envoyconfig.Inputs
+	counts                       inflight.Counts
+	started, serving, gateClosed bool
+}
+
+func newPod() *pod {
+	config := lifecycle.Config{Policy: settings.Default().Policy, Grace: time.Minute, InKubernetes: true}
+	spec := &podspec.Pod{Mode: podspec.Explicit}
+	return &pod{
+		state: lifecycle.New(config),
+		inputs: envoyconfig.Inputs{
+			Pod:  envoyconfig.Pod{Settings: settings.Default(), Spec: spec},
+			Mesh: envoyconfig.Mesh{Roots: "roots"},
+		},
+		started: true,
+		serving: true,
+	}
+}
+
+func (p *pod) Status() wasm.Status                                  { return wasm.On }
+func (p *pod) GateIs(closed bool) bool                              { return p.gateClosed == closed }
+func (p *pod) TurnedBack() int64                                    { return 0 }
+func (p *pod) Count(context.Context, time.Duration) inflight.Counts { return p.counts }
+
+func (p *pod) step(event lifecycle.Event) { p.state = lifecycle.Step(p.state, event, time.Now()) }
+
+func (p *pod) strictFor(life time.Duration) {
+	p.inputs.Stage = envoy.Strict
+	p.inputs.Identity = envoyconfig.Identity{Pair: &certs.Pair{}, Expiry: time.Now().Add(life)}
+}
+
+func (p *pod) reporter() *Reporter {
+	return &Reporter{
+		Lifecycle: func() lifecycle.State { return p.state },
+		Replicas:  func() link.View { return link.View{} },
+		Envoy:     func() supervisor.State { return supervisor.State{Serving: p.serving} },
+		Applied:   func() envoyconfig.Inputs { return p.inputs },
+		Started:   func() bool { return p.started },
+		Filter:    p,
+		InFlight:  p,
+	}
+}
+
+func scrape(t *testing.T, r *Reporter) string {
+	t.Helper()
+	answer := httptest.NewRecorder()
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/metrics", nil)
+	r.Metrics(NewDrainMetrics()).ServeHTTP(answer, request)
+	return answer.Body.String()
+}
+
+func TestReadiness(t *testing.T) {
+	for name, c := range map[string]struct {
+		edit func(*pod)
+		want string
+	}{
+		"serving":                {func(*pod) {}, ""},
+		"starting":               {func(p *pod) { p.started = false }, "waiting for Envoy"},
+		"between two Envoys":     {func(p *pod) { p.serving = false }, "waiting for Envoy"},
+		"strict":                 {func(p *pod) { p.strictFor(time.Hour) }, ""},
+		"strict and expired":     {func(p *pod) { p.strictFor(-time.Hour) }, "waiting for a certificate"},
+		"the gate is still shut": {func(p *pod) { p.gateClosed = true }, "waiting for the gate to open"},
+		"being deleted": {func(p *pod) {
+			p.step(lifecycle.HookCalled{})
+			p.gateClosed = true
+		}, ""},
+		"draining on a host": {func(p *pod) {
+			p.state.Config.InKubernetes = false
+			p.step(lifecycle.HookCalled{})
+		}, "leaving"},
+	} {
+		p := newPod()
+		c.edit(p)
+		if got := p.reporter().NotReady(); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestStrictIsReportedOnlyOnceEnvoyHasAcceptedIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPod()
+		store := envoyconfig.NewStore(p.inputs, slog.New(slog.DiscardHandler))
+		answers := make(chan error, 1)
+		answers <- nil
+		go store.Run(t.Context(), func(context.Context, envoy.Resources) error { return <-answers })
+		r := p.reporter()
+		r.Applied = store.Applied
+		for _, c := range []struct {
+			answer           error
+			metric, notReady string
+		}{
+			{errors.New("rejected"), "lameduck_strict 0", ""},
+			{nil, "lameduck_strict 1", "waiting for a certificate"},
+		} {
+			store.SetStage(envoy.Strict)
+			answers <- c.answer
+			store.AwaitAnswered(t.Context())
+			if !strings.Contains(scrape(t, r), "\n"+c.metric+"\n") || r.NotReady() != c.notReady {
+				t.Errorf("want %+v; got %q and\n%s", c, r.NotReady(), scrape(t, r))
+			}
+		}
+	})
+}
+
+func TestAnUnknownCountIsLeftOutAndNotZero(t *testing.T) {
+	for _, known := range []bool{false, true} {
+		p := newPod()
+		p.counts.Known = known
+		inStatus := p.reporter().Status(t.Context()).Requests != nil
+		inMetrics := strings.Contains(scrape(t, p.reporter()), "lameduck_requests_in_flight")
+		if inStatus != known || inMetrics != known {
+			t.Errorf("known=%t: in the status %t, in the metrics %t", known, inStatus, inMetrics)
+		}
+	}
+}
+
+func TestStatusFollowsADrain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := newPod()
+		p.step(lifecycle.HookCalled{})
+		time.Sleep(3 * time.Second)
+		got := p.reporter().Status(t.Context())
+		if got.State != statusapi.Draining || got.Drain.Seconds != 3 || got.Drain.Deadline != 55 {
+			t.Errorf("got %s, %+v", got.State, got.Drain)
+		}
+		p.step(lifecycle.AppExited{})
+		time.Sleep(time.Second)
+		got = p.reporter().Status(t.Context())
+		if got.State != statusapi.Released || got.Drain.Seconds != 3 || got.Drain.Reason != string(lifecycle.AppEnded) {
+			t.Errorf("got %s, %+v", got.State, got.Drain)
+		}
+	})
+}
