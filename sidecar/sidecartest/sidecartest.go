@@ -13,11 +13,11 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/localxds"
 )
 
-// The link to the control plane.
-type (
-	Link        = link.Link
-	LinkOptions = link.Options
-)
+// Link is the link to the control plane.
+type Link = link.Link
+
+// LinkOptions are what NewLink takes.
+type LinkOptions = link.Options
 
 // NewLink and NewCatalog return parts that do nothing until they are run.
 var (

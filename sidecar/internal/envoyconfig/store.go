@@ -67,7 +67,7 @@ func NewStore(first Inputs, log *slog.Logger) *Store {
 	return s
 }
 
-// SetMesh, like the other setters, replaces one input and does not wait for Envoy.
+// SetMesh replaces what the control plane says of the pod. Like the other setters, it does not wait for Envoy.
 func (s *Store) SetMesh(mesh Mesh) { s.set(meshInput, Inputs{Mesh: mesh}) }
 
 // SetIdentity replaces the pod's own certificate.

@@ -30,7 +30,8 @@ type pod struct {
 }
 
 func newPod() *pod {
-	return &pod{stats: admin.Stats{}, envoy: supervisor.State{Starts: 1, Running: true, Serving: true}, filter: wasm.Off}
+	serving := supervisor.State{Starts: 1, Running: true, Serving: true}
+	return &pod{stats: admin.Stats{}, envoy: serving, filter: wasm.Off}
 }
 
 func (p *pod) Stats(ctx context.Context) (admin.Stats, error) {

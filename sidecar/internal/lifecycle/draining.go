@@ -45,7 +45,8 @@ func (s *State) beginDrain(container string, at time.Time) {
 	}
 }
 
-// beginNextDrain starts a drain right after a release. Part of the app has been stopped, so the pod takes no more calls.
+// beginNextDrain starts a drain right after a release.
+// Part of the app has been stopped, so the pod takes no more calls.
 func (s *State) beginNextDrain(container string, at time.Time) {
 	s.closeReport()
 	s.beginDrain(container, at)

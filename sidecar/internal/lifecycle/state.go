@@ -139,7 +139,8 @@ type Aftermath struct {
 	AppWasDown bool
 	// AllSent is true once no answer had bytes left to send, so that idle connections can be closed.
 	AllSent bool
-	// TerminatedAt is when the sidecar gave the app its SIGTERM. Overstayed is true if it then outlived the grace period.
+	// TerminatedAt is when the sidecar gave the app its SIGTERM.
+	// Overstayed is true if it then outlived the grace period.
 	TerminatedAt time.Time
 	Overstayed   bool
 }
