@@ -1,7 +1,8 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, gosec, misspell, nilerr, noctx, revive, unconvert, unparam, usetesting]
+  enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, gosec, lll, misspell, nilerr, noctx, revive,
+    unconvert, unparam, usetesting]
   settings:
     errcheck:
       exclude-functions: [fmt.Fprint, fmt.Fprintf, fmt.Fprintln]

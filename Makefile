@@ -69,7 +69,7 @@ lint:
 # These need no Envoy, no root and no built program. They share the build's compile.
 UNIT := ./controlplane/... ./envoy/... ./internal/... ./sidecar/... ./tests/compat ./tests/docs
 unit:
-	CGO_ENABLED=0 $(GO_TEST) $(UNIT)
+	CGO_ENABLED=0 go test -trimpath $(UNIT)
 
 # The tests run the programs with the race detector, and a filter that can be told to fail.
 test-programs: build

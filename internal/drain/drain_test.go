@@ -21,10 +21,11 @@ func TestReleaseComesExactlyOnTime(t *testing.T) {
 		at     time.Duration
 		cause  drain.Cause
 	}{
-		"mesh callers only":   {func(p *pod) { p.MeshOnly = true }, 60 * ms, drain.Settle},
-		"private":             {func(p *pod) { p.Private = true }, 2010 * ms, drain.Guard},
-		"outside callers":     {func(*pod) {}, 30 * s, drain.QuietPeriod},
-		"still routed":        {func(p *pod) { p.MeshOnly, p.Private, p.Unrouted = true, true, false }, 30 * s, drain.QuietPeriod},
+		"mesh callers only": {func(p *pod) { p.MeshOnly = true }, 60 * ms, drain.Settle},
+		"private":           {func(p *pod) { p.Private = true }, 2010 * ms, drain.Guard},
+		"outside callers":   {func(*pod) {}, 30 * s, drain.QuietPeriod},
+		"still routed": {func(p *pod) { p.MeshOnly, p.Private, p.Unrouted = true, true, false },
+			30 * s, drain.QuietPeriod},
 		"an arrival":          {func(p *pod) { p.MeshOnly, p.LastArrival = true, s }, 1050 * ms, drain.Settle},
 		"no gate":             {func(p *pod) { p.MeshOnly, p.Gate = true, drain.NoGate }, 2010 * ms, drain.Guard},
 		"no gate, short wait": {func(p *pod) { p.QuietPeriod, p.Gate = s, drain.NoGate }, 2 * s, drain.QuietPeriod},

@@ -43,9 +43,12 @@ type PortsReport struct {
 	Changing int `json:"changing,omitempty"`
 }
 
+// NoDrain is the Leaving.Drain of a sidecar that ends without a drain, and only wants its callers to forget it.
+const NoDrain = -1
+
 // Leaving says that the pod is draining or has drained. It is sent from the hook until the pod serves again.
 type Leaving struct {
-	// Drain numbers the sidecar's drains from 1. It is -1 for a sidecar that is exiting with no drain.
+	// Drain numbers the sidecar's drains from 1. It is NoDrain for a sidecar that is exiting without one.
 	Drain int `json:"drain"`
 	// MayHold is true while there is time to wait for a replacement.
 	MayHold bool `json:"mayHold"`

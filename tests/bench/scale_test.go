@@ -100,7 +100,7 @@ func measureScale(b *testing.B, services int, record func(string, float64)) {
 	removals = nil
 	for range 50 {
 		removals = append(removals, results.Millis(pods[0].leave(b.Context())))
-		pods[0].Announce(nil)
+		pods[0].ReportLeaving(nil)
 		time.Sleep(300 * time.Millisecond)
 	}
 	record("removal from the Service that all call, median, ms", results.Percentile(removals, 50))

@@ -55,7 +55,10 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 			stream, end := context.WithCancel(ctx)
 			e := &envoyStream{ctx: stream, versions: held, requests: make(chan *discoveryv3.DeltaDiscoveryRequest, 8)}
 			e.requests <- &discoveryv3.DeltaDiscoveryRequest{
-				Node: &corev3.Node{Id: address}, TypeUrl: resource.EndpointType, ResourceNamesSubscribe: services, InitialResourceVersions: held.snapshot(),
+				Node:                    &corev3.Node{Id: address},
+				TypeUrl:                 resource.EndpointType,
+				ResourceNamesSubscribe:  services,
+				InitialResourceVersions: held.snapshot(),
 			}
 			_ = l.Relay(e)
 			end()

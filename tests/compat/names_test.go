@@ -118,9 +118,7 @@ func TestLabelsAnnotationsAndOtherNamesAreTheSame(t *testing.T) {
 func TestEveryMetricStillExists(t *testing.T) {
 	code := source(t, "sidecar", "controlplane", "internal")
 	for _, name := range strings.Fields(string(released(t, "metrics.txt"))) {
-		// A name is a whole literal, or is passed without its prefix to a function called emit.
-		emitted := regexp.MustCompile(`emit\(\w+, "` + strings.TrimPrefix(name, "lameduck_") + `"`)
-		if !strings.Contains(code, `"`+name+`"`) && !emitted.MatchString(code) {
+		if !strings.Contains(code, `"`+name+`"`) {
 			t.Errorf("%s is gone", name)
 		}
 	}

@@ -25,7 +25,13 @@ func TestTheReferenceComesFromTheDeclarations(t *testing.T) {
 	})
 	path := filepath.Join(Root(t), "docs/reference.md")
 	page := string(Must(os.ReadFile(path))(t))
-	for mark, table := range map[string]settings.Table{"settings": shared, "annotations": inject.Annotations(), "sidecar": own, "controlplane": controlplane.Flags()} {
+	tables := map[string]settings.Table{
+		"settings":     shared,
+		"annotations":  inject.Annotations(),
+		"sidecar":      own,
+		"controlplane": controlplane.Flags(),
+	}
+	for mark, table := range tables {
 		text := "| name | default | meaning |\n|---|---|---|\n"
 		for _, s := range table {
 			if s.Default != "" {
@@ -42,14 +48,15 @@ func TestTheReferenceComesFromTheDeclarations(t *testing.T) {
 
 func TestEveryMetricIsInTheReference(t *testing.T) {
 	page := string(Must(os.ReadFile(filepath.Join(Root(t), "docs/reference.md")))(t))
-	names := regexp.MustCompile(`"lameduck_(\w+)"|emit\(\w+, "(\w+)"`)
+	names := regexp.MustCompile(`"(lameduck_\w+)"`)
 	count := 0
-	patterns := []string{"sidecar/*.go", "controlplane/internal/*/*.go", "controlplane/internal/source/*/*.go"}
+	patterns := []string{"*/internal/*/*.go", "controlplane/internal/source/*/*.go"}
 	for _, pattern := range patterns {
 		for _, path := range Must(filepath.Glob(filepath.Join(Root(t), pattern)))(t) {
 			for _, found := range names.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
-				if count++; !strings.Contains(page, "`lameduck_"+found[1]+found[2]) {
-					t.Errorf("docs/reference.md lacks lameduck_%s%s", found[1], found[2])
+				count++
+				if !strings.Contains(page, "`"+found[1]) {
+					t.Errorf("docs/reference.md lacks %s", found[1])
 				}
 			}
 		}
@@ -60,8 +67,10 @@ func TestEveryMetricIsInTheReference(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	for _, path := range append(Must(filepath.Glob(filepath.Join(Root(t), "docs/*.md")))(t), filepath.Join(Root(t), "README.md")) {
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]+)[)#]`).FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
+	pages := Must(filepath.Glob(filepath.Join(Root(t), "docs/*.md")))(t)
+	links := regexp.MustCompile(`\]\(([\w./-]+)[)#]`)
+	for _, path := range append(pages, filepath.Join(Root(t), "README.md")) {
+		for _, link := range links.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
 				t.Errorf("%s: %v", path, err)
 			}

@@ -185,7 +185,7 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 // readDeparture asks in the background why the pod is leaving, unless a read is under way. Each drain has its own
 // channel, so a late answer about an earlier drain is never taken for this one's.
 func (s *session) readDeparture(ctx context.Context) {
-	if s.server.Departures == nil || s.drain.number == NoDrain {
+	if s.server.Departures == nil || s.drain.number == protocol.NoDrain {
 		s.drain.departure = &Departure{}
 		return
 	}

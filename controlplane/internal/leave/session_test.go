@@ -116,7 +116,7 @@ func TestASidecarThatEndsWithNoDrainWaitsForNoRead(t *testing.T) {
 		r := newReplica(t)
 		r.list(routing.TLSOff, podA)
 		pod := r.connect(podA, protocol.Report{Leaving: &protocol.Leaving{Drain: -1}})
-		pod.wantVerdict(protocol.Verdict{Drain: leave.NoDrain, Unrouted: true})
+		pod.wantVerdict(protocol.Verdict{Drain: protocol.NoDrain, Unrouted: true})
 	})
 }
 

@@ -9,9 +9,6 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
-// NoDrain is the drain number of a sidecar that ends without a drain. It only wants its callers to forget it.
-const NoDrain = -1
-
 // Departure is why a pod is leaving. Its zero value is a delete of which nothing more is known.
 type Departure struct {
 	// ReadFailed is true when the API server did not answer, so that it is worth asking again.

@@ -9,9 +9,6 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
 )
 
-// exitWithoutDrain is the drain's number that the control plane is given by a sidecar that ends with none.
-const exitWithoutDrain = -1
-
 // Desired is what should be true of the pod in a state.
 type Desired struct {
 	// Leaving is what the control plane is told. It is nil while the pod serves.
@@ -97,7 +94,7 @@ func (s State) leaving() *protocol.Leaving {
 	case s.Phase == Serving:
 		return nil
 	case s.Drain.Number == 0:
-		return &protocol.Leaving{Drain: exitWithoutDrain}
+		return &protocol.Leaving{Drain: protocol.NoDrain}
 	default:
 		return &protocol.Leaving{Drain: s.Drain.Number, MayHold: s.Drain.MayHold, Exit: s.Drain.Exit}
 	}

@@ -3,6 +3,8 @@ package lifecycle
 import (
 	"syscall"
 	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
 const (
@@ -62,7 +64,7 @@ func (s *State) abandonOwnHooks(now time.Time) {
 
 // callersHaveHeard is true when all callers have dropped a pod that exits without a drain, or none can be told.
 func (s State) callersHaveHeard() bool {
-	return s.Mesh.Replicas == 0 || s.Mesh.Verdict.Drain == exitWithoutDrain && s.Mesh.Verdict.Unrouted
+	return s.Mesh.Replicas == 0 || s.Mesh.Verdict.Drain == protocol.NoDrain && s.Mesh.Verdict.Unrouted
 }
 
 func (s *State) flushChecked(e FlushChecked, now time.Time) {

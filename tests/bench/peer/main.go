@@ -49,9 +49,8 @@ func main() {
 	flag.StringVar(&p.files.Key, "key", "", "")
 	flag.StringVar(&p.files.CA, "ca", "", "")
 	flag.Parse()
-	log.Fatal(
-		map[string]func() error{"backend": p.backend, "reverse-proxy": p.reverseProxy, "lameduck": p.lameduck}[flag.Arg(0)](),
-	)
+	roles := map[string]func() error{"backend": p.backend, "reverse-proxy": p.reverseProxy, "lameduck": p.lameduck}
+	log.Fatal(roles[flag.Arg(0)]())
 }
 
 func must[T any](value T, err error) T {
