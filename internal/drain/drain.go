@@ -50,12 +50,15 @@ type Observed struct {
 // Cause is what a drain waits for, or why it ended.
 type Cause string
 
-// The first four can end a drain; the rest can only hold one.
+// Those of the first group can end a drain; the rest can only hold one.
 const (
 	Settle      Cause = "settle"
 	Guard       Cause = "guard"
 	QuietPeriod Cause = "quiet-period"
-	Deadline    Cause = "deadline"
+	// LastPod and OwnHook end the wait for outside callers early, whether or not they have stopped.
+	LastPod  Cause = "last-pod"
+	OwnHook  Cause = "own-hook"
+	Deadline Cause = "deadline"
 
 	UnknownCount Cause = "unknown-count"
 	Requests     Cause = "requests"

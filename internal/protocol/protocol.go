@@ -8,6 +8,8 @@
 package protocol
 
 import (
+	"net/netip"
+
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
@@ -33,6 +35,16 @@ type Report struct {
 	Name string `json:"name,omitempty"`
 	// Ejected are the endpoints that this caller has ejected in the last few seconds.
 	Ejected []string `json:"ejected,omitempty"`
+	// App is nil when the sidecar cannot tell how its app is. The app then counts as well.
+	App *AppReport `json:"app,omitempty"`
+}
+
+// AppReport is what the sidecar sees of its app, which it often knows before kubelet does.
+type AppReport struct {
+	// Listening are the pod's ports, as Services list them, behind which the app accepts connections.
+	Listening []uint16 `json:"listening"`
+	// Failing is true while the app answers many of its requests with errors.
+	Failing bool `json:"failing,omitempty"`
 }
 
 // PortsReport says how the pod's ports take mutual TLS.
@@ -54,7 +66,13 @@ type Leaving struct {
 	MayHold bool `json:"mayHold"`
 	// Exit is set once the drain has ended.
 	Exit *exitreport.Exit `json:"exit,omitempty"`
+	// TCPCallers are the recent clients of the pod's raw TCP ports, MaxTCPCallers at most. Raw TCP carries no mark,
+	// so the pod asks which of them are mesh callers.
+	TCPCallers []netip.Addr `json:"tcpCallers,omitempty"`
 }
+
+// MaxTCPCallers bounds Leaving.TCPCallers. A pod with more takes them for outside callers.
+const MaxTCPCallers = 256
 
 // Update is a replica's message: all that it knows about the pod, never a difference.
 type Update struct {
@@ -77,6 +95,8 @@ type Update struct {
 	Verdict  *Verdict `json:"verdict,omitempty"`
 	// Recorded is true once the replica has an Exit with its AppExit, so that the sidecar may end.
 	Recorded bool `json:"recorded,omitempty"`
+	// Alone is true when one of the pod's Services routes to no other pod that accepts connections.
+	Alone bool `json:"alone,omitempty"`
 }
 
 // Verdict is a replica's answer to a Leaving. It speaks only for the callers that are connected to that replica.
@@ -97,7 +117,23 @@ type Verdict struct {
 	NotDeleted bool `json:"notDeleted,omitempty"`
 	// GraceSeconds is the delete's own grace period, if it is known.
 	GraceSeconds *int64 `json:"graceSeconds,omitempty"`
+	// Last is set for a pod that is not held, and leaves every one of its Services without a pod.
+	Last Last `json:"last,omitempty"`
+	// MeshCallers are those of Leaving.TCPCallers that take the endpoints of one of the pod's Services from this
+	// replica.
+	MeshCallers []netip.Addr `json:"meshCallers,omitempty"`
 }
+
+// Last says why a last pod has no replacement to wait for.
+type Last string
+
+// The reasons.
+const (
+	// ReplacedAfterExit is for a pod whose replacement cannot start until it has gone, as in a StatefulSet.
+	ReplacedAfterExit Last = "replaced-after-exit"
+	// NotReplaced is for scale to zero, and for a deleted workload or namespace.
+	NotReplaced Last = "not-replaced"
+)
 
 // SignRequest asks for a certificate for a public key in PKIX form. The identity comes from the pod's token alone.
 type SignRequest struct {

@@ -5,6 +5,7 @@ package routing
 import (
 	"net/netip"
 	"strings"
+	"time"
 )
 
 // Protocol is how a port's traffic is carried.
@@ -50,6 +51,34 @@ type Service struct {
 	// TLS is for calls by the ClusterIP, and Identities are those that its pods may have.
 	TLS        TLSUse   `json:"tls,omitempty"`
 	Identities []string `json:"identities,omitempty"`
+	// Replay is empty for the default, which is ReplaySafe.
+	Replay Replay `json:"replay,omitempty"`
+	// SlowStart is how long a new pod takes to get its full share of the calls.
+	SlowStart time.Duration `json:"slowStart,omitempty"`
+	// Outage is nil while one of its pods can take a request.
+	Outage *Outage `json:"outage,omitempty"`
+}
+
+// Replay says which requests are sent once more if a pod dies before it has begun to answer them.
+type Replay string
+
+// The choices of a Service's owner.
+const (
+	// ReplaySafe is for GET, HEAD and OPTIONS.
+	ReplaySafe Replay = "safe"
+	// ReplayIdempotencyKey is for those, and for any request with an Idempotency-Key header.
+	ReplayIdempotencyKey Replay = "idempotency-key"
+	ReplayOff            Replay = "off"
+)
+
+// Outage is a time in which no pod of a Service can take a request. Callers go by it to decide whether to wait.
+type Outage struct {
+	// PodWanted is true when a pod is on its way.
+	PodWanted bool `json:"podWanted,omitempty"`
+	// Since is when the last pod was released or died. It is zero while that pod is still draining.
+	Since time.Time `json:"since,omitzero"`
+	// ServedFor is how long the Service had had a pod before. It is zero if the replica never knew one.
+	ServedFor time.Duration `json:"servedFor,omitempty"`
 }
 
 // Endpoint is one place to send a Service's traffic.
@@ -58,6 +87,8 @@ type Endpoint struct {
 	// Name is the name by which a caller marks its requests as meant for this pod. It is empty without a sidecar.
 	Name string
 	TLS  TLSUse
+	// Failing is true for a pod that answers many of its requests with errors.
+	Failing bool
 }
 
 // PortTable says, by port number, how to carry a connection to a ClusterIP whose Service the caller has not fetched

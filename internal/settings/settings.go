@@ -16,6 +16,7 @@ type Settings struct {
 	ShortGrace time.Duration
 	DeadAfter  time.Duration
 	CloseWait  time.Duration
+	PodWait    time.Duration
 	Filter     bool
 	// Workers is zero to follow the number of CPUs that the sidecar is given.
 	Workers int
@@ -82,6 +83,13 @@ func (s *Settings) Table() Table {
 			Default: "10s",
 			Help:    "How soon this pod's calls end when the pod that they reached goes silent.",
 			Set:     Duration(&s.DeadAfter, 2*time.Second),
+		},
+		{
+			Name:    "pod-wait",
+			Default: "30s",
+			Help: "How long this pod's HTTP calls wait for a Service whose last pod has gone, when another is on its " +
+				"way. With 0s they fail at once.",
+			Set: Duration(&s.PodWait, 0),
 		},
 		{
 			Name:    "close-wait",
