@@ -47,7 +47,8 @@ rules:
   # For their annotations, and to count the pods that lack a sidecar.
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   # To learn whether a leaving pod will be replaced.
-  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets, daemonsets], verbs: [get]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}

@@ -9,32 +9,10 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
-// Departure is why a pod is leaving. Its zero value is a delete of which nothing more is known.
-type Departure struct {
-	// ReadFailed is true when the API server did not answer, so that it is worth asking again.
-	ReadFailed bool
-	// NotDeleted is true when the hook was called for another reason, such as a failed liveness probe.
-	NotDeleted bool
-	// GraceSeconds is the delete's own grace period, or nil.
-	GraceSeconds *int64
-	// Replaced is true when the pod's workload wants another in its place, and will start it without waiting.
-	Replaced bool
-}
-
-// merge returns the departure after a later read. The first answer about the delete stands, because kubelet does not
-// change the time of a hook that is running.
-func (d Departure) merge(later Departure) Departure {
-	if d.ReadFailed {
-		return later
-	}
-	d.Replaced = later.Replaced
-	return d
-}
-
 // Intent says how the mesh should treat a leaving pod. Departure is nil until it has been read. Until then a last
 // pod stays routed, as a replacement may be coming; callers drop any other pod at once.
 func Intent(leaving protocol.Leaving, departure *Departure) mesh.Intent {
-	if leaving.MayHold && (departure == nil || departure.Replaced) {
+	if leaving.MayHold && (departure == nil || departure.Replacement == ReplacedAtOnce) {
 		return mesh.LeavingIfReplaced
 	}
 	return mesh.Leaving

@@ -71,10 +71,10 @@ func TestIntent(t *testing.T) {
 		want      mesh.Intent
 	}{
 		{true, nil, mesh.LeavingIfReplaced},
-		{true, &leave.Departure{Replaced: true}, mesh.LeavingIfReplaced},
+		{true, &leave.Departure{Replacement: leave.ReplacedAtOnce}, mesh.LeavingIfReplaced},
 		{true, &leave.Departure{}, mesh.Leaving},
 		{false, nil, mesh.Leaving},
-		{false, &leave.Departure{Replaced: true}, mesh.Leaving},
+		{false, &leave.Departure{Replacement: leave.ReplacedAtOnce}, mesh.Leaving},
 	} {
 		if got := leave.Intent(protocol.Leaving{MayHold: c.mayHold}, c.departure); got != c.want {
 			t.Errorf("%+v: got %v", c, got)

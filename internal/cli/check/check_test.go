@@ -64,6 +64,7 @@ func TestProblemsOfTheInstall(t *testing.T) {
 		"warning install: not checked":                  {failing: "deployments", failure: refused},
 		"error rbac: may not create namespaces":         {noControlPlane: true, noWebhook: true, denied: "namespaces"},
 		"error rbac: may not create events, patch":      {denied: "events"},
+		"warning rbac: may not get jobs.batch, so":      {denied: "jobs"},
 		"error certificates: the control plane has":     {noCA: true},
 		"error certificates: it expired":                {caLife: -time.Hour},
 		"warning certificates: it expires":              {caLife: 29 * 24 * time.Hour},

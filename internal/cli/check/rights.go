@@ -35,6 +35,9 @@ var controlPlaneRights = []right{
 	"update mutatingwebhookconfigurations.admissionregistration.k8s.io/" + chart.WebhookConfiguration,
 }
 
+// workloadRights tell the control plane whether a last pod will be replaced. Without them it assumes so.
+var workloadRights = []right{"get statefulsets.apps", "get daemonsets.apps", "get jobs.batch"}
+
 // attributes returns the right as an access review asks for it. The right to the ConfigMap is needed only in the
 // control plane's namespace, and every other in the whole cluster.
 func (r right) attributes(systemNamespace string) *authorizationv1.ResourceAttributes {
@@ -71,24 +74,37 @@ func (c *checker) checkControlPlaneRights(ctx context.Context, account string) {
 		review, err := reviews.Create(ctx, &authorizationv1.SubjectAccessReview{Spec: spec}, metav1.CreateOptions{})
 		return err == nil && review.Status.Allowed, err
 	}
-	checkRights(c.report.about("rbac", "control plane's account"), controlPlaneRights, isAllowed, fixApplyAgain)
+	r := c.report.about("rbac", "control plane's account")
+	checkRights(r, controlPlaneRights, isAllowed, fixApplyAgain)
+	// If reviews fail, the check above has said so.
+	if missing, err := missingRights(workloadRights, isAllowed); err == nil && len(missing) > 0 {
+		r.warnf("may not %s, so callers wait for a new pod even when such a workload wants none",
+			strings.Join(missing, ", ")).fix(fixApplyAgain)
+	}
 }
 
 func checkRights(r recorder, rights []right, isAllowed func(right) (bool, error), fix string) {
+	missing, err := missingRights(rights, isAllowed)
+	switch {
+	case err != nil:
+		r.notChecked(err)
+	case len(missing) > 0:
+		r.failf("may not %s", strings.Join(missing, ", ")).fix(fix)
+	default:
+		r.okf("has the rights that it needs")
+	}
+}
+
+func missingRights(rights []right, isAllowed func(right) (bool, error)) ([]string, error) {
 	var missing []string
 	for _, needed := range rights {
 		allowed, err := isAllowed(needed)
 		if err != nil {
-			r.notChecked(err)
-			return
+			return nil, err
 		}
 		if !allowed {
 			missing = append(missing, string(needed))
 		}
 	}
-	if len(missing) > 0 {
-		r.failf("may not %s", strings.Join(missing, ", ")).fix(fix)
-		return
-	}
-	r.okf("has the rights that it needs")
+	return missing, nil
 }

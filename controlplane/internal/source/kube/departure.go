@@ -3,9 +3,11 @@ package kube
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -33,45 +35,133 @@ type Departures struct {
 func (d Departures) ReadDeparture(ctx context.Context, peer auth.Peer) leave.Departure {
 	ctx, cancel := context.WithTimeout(ctx, departureTimeout)
 	defer cancel()
+	departure := d.readPod(ctx, peer)
+	// A namespace's pods are deleted before its workloads, which until then seem to want more.
+	if departure.Replacement != leave.NotReplaced && d.isTerminating(ctx, peer.Namespace) {
+		departure.Replacement = leave.NotReplaced
+		departure.Assumed = false
+	}
+	return departure
+}
+
+// isTerminating is false for a namespace that cannot be read.
+func (d Departures) isTerminating(ctx context.Context, name string) bool {
+	namespace, err := d.Client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+	return apierrors.IsNotFound(err) || err == nil && namespace.DeletionTimestamp != nil
+}
+
+// readPod returns the departure as the pod and its workload tell it.
+func (d Departures) readPod(ctx context.Context, peer auth.Peer) leave.Departure {
 	pod, err := d.Client.CoreV1().Pods(peer.Namespace).Get(ctx, peer.Name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err), err == nil && string(pod.UID) != peer.UID:
-		return leave.Departure{GraceSeconds: new(forcedGrace)}
+		// It was deleted by force. Its owner is no longer known, and there is no time to hold it.
+		return leave.Departure{GraceSeconds: new(forcedGrace), Replacement: leave.ReplacedAfterExit, Assumed: true}
 	case err != nil:
 		d.Log.Warn("reading a leaving pod", "pod", peer.FullName(), "cause", err)
-		return leave.Departure{ReadFailed: true, Replaced: true}
+		return leave.Departure{ReadFailed: true, Replacement: leave.ReplacedAtOnce, Assumed: true}
 	case pod.DeletionTimestamp == nil:
-		return leave.Departure{NotDeleted: true}
+		// Kubelet starts the container again once it has exited.
+		return leave.Departure{NotDeleted: true, Replacement: leave.ReplacedAfterExit}
 	}
-	replaced, err := d.isReplaced(ctx, pod)
-	return leave.Departure{
-		GraceSeconds: new(max(ptr.Deref(pod.DeletionGracePeriodSeconds, 0), 1)),
-		Replaced:     replaced || err != nil && !apierrors.IsNotFound(err),
+
+	departure := leave.Departure{GraceSeconds: new(max(ptr.Deref(pod.DeletionGracePeriodSeconds, 0), 1))}
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil {
+		departure.Replacement = leave.NotReplaced
+		return departure
+	}
+	departure.Replacement, err = d.readController(ctx, pod.Namespace, owner)
+	switch {
+	case apierrors.IsNotFound(err):
+		departure.Replacement = leave.NotReplaced
+	case err != nil && owner.Kind == "ReplicaSet":
+		departure.Replacement = leave.ReplacedAtOnce
+		departure.Assumed = true
+	case err != nil:
+		departure.Replacement = leave.ReplacedAfterExit
+		departure.Assumed = true
+	}
+	return departure
+}
+
+// readController asks a pod's controller whether it wants another pod. Any kind but ReplicaSet may wait for the
+// old pod to be gone.
+func (d Departures) readController(
+	ctx context.Context, namespace string, owner *metav1.OwnerReference,
+) (leave.Replacement, error) {
+	// Operators define kinds of their own with the same names.
+	switch owner.APIVersion + " " + owner.Kind {
+	case "apps/v1 ReplicaSet":
+		return d.readReplicaSet(ctx, namespace, owner.Name)
+	case "apps/v1 StatefulSet":
+		set, err := d.Client.AppsV1().StatefulSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return 0, err
+		}
+		return afterExitIf(wantsPods(set.ObjectMeta, set.Spec.Replicas)), nil
+	case "apps/v1 DaemonSet":
+		set, err := d.Client.AppsV1().DaemonSets(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return 0, err
+		}
+		return afterExitIf(set.DeletionTimestamp == nil), nil
+	case "batch/v1 Job":
+		job, err := d.Client.BatchV1().Jobs(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+		if err != nil {
+			return 0, err
+		}
+		return afterExitIf(jobWantsPods(job)), nil
+	default:
+		return leave.ReplacedAfterExit, nil
 	}
 }
 
-// isReplaced is false for a StatefulSet, a DaemonSet and a Recreate rollout, which wait for the pod to be gone.
-func (d Departures) isReplaced(ctx context.Context, pod *corev1.Pod) (bool, error) {
+func (d Departures) readReplicaSet(ctx context.Context, namespace, name string) (leave.Replacement, error) {
 	apps := d.Client.AppsV1()
-	owner := metav1.GetControllerOf(pod)
-	if owner == nil || owner.Kind != "ReplicaSet" {
-		return false, nil
-	}
-	set, err := apps.ReplicaSets(pod.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	set, err := apps.ReplicaSets(namespace).Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
-		return false, err
+		return 0, err
 	}
 	setWantsPods := wantsPods(set.ObjectMeta, set.Spec.Replicas)
-	owner = metav1.GetControllerOf(set)
+	owner := metav1.GetControllerOf(set)
 	if owner == nil || owner.Kind != "Deployment" {
-		return setWantsPods, nil
+		if setWantsPods {
+			return leave.ReplacedAtOnce, nil
+		}
+		// Another controller may have emptied this ReplicaSet in order to fill the next.
+		return afterExitIf(owner != nil && set.DeletionTimestamp == nil), nil
 	}
-	deployment, err := apps.Deployments(pod.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-	if err != nil {
-		return false, err
+	deployment, err := apps.Deployments(namespace).Get(ctx, owner.Name, metav1.GetOptions{})
+	switch {
+	case err != nil:
+		return 0, err
+	case !wantsPods(deployment.ObjectMeta, deployment.Spec.Replicas):
+		return leave.NotReplaced, nil
+	case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && !setWantsPods:
+		return leave.ReplacedAfterExit, nil
+	default:
+		return leave.ReplacedAtOnce, nil
 	}
-	rolls := deployment.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType
-	return wantsPods(deployment.ObjectMeta, deployment.Spec.Replicas) && (rolls || setWantsPods), nil
+}
+
+func afterExitIf(wanted bool) leave.Replacement {
+	if wanted {
+		return leave.ReplacedAfterExit
+	}
+	return leave.NotReplaced
+}
+
+// jobWantsPods is false for a Job that is deleted, suspended or finished. A Job becomes Complete or Failed only
+// after its pods have gone, so the conditions that announce those count too.
+func jobWantsPods(job *batchv1.Job) bool {
+	endings := []batchv1.JobConditionType{
+		batchv1.JobComplete, batchv1.JobSuccessCriteriaMet, batchv1.JobFailed, batchv1.JobFailureTarget,
+	}
+	finished := slices.ContainsFunc(job.Status.Conditions, func(c batchv1.JobCondition) bool {
+		return c.Status == corev1.ConditionTrue && slices.Contains(endings, c.Type)
+	})
+	return job.DeletionTimestamp == nil && !ptr.Deref(job.Spec.Suspend, false) && !finished
 }
 
 func wantsPods(workload metav1.ObjectMeta, replicas *int32) bool {
