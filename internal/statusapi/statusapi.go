@@ -80,4 +80,8 @@ type EndpointStatus struct {
 	Sidecar string `json:"sidecar,omitempty"`
 	// EjectedBy names callers that have ejected it in the last few seconds.
 	EjectedBy []string `json:"ejectedBy,omitempty"`
+	// NotAccepting is true when the sidecar says that its app takes no connections on this port.
+	NotAccepting bool `json:"notAccepting,omitempty"`
+	// Failing is true when it says that the app answers many of its requests with errors.
+	Failing bool `json:"failing,omitempty"`
 }

@@ -117,18 +117,20 @@ func serviceStatus(listing mesh.Listing, sidecars leave.Summary) statusapi.Servi
 	service := statusapi.ServiceStatus{Name: listing.Name, Untouched: listing.Untouched}
 	for _, e := range listing.Endpoints {
 		state := statusapi.Serving
-		if listing.Intent[e.Pod] != mesh.Staying || e.Terminating {
+		if listing.Reports[e.Pod].Intent != mesh.Staying || e.Terminating {
 			state = statusapi.Draining
 		} else if !e.Serving {
 			state = statusapi.NotReady
 		}
 		service.Endpoints = append(service.Endpoints, statusapi.EndpointStatus{
-			Address:   e.Address,
-			State:     state,
-			Routed:    listing.Routed[e.Pod],
-			Pod:       e.PodName,
-			Sidecar:   sidecars.VersionOf[e.Pod],
-			EjectedBy: sidecars.EjectedBy[e.Address.String()],
+			Address:      e.Address,
+			State:        state,
+			Routed:       listing.Routed[e.Pod],
+			NotAccepting: !listing.Accepts(e),
+			Failing:      e.Failing,
+			Pod:          e.PodName,
+			Sidecar:      sidecars.VersionOf[e.Pod],
+			EjectedBy:    sidecars.EjectedBy[e.Address.String()],
 		})
 	}
 	slices.SortFunc(service.Endpoints, func(a, b statusapi.EndpointStatus) int { return a.Address.Compare(b.Address) })

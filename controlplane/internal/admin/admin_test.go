@@ -15,6 +15,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/leave"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
@@ -36,7 +37,7 @@ func TestTheRoutesBeforeAndAfterTheFirstSync(t *testing.T) {
 	want("/metrics", http.StatusOK, "lameduck_source_problem 0")
 
 	endpoint := func(address string, serving bool) mesh.Endpoint {
-		at := routing.Endpoint{Address: netip.MustParseAddrPort(address)}
+		at := routing.Endpoint{Address: netip.MustParseAddrPort(address), Name: "web"}
 		return mesh.Endpoint{Endpoint: at, Pod: mesh.PodID(address), Serving: serving}
 	}
 	services.Update([]mesh.Service{{
@@ -45,7 +46,7 @@ func TestTheRoutesBeforeAndAfterTheFirstSync(t *testing.T) {
 			endpoint("10.0.0.3:80", false), endpoint("10.0.0.2:80", true), endpoint("10.0.0.1:80", true),
 		},
 	}}, nil)
-	services.Register([]mesh.PodID{"10.0.0.2:80"}, func() {}).SetIntent(mesh.Leaving)
+	services.Register([]mesh.PodID{"10.0.0.2:80"}, func() {}).SetReport(mesh.Report{Intent: mesh.Leaving})
 	handler.SetReady(admin.SourceHealth{
 		Problem:  func() string { return "stale" },
 		WatchAge: func() float64 { return 20 },
@@ -56,4 +57,9 @@ func TestTheRoutesBeforeAndAfterTheFirstSync(t *testing.T) {
 		`{"address":"10.0.0.1:80","state":"serving","routed":true},`+
 		`{"address":"10.0.0.2:80","state":"draining","routed":false},`+
 		`{"address":"10.0.0.3:80","state":"not-ready","routed":false}]}],"watchAge":20,`)
+
+	services.Register([]mesh.PodID{"10.0.0.1:80"}, func() {}).SetReport(mesh.Report{
+		App: &protocol.AppReport{Failing: true},
+	})
+	want("/status", http.StatusOK, `"state":"serving","routed":true,"notAccepting":true,"failing":true}`)
 }

@@ -36,6 +36,7 @@ const (
 type replica struct {
 	t        *testing.T
 	mesh     *mesh.Mesh
+	sessions *leave.Server
 	registry *prometheus.Registry
 	conn     *grpc.ClientConn
 	// reads has, for each read of a departure that is under way, the channel for its answer.
@@ -70,7 +71,7 @@ func newReplica(t *testing.T) *replica {
 		exits:    make(chan exitreport.Exit, 10),
 	}
 	go r.mesh.WarmUp(t.Context())
-	sessions := &leave.Server{
+	r.sessions = &leave.Server{
 		Auth:       r,
 		Mesh:       r.mesh,
 		Cache:      cache,
@@ -80,11 +81,11 @@ func newReplica(t *testing.T) *replica {
 		Exits:      r,
 	}
 	server := grpc.NewServer()
-	protocol.RegisterServer(server, sessions.Serve, nil)
+	protocol.RegisterServer(server, r.sessions.Serve, nil)
 	anonymous := func(context.Context) (string, error) { return "", nil }
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, xds.Server{Cache: cache, Identify: anonymous})
 	socket := bufconn.Listen(1 << 16)
-	go server.Serve(socket) //nolint:errcheck // it ends with Stop
+	go server.Serve(fromCallerIP{socket}) //nolint:errcheck // it ends with Stop
 	t.Cleanup(server.Stop)
 	dial := func(ctx context.Context, _ string) (net.Conn, error) { return socket.DialContext(ctx) }
 	r.conn = Must(grpc.NewClient("passthrough:///replica",
@@ -93,6 +94,22 @@ func newReplica(t *testing.T) *replica {
 	))(t)
 	t.Cleanup(func() { r.conn.Close() })
 	return r
+}
+
+// callerIP is where every connection to a replica comes from.
+var callerIP = netip.MustParseAddr("10.0.0.9")
+
+type fromCallerIP struct{ net.Listener }
+
+func (l fromCallerIP) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	return callerConn{conn}, err
+}
+
+type callerConn struct{ net.Conn }
+
+func (callerConn) RemoteAddr() net.Addr {
+	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(callerIP, 1))
 }
 
 // list sets the pods of the Service web.

@@ -22,6 +22,8 @@ const (
 	// recheckInterval is how soon a draining pod learns what no watch announces: that the watches have gone stale or
 	// recovered, or that its workload no longer wants a replacement.
 	recheckInterval = time.Second
+	// maxListening bounds how many ports one sidecar can make us keep.
+	maxListening = 1024
 )
 
 // session is one sidecar's stream to this replica. Only the goroutine in run touches it.
@@ -103,8 +105,9 @@ func (s *session) run(ctx context.Context, stream protocol.SessionServer, first 
 		}
 
 		draining := s.drain != nil && s.report.Leaving.Exit == nil
-		held := s.drain != nil && update.Verdict.Held
-		if recheck == nil && (draining || held) {
+		// Whether a pod is held, and whether callers wait for the next one, follow what its workload wants now.
+		followWorkload := s.drain != nil && (update.Verdict.Held || routing.LastToLeave)
+		if recheck == nil && (draining || followWorkload) {
 			recheck = time.After(recheckInterval)
 		}
 		if !draining && !s.portsChanging() {
@@ -118,7 +121,7 @@ func (s *session) run(ctx context.Context, stream protocol.SessionServer, first 
 			s.handleDeparture(departure)
 		case <-recheck:
 			recheck = nil
-			if held || s.departureFailed() {
+			if followWorkload || s.departureFailed() {
 				s.readDeparture(ctx)
 			}
 		case report, open := <-reports:
@@ -152,6 +155,7 @@ func receive(ctx context.Context, stream protocol.SessionServer) <-chan *protoco
 
 // handleReport passes the pod's latest report on to all whom it concerns.
 func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
+	trim(report)
 	s.report = report
 	s.server.Sidecars.set(s, sidecar{
 		name:    cmp.Or(s.peer.FullName(), report.Name),
@@ -164,7 +168,7 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 	leaving := report.Leaving
 	if leaving == nil {
 		s.drain = nil
-		s.registration.SetIntent(mesh.Staying)
+		s.reportToMesh()
 		s.server.Metrics.observeServing(s.pods[0])
 		return
 	}
@@ -172,7 +176,7 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 		s.drain = &drainState{number: leaving.Drain, began: time.Now()}
 		s.readDeparture(ctx)
 	}
-	s.registration.SetIntent(Intent(*leaving, s.drain.departure))
+	s.reportToMesh()
 	if leaving.Exit != nil && !reflect.DeepEqual(leaving.Exit, s.drain.recorded) {
 		s.drain.recorded = leaving.Exit
 		s.server.Metrics.observeExit(s.pods[0], *leaving.Exit)
@@ -180,6 +184,28 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 			s.server.Exits.RecordExit(s.peer, *leaving.Exit)
 		}
 	}
+}
+
+// trim bounds the lists in a report.
+func trim(report *protocol.Report) {
+	// A part of the list would take the other ports out of their Services, so the app counts as well instead.
+	if report.App != nil && len(report.App.Listening) > maxListening {
+		report.App = nil
+	}
+	if leaving := report.Leaving; leaving != nil && len(leaving.TCPCallers) > protocol.MaxTCPCallers {
+		leaving.TCPCallers = slices.Clone(leaving.TCPCallers[:protocol.MaxTCPCallers])
+	}
+}
+
+// reportToMesh passes on the pod's latest report and its departure in one step, so that callers get one update.
+func (s *session) reportToMesh() {
+	report := mesh.Report{App: s.report.App}
+	if leaving := s.report.Leaving; leaving != nil {
+		report.Intent = Intent(*leaving, s.drain.departure)
+		report.Draining = leaving.Exit == nil && leaving.Drain != protocol.NoDrain
+		report.Successor = successor(s.drain.departure)
+	}
+	s.registration.SetReport(report)
 }
 
 // readDeparture asks in the background why the pod is leaving, unless a read is under way. Each drain has its own
@@ -214,7 +240,7 @@ func (s *session) handleDeparture(departure Departure) {
 	}
 	s.drain.reading = nil
 	s.drain.departure = &departure
-	s.registration.SetIntent(Intent(*s.report.Leaving, &departure))
+	s.reportToMesh()
 }
 
 // portsChanging reports whether the pod waits for its callers to learn how its ports take mutual TLS.
@@ -239,6 +265,7 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		TLS:      facts.TLS,
 		Names:    routing.Services,
 		Ports:    routing.Ports,
+		Alone:    routing.Alone,
 		Settled:  s.settled,
 		Recorded: s.drain != nil && s.drain.recorded != nil && s.drain.recorded.AppExit != nil,
 	}
@@ -258,16 +285,30 @@ func (s *session) readFacts() Facts {
 // judge gathers the evidence for a verdict, and times the drain if that is "unrouted".
 func (s *session) judge(routing mesh.RoutingStatus) *protocol.Verdict {
 	verdict := Verdict(Evidence{
-		Drain:     s.drain.number,
-		Routing:   routing,
-		Lagging:   s.drain.steadyNames(s.server.Cache.Behind(routing.DroppedAt, maxLaggingCallers)),
-		Departure: s.drain.departure,
-		Unsure:    s.readFacts().Unsure,
+		Drain:       s.drain.number,
+		Routing:     routing,
+		Lagging:     s.drain.steadyNames(s.server.Cache.Behind(routing.DroppedAt, maxLaggingCallers)),
+		Departure:   s.departure(routing),
+		Unsure:      s.readFacts().Unsure,
+		MeshCallers: s.server.Cache.Subscribed(s.report.Leaving.TCPCallers, routing.AllServices()),
 	})
 	if verdict.Unrouted {
 		s.server.Metrics.observeUnrouted(s.pods[0], s.drain.number, time.Since(s.drain.began))
 	}
 	return &verdict
+}
+
+// departure is why the pod is leaving, or nil until that has been read. Outside Kubernetes there is no workload to
+// ask, and a pod is expected back for as long as the services file lists it.
+func (s *session) departure(routing mesh.RoutingStatus) *Departure {
+	switch {
+	case s.server.Departures != nil || s.drain.number == protocol.NoDrain:
+		return s.drain.departure
+	case len(routing.Services) > 0:
+		return &Departure{Replacement: ReplacedAfterExit}
+	default:
+		return &Departure{Replacement: NotReplaced}
+	}
 }
 
 // steadyNames sorts the names of lagging callers, and keeps a full list the same for a second. While many callers

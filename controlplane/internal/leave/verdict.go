@@ -5,6 +5,8 @@
 package leave
 
 import (
+	"net/netip"
+
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
@@ -18,6 +20,21 @@ func Intent(leaving protocol.Leaving, departure *Departure) mesh.Intent {
 	return mesh.Leaving
 }
 
+// successor says whether a leaving pod's workload wants another. Until the departure is read it is taken to.
+func successor(departure *Departure) mesh.Successor {
+	if departure == nil {
+		return mesh.SuccessorWanted
+	}
+	switch departure.Replacement {
+	case ReplacedAtOnce, ReplacedAfterExit:
+		return mesh.SuccessorWanted
+	case NotReplaced:
+		return mesh.SuccessorUnwanted
+	default:
+		return mesh.SuccessorUnknown
+	}
+}
+
 // Evidence is what one replica knows of a leaving pod.
 type Evidence struct {
 	Drain   int
@@ -28,6 +45,8 @@ type Evidence struct {
 	Departure *Departure
 	// Unsure is true when the replica's watches may have missed something.
 	Unsure bool
+	// MeshCallers are those of the pod's raw TCP clients that take its Services' endpoints from this replica.
+	MeshCallers []netip.Addr
 }
 
 // Verdict answers a leaving pod. It fails closed: the pod is unrouted only when all of these hold.
@@ -38,6 +57,8 @@ type Evidence struct {
 //   - The departure has been read. Before that, neither the pod's deadline nor its hold as a last pod is decided.
 func Verdict(e Evidence) protocol.Verdict {
 	verdict := protocol.Verdict{Drain: e.Drain, Exposed: e.Routing.Exposed, Unsure: e.Unsure}
+	verdict.Last = last(e)
+	verdict.MeshCallers = e.MeshCallers
 	// A sidecar takes the first value that it hears of these as final, so they are never guessed.
 	if e.Departure != nil {
 		verdict.NotDeleted = e.Departure.NotDeleted
@@ -54,4 +75,20 @@ func Verdict(e Evidence) protocol.Verdict {
 		verdict.Unrouted = true
 	}
 	return verdict
+}
+
+// last says why a pod that leaves all its Services without one has no replacement to wait for. It shortens the
+// pod's drain, so it is empty in any doubt.
+func last(e Evidence) protocol.Last {
+	if !e.Routing.Known || e.Routing.Routed || !e.Routing.InOutage || e.Departure == nil || e.Unsure {
+		return ""
+	}
+	switch e.Departure.Replacement {
+	case ReplacedAfterExit:
+		return protocol.ReplacedAfterExit
+	case NotReplaced:
+		return protocol.NotReplaced
+	default:
+		return ""
+	}
 }

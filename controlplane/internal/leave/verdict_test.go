@@ -13,6 +13,8 @@ import (
 func TestVerdict(t *testing.T) {
 	dropped := mesh.RoutingStatus{Known: true, Services: []string{"web"}, DroppedAt: map[string]uint64{"web": 7}}
 	read := &leave.Departure{}
+	outage := mesh.RoutingStatus{Known: true, InOutage: true}
+	unwanted := &leave.Departure{Replacement: leave.NotReplaced}
 	for name, c := range map[string]struct {
 		evidence leave.Evidence
 		want     protocol.Verdict
@@ -52,6 +54,22 @@ func TestVerdict(t *testing.T) {
 		"not deleted": {
 			leave.Evidence{Routing: dropped, Departure: &leave.Departure{NotDeleted: true}},
 			protocol.Verdict{Unrouted: true, NotDeleted: true},
+		},
+		"the last, and not replaced": {
+			leave.Evidence{Routing: outage, Departure: unwanted},
+			protocol.Verdict{Unrouted: true, Last: protocol.NotReplaced},
+		},
+		"the last, and out of time to wait for its replacement": {
+			leave.Evidence{Routing: outage, Departure: &leave.Departure{Replacement: leave.ReplacedAtOnce}},
+			protocol.Verdict{Unrouted: true},
+		},
+		"the last, by a stale watch": {
+			leave.Evidence{Routing: outage, Departure: unwanted, Unsure: true},
+			protocol.Verdict{Unrouted: true, Unsure: true},
+		},
+		"not replaced, and not the last": {
+			leave.Evidence{Routing: dropped, Departure: unwanted},
+			protocol.Verdict{Unrouted: true},
 		},
 		"exposed, with a stale watch": {
 			leave.Evidence{Routing: mesh.RoutingStatus{Known: true, Exposed: true}, Departure: read, Unsure: true},

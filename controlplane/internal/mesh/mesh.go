@@ -31,6 +31,8 @@ type Mesh struct {
 	mu       sync.Mutex
 	services map[string]*serviceRecord
 	pods     map[PodID]*podRecord
+	// leaving are the pods that have said so, and still have a session.
+	leaving map[PodID]*podRecord
 	// portsChanged is true when the port table must be published again.
 	portsChanged bool
 	// warm is true once running sidecars have had time to report to this replica.
@@ -43,6 +45,9 @@ type serviceRecord struct {
 	published   routing.Service
 	revision    uint64
 	provisional bool
+
+	availability availability
+	lastToLeave  lastToLeave
 }
 
 // New returns an empty mesh.
@@ -54,6 +59,7 @@ func New(publisher Publisher) *Mesh {
 		noteRegistration:  sync.OnceFunc(func() { close(firstRegistration) }),
 		services:          map[string]*serviceRecord{},
 		pods:              map[PodID]*podRecord{},
+		leaving:           map[PodID]*podRecord{},
 		portsChanged:      true,
 	}
 }
@@ -102,42 +108,54 @@ func (m *Mesh) removeService(name string) {
 	for _, e := range record.source.Endpoints {
 		m.setMembership(e.Pod, record, membership{})
 	}
+	if record.availability.outage == nil {
+		m.wakeLeaving(name)
+	}
 }
 
 // route publishes one Service, and gives each pod that it lists its new membership. It returns those.
 func (m *Mesh) route(record *serviceRecord) map[PodID]membership {
-	var routed []Endpoint
-	if record.source.Untouched {
+	service := m.withReports(record.source)
+	routed := Route(service, m.reportOf)
+	// This counts for an untouched Service too, or each pod behind a headless one would pass for the last.
+	m.updateAvailability(record, routed)
+	if service.Untouched {
 		m.withdraw(record)
+		routed = nil
 	} else {
-		routed = m.publish(record)
+		m.publish(record, service, routed)
 	}
 	members := memberships(record.source, routed)
 	for id, member := range members {
+		member.alone = !record.availability.hasOtherThan(id)
 		m.setMembership(id, record, member)
 	}
 	return members
 }
 
-// publish sends a Service to its callers, and returns the endpoints that get its traffic.
-func (m *Mesh) publish(record *serviceRecord) []Endpoint {
-	service := record.source
+// withReports returns a copy of a Service whose endpoints say what their pods have reported.
+func (m *Mesh) withReports(service Service) Service {
 	service.Endpoints = slices.Clone(service.Endpoints)
-	provisional := false
 	for i, e := range service.Endpoints {
-		ports := m.pod(e.Pod).ports
-		service.Endpoints[i].TLS = UseTLS(service, e, ports)
-		if !m.warm && ports == nil && mayUseOptionalTLS(service, e) {
-			provisional = true
-		}
+		pod := m.pod(e.Pod)
+		service.Endpoints[i].TLS = UseTLS(service, e, pod.ports)
+		service.Endpoints[i].Failing = e.Name != "" && pod.report.failing()
 	}
+	return service
+}
+
+// publish sends a Service to its callers, with the endpoints that get its traffic.
+func (m *Mesh) publish(record *serviceRecord, service Service, routed []Endpoint) {
+	provisional := !m.warm && slices.ContainsFunc(service.Endpoints, func(e Endpoint) bool {
+		return m.pod(e.Pod).ports == nil && mayUseOptionalTLS(service, e)
+	})
 	described := describe(service, record.published)
+	described.Outage = m.describeOutage(record)
 	if described.TLS != record.published.TLS {
 		m.portsChanged = true
 	}
 	record.published = described
 
-	routed := Route(service, func(id PodID) Intent { return m.pod(id).intent })
 	endpoints := make([]routing.Endpoint, len(routed))
 	for i, e := range routed {
 		endpoints[i] = e.Endpoint
@@ -148,7 +166,6 @@ func (m *Mesh) publish(record *serviceRecord) []Endpoint {
 	}
 	record.revision = m.publisher.Publish(described, endpoints)
 	m.setProvisional(record, provisional)
-	return routed
 }
 
 func (m *Mesh) withdraw(record *serviceRecord) {
@@ -173,9 +190,12 @@ func (m *Mesh) publishPorts() {
 // Listing is a Service with the state of each of its pods.
 type Listing struct {
 	Service
-	Routed map[PodID]bool
-	Intent map[PodID]Intent
+	Routed  map[PodID]bool
+	Reports map[PodID]Report
 }
+
+// Accepts reports whether the app takes connections at one of the Service's endpoints, as far as is known.
+func (l Listing) Accepts(e Endpoint) bool { return l.Reports[e.Pod].accepts(e) }
 
 // Listings is a snapshot of every Service, in no order.
 func (m *Mesh) Listings() []Listing {
@@ -183,11 +203,11 @@ func (m *Mesh) Listings() []Listing {
 	defer m.mu.Unlock()
 	var all []Listing
 	for name, record := range m.services {
-		listing := Listing{Service: record.source, Routed: map[PodID]bool{}, Intent: map[PodID]Intent{}}
+		listing := Listing{Service: m.withReports(record.source), Routed: map[PodID]bool{}, Reports: map[PodID]Report{}}
 		for _, e := range record.source.Endpoints {
 			pod := m.pod(e.Pod)
 			listing.Routed[e.Pod] = pod.services[name].routed
-			listing.Intent[e.Pod] = pod.intent
+			listing.Reports[e.Pod] = pod.report
 		}
 		all = append(all, listing)
 	}

@@ -45,8 +45,8 @@ func TestRoute(t *testing.T) {
 		{"a last pod with no sidecar", []mesh.Endpoint{plainTerminating}, nil, ""},
 	} {
 		got := ""
-		intent := func(id mesh.PodID) mesh.Intent { return c.reported[id] }
-		for _, e := range mesh.Route(mesh.Service{Endpoints: c.listed}, intent) {
+		reportOf := func(id mesh.PodID) mesh.Report { return mesh.Report{Intent: c.reported[id]} }
+		for _, e := range mesh.Route(mesh.Service{Endpoints: c.listed}, reportOf) {
 			got += string(e.Pod)
 		}
 		if got != c.want {
@@ -59,14 +59,14 @@ func TestRoute(t *testing.T) {
 type recorder struct {
 	revision    uint64
 	service     routing.Service
-	endpoints   int
+	endpoints   []routing.Endpoint
 	provisional atomic.Bool
 	ports       routing.PortTable
 }
 
 func (r *recorder) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
 	r.service = service
-	r.endpoints = len(endpoints)
+	r.endpoints = endpoints
 	r.revision++
 	return r.revision
 }
@@ -88,13 +88,13 @@ func TestLeavingLastsWhileThePodIsListed(t *testing.T) {
 	pod := endpoint(1, true, false, true)
 	list(m, pod)
 	registration := m.Register([]mesh.PodID{pod.Pod}, func() {})
-	registration.SetIntent(mesh.Leaving)
+	registration.SetReport(mesh.Report{Intent: mesh.Leaving})
 	if s := registration.Status(); s.Routed || s.DroppedAt["web"] != out.revision {
 		t.Errorf("got %+v", s)
 	}
 	registration.Close()
 	list(m, pod)
-	if out.endpoints != 0 {
+	if len(out.endpoints) != 0 {
 		t.Error("it is routed again after its stream ended")
 	}
 	list(m)
@@ -102,7 +102,7 @@ func TestLeavingLastsWhileThePodIsListed(t *testing.T) {
 		t.Error("an empty Service must stay as its last pods were")
 	}
 	list(m, pod)
-	if out.endpoints != 1 {
+	if len(out.endpoints) != 1 {
 		t.Error("a pod that is listed anew is still taken for leaving")
 	}
 }
@@ -119,7 +119,7 @@ func TestAChangeWakesOnlyThePodsThatItConcerns(t *testing.T) {
 	}
 	want := func(after, pods string) {
 		t.Helper()
-		if got := string(slices.Sorted(slices.Values([]byte(woken)))); got != pods {
+		if got := string(slices.Compact(slices.Sorted(slices.Values([]byte(woken))))); got != pods {
 			t.Errorf("%s woke the pods %q, want %q", after, got, pods)
 		}
 		woken = ""
@@ -131,13 +131,13 @@ func TestAChangeWakesOnlyThePodsThatItConcerns(t *testing.T) {
 	want("the same list", "")
 	list(m, pods...)
 	want("a new pod", "3")
-	registrations[0].SetIntent(mesh.Leaving)
+	registrations[0].SetReport(mesh.Report{Intent: mesh.Leaving})
 	want("a pod's leaving", "0")
 	list(m, pods[:3]...)
 	want("a pod's removal", "3")
-	registrations[1].SetIntent(mesh.LeavingIfReplaced)
-	want("another pod's leaving", "1")
-	registrations[2].SetIntent(mesh.Leaving)
+	registrations[1].SetReport(mesh.Report{Intent: mesh.LeavingIfReplaced})
+	want("another pod's leaving, after which one is alone,", "12")
+	registrations[2].SetReport(mesh.Report{Intent: mesh.Leaving})
 	want("the leaving of the only pod that stayed, which makes the other a last pod,", "12")
 	m.Update(nil, []string{"web"})
 	want("the Service's removal", "012")

@@ -9,7 +9,8 @@ import (
 
 // podRecord is what the mesh knows of a pod. It is kept while a Service lists the pod or a session is open for it.
 type podRecord struct {
-	intent Intent
+	id     PodID
+	report Report
 	// ports is how its ports take mutual TLS. It is nil until the pod has said.
 	ports *protocol.PortsReport
 	// services holds each Service that lists the pod, or once did.
@@ -27,16 +28,18 @@ type membership struct {
 	routed   bool
 	protocol routing.Protocol
 	ports    []uint16
+	// alone is true when the Service routes to no other pod that accepts connections.
+	alone bool
 	// droppedAt is the first revision of the Service without the pod. It is zero while the pod is routed.
 	droppedAt uint64
 }
 
 func (a membership) equal(b membership) bool {
 	return a.listed == b.listed && a.routed == b.routed && a.protocol == b.protocol &&
-		slices.Equal(a.ports, b.ports) && a.droppedAt == b.droppedAt
+		slices.Equal(a.ports, b.ports) && a.alone == b.alone && a.droppedAt == b.droppedAt
 }
 
-// memberships describes each pod that a Service lists, apart from droppedAt.
+// memberships describes each pod that a Service lists, apart from alone and droppedAt.
 func memberships(service Service, routed []Endpoint) map[PodID]membership {
 	members := make(map[PodID]membership, len(service.Endpoints))
 	for _, e := range service.Endpoints {
@@ -57,7 +60,7 @@ func memberships(service Service, routed []Endpoint) map[PodID]membership {
 func (m *Mesh) pod(id PodID) *podRecord {
 	pod := m.pods[id]
 	if pod == nil {
-		pod = &podRecord{services: map[string]membership{}}
+		pod = &podRecord{id: id, services: map[string]membership{}}
 		m.pods[id] = pod
 	}
 	return pod
@@ -99,11 +102,11 @@ func (m *Mesh) forgetIfUnused(id PodID, pod *podRecord) {
 	delete(m.pods, id)
 }
 
-// reroute publishes each Service that lists a pod, after the pod has reported something new.
+// reroute publishes each Service that lists a pod or once did, after the pod has reported something new.
 func (m *Mesh) reroute(pod *podRecord) {
-	for name, member := range pod.services {
-		if member.listed {
-			m.route(m.services[name])
+	for name := range pod.services {
+		if record := m.services[name]; record != nil {
+			m.route(record)
 		}
 	}
 	m.publishPorts()

@@ -18,7 +18,8 @@ type Registration struct {
 }
 
 // Register makes a session the owner of a pod. The mesh calls wake, which must not block, when the pod's
-// RoutingStatus changes in anything but Revisions.
+// RoutingStatus changes. A change of Revisions or LastToLeave alone wakes no pod, and one of InOutage only those
+// that are leaving.
 func (m *Mesh) Register(ids []PodID, wake func()) *Registration {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -33,15 +34,12 @@ func (m *Mesh) Register(ids []PodID, wake func()) *Registration {
 	return registration
 }
 
-// SetIntent records whether the pod is leaving. Staying clears the leaving of an earlier sidecar at its address.
-func (r *Registration) SetIntent(intent Intent) {
+// SetReport records how the pod is. One that stays clears the leaving of an earlier sidecar at its address.
+func (r *Registration) SetReport(report Report) {
 	r.mesh.mu.Lock()
 	defer r.mesh.mu.Unlock()
 	for _, pod := range r.owned() {
-		if pod.intent != intent {
-			pod.intent = intent
-			r.mesh.reroute(pod)
-		}
+		r.mesh.setReport(pod, report)
 	}
 }
 
@@ -61,7 +59,7 @@ func (r *Registration) SetPorts(ports *protocol.PortsReport) {
 }
 
 // Close ends the registration. A draining pod has most likely exited, so it stays unrouted for as long as its
-// source lists it.
+// source lists it. What the pod said of its app is forgotten.
 func (r *Registration) Close() {
 	m := r.mesh
 	m.mu.Lock()
@@ -72,10 +70,7 @@ func (r *Registration) Close() {
 		if pod.owner == r {
 			pod.owner = nil
 			pod.wake()
-			if pod.intent == LeavingIfReplaced {
-				pod.intent = Leaving
-				m.reroute(pod)
-			}
+			m.setReport(pod, pod.report.afterClose())
 		}
 		m.forgetIfUnused(id, pod)
 	}
@@ -103,6 +98,12 @@ type RoutingStatus struct {
 	Ports    map[uint16]routing.Protocol
 	// Routed is true when any Service sends it traffic.
 	Routed bool
+	// Alone is true when a Service that lists it routes to no other pod that accepts connections.
+	Alone bool
+	// InOutage is true when it is or was in a Service, and none of those has a routed pod that accepts connections.
+	InOutage bool
+	// LastToLeave is true when the outage of one of its Services says what this pod's workload wants.
+	LastToLeave bool
 	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service.
 	Exposed bool
 	// DroppedAt has, for each Service that does not route the pod, the first revision without it.
@@ -122,6 +123,7 @@ func (r *Registration) Status() RoutingStatus {
 		DroppedAt: map[string]uint64{},
 		Revisions: map[string]uint64{},
 	}
+	var services, serving int
 	for _, id := range r.ids {
 		pod := m.pods[id]
 		if pod == nil {
@@ -131,8 +133,17 @@ func (r *Registration) Status() RoutingStatus {
 		status.Exposed = status.Exposed || pod.exposed
 		for _, name := range slices.Sorted(maps.Keys(pod.services)) {
 			status.add(name, pod.services[name])
+			services++
+			switch record := m.services[name]; {
+			case record == nil: // a deleted Service has no pod
+			case record.availability.outage == nil:
+				serving++
+			case record.lastToLeave.pod == id:
+				status.LastToLeave = true
+			}
 		}
 	}
+	status.InOutage = services > 0 && serving == 0
 	for _, name := range status.Services {
 		status.Revisions[name] = m.services[name].revision
 	}
@@ -145,6 +156,7 @@ func (s *RoutingStatus) add(service string, member membership) {
 	} else {
 		s.DroppedAt[service] = max(s.DroppedAt[service], member.droppedAt)
 	}
+	s.Alone = s.Alone || member.alone
 	if member.listed {
 		s.Services = append(s.Services, service)
 	}
@@ -154,4 +166,9 @@ func (s *RoutingStatus) add(service string, member membership) {
 			s.Ports[port] = member.protocol
 		}
 	}
+}
+
+// AllServices names the Services that list the pod or once did. A name may appear twice.
+func (s *RoutingStatus) AllServices() []string {
+	return slices.AppendSeq(slices.Clone(s.Services), maps.Keys(s.DroppedAt))
 }

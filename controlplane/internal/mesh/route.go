@@ -38,40 +38,39 @@ type Endpoint struct {
 	Exempt bool
 }
 
-// Intent is whether a pod has reported that it is leaving.
-type Intent int
-
-// The intents.
-const (
-	Staying Intent = iota
-	// LeavingIfReplaced stays routed while it is among a Service's last pods.
-	LeavingIfReplaced
-	Leaving
-)
-
-// Route picks the endpoints that get a Service's traffic: those that serve and
-// are staying, or while there are none, its last pods.
-func Route(service Service, intent func(PodID) Intent) []Endpoint {
-	var staying, last []Endpoint
+// Route picks the endpoints that get a Service's traffic. Of those that serve, it takes the first group that has any:
+//
+//   - Pods that are staying, and accept connections.
+//   - Last pods that accept connections. So the last old pod is held until a new one accepts.
+//   - Pods that are staying, and do not accept yet. Callers then still find them if the control plane dies.
+func Route(service Service, reportOf func(PodID) Report) []Endpoint {
+	var staying, last, refusing []Endpoint
 	for _, e := range service.Endpoints {
-		reported := intent(e.Pod)
+		report := reportOf(e.Pod)
+		stays := report.Intent == Staying && !e.Terminating
 		switch {
-		case !e.Serving || reported == Leaving:
+		case !e.Serving || report.Intent == Leaving:
 			continue
-		case reported == Staying && !e.Terminating:
+		case stays && report.accepts(e):
 			staying = append(staying, e)
-		case e.Name != "": // without a sidecar, a terminating pod has had its SIGTERM
+		case stays:
+			refusing = append(refusing, e)
+		case e.Name != "" && report.accepts(e): // without a sidecar, a terminating pod has had its SIGTERM
 			last = append(last, e)
 		}
 	}
-	if len(staying) == 0 {
-		staying = last
+	routed := staying
+	if len(routed) == 0 {
+		routed = last
+	}
+	if len(routed) == 0 {
+		routed = refusing
 	}
 	// A fixed order lets all replicas build the same resource, and so give it the same version.
-	slices.SortFunc(staying, func(a, b Endpoint) int {
+	slices.SortFunc(routed, func(a, b Endpoint) int {
 		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Pod, b.Pod))
 	})
-	return slices.CompactFunc(staying, func(a, b Endpoint) bool { return a.Address == b.Address })
+	return slices.CompactFunc(routed, func(a, b Endpoint) bool { return a.Address == b.Address })
 }
 
 // PortTable sums up the Services' protocols by port number.

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"log/slog"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -90,7 +91,20 @@ func (c *Cache) publish(
 			"service", service.Name, "cause", err)
 		return c.reserveRevision(service.Name)
 	}
+	// A caller must hear of an outage before it loses the last endpoint, and have a new one before the outage ends.
+	// In between it would fail the requests that should wait.
+	if service.Outage != nil {
+		c.setCluster(service, cluster)
+	}
 	revision := c.set(key{resource.EndpointType, service.Name}, service.Name, assignment, false)
+	if service.Outage == nil {
+		c.setCluster(service, cluster)
+	}
+	return revision
+}
+
+// setCluster sets a Service's cluster under its name and under each of its ClusterIPs.
+func (c *Cache) setCluster(service routing.Service, cluster *clusterv3.Cluster) {
 	c.set(key{resource.ClusterType, service.Name}, service.Name, cluster, len(service.Hosts) > 0)
 	var aliases []string
 	for _, address := range service.ClusterIPs {
@@ -98,7 +112,6 @@ func (c *Cache) publish(
 		c.set(key{resource.ClusterType, address.String()}, service.Name, cluster, false)
 	}
 	c.setAliases(service.Name, aliases)
-	return revision
 }
 
 // reserveRevision returns a revision that no caller can hold before the Service's next valid update. Callers still
@@ -249,6 +262,37 @@ func (c *Cache) Behind(revisions map[string]uint64, limit int) []string {
 		}
 	}
 	return names
+}
+
+// Subscribed returns, in order, those of some IPs from which a caller takes the endpoints of one of the Services.
+func (c *Cache) Subscribed(ips []netip.Addr, services []string) []netip.Addr {
+	if len(ips) == 0 {
+		return nil
+	}
+	// It is keyed as streams are, and gives the IP as it was asked for.
+	asked := make(map[netip.Addr]netip.Addr, len(ips))
+	for _, ip := range ips {
+		if ip.IsValid() {
+			asked[ip.Unmap()] = ip
+		}
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var found []netip.Addr
+	for _, service := range services {
+		e := c.entries[key{resource.EndpointType, service}]
+		if e == nil {
+			continue
+		}
+		for sub := range e.subscribers {
+			if ip, ok := asked[sub.stream.ip]; ok {
+				found = append(found, ip)
+				delete(asked, sub.stream.ip)
+			}
+		}
+	}
+	slices.SortFunc(found, netip.Addr.Compare)
+	return found
 }
 
 // Callers counts the connected Envoys, and names those that are behind on any endpoints.

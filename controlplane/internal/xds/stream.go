@@ -3,6 +3,7 @@ package xds
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"time"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -11,6 +12,7 @@ import (
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	deltav3 "github.com/envoyproxy/go-control-plane/pkg/server/delta/v3"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -43,6 +45,7 @@ func (s Server) DeltaAggregatedResources(
 	caller := &stream{
 		cache:         s.Cache,
 		name:          name,
+		ip:            peerIP(ctx),
 		drop:          drop,
 		subscriptions: map[string]*subscription{},
 		unsent:        map[*discoveryv3.DeltaDiscoveryResponse][]delivery{},
@@ -54,10 +57,21 @@ func (s Server) DeltaAggregatedResources(
 	return context.Cause(ctx)
 }
 
+// peerIP is the address that a gRPC call comes from. It is not valid if the transport has none.
+func peerIP(ctx context.Context) netip.Addr {
+	from, ok := peer.FromContext(ctx)
+	if !ok {
+		return netip.Addr{}
+	}
+	address, _ := netip.ParseAddrPort(from.Addr.String())
+	return address.Addr().Unmap()
+}
+
 // stream is the cache and the callbacks of go-control-plane's server, for one caller. The cache's lock guards it.
 type stream struct {
 	cache         *Cache
 	name          string
+	ip            netip.Addr
 	drop          context.CancelCauseFunc
 	subscriptions map[string]*subscription
 	// unsent responses have no nonce yet. Unanswered ones are kept by nonce, because after a

@@ -90,6 +90,36 @@ func TestAnInvalidUpdateHoldsDrainsUntilAValidOne(t *testing.T) {
 	harness.Await(t, "the ACK", func() bool { return len(cache.Behind(invalid, 1)) == 0 })
 }
 
+func TestAnOutageAloneSendsNoEndpointsAndHoldsNoDrain(t *testing.T) {
+	cache, conn := serve(t)
+	web := routing.Service{Name: "web", Outage: &routing.Outage{PodWanted: true}}
+	before := cache.Publish(web, nil)
+	caller := harness.Subscribe(t, conn, "caller", nil, "web")
+	caller.Next()
+	web.Outage = &routing.Outage{PodWanted: true, Since: time.Now()}
+	after := cache.Publish(web, nil)
+	if behind := cache.Behind(map[string]uint64{"web": after}, 1); after != before || len(behind) > 0 {
+		t.Errorf("the revision went from %d to %d, and %v is behind", before, after, behind)
+	}
+}
+
+func TestAnOutageBeginsBeforeTheLastEndpointGoesAndEndsAfterTheNextComes(t *testing.T) {
+	cache := NewCache(time.Hour, slog.New(slog.DiscardHandler))
+	clusterCameFirst := func() bool {
+		cluster := cache.entries[key{resource.ClusterType, "web"}]
+		return cluster.revision < cache.entries[key{resource.EndpointType, "web"}].revision
+	}
+	publish(cache, "web", 1)
+	cache.Publish(routing.Service{Name: "web", Outage: &routing.Outage{}}, nil)
+	if !clusterCameFirst() {
+		t.Error("the endpoints went before the outage began")
+	}
+	publish(cache, "web", 2)
+	if clusterCameFirst() {
+		t.Error("the outage ended before the endpoints came")
+	}
+}
+
 func TestReplicasAgreeOnVersions(t *testing.T) {
 	first, firstConn := serve(t)
 	second, secondConn := serve(t)

@@ -103,3 +103,18 @@ Callers that are behind: a, z
 		t.Error(diff)
 	}
 }
+
+func TestPrintShowsWhatIsWrongWithAnApp(t *testing.T) {
+	for want, endpoint := range map[string]statusapi.EndpointStatus{
+		" serving, not accepting ": {State: statusapi.Serving, NotAccepting: true},
+		" serving, failing ":       {State: statusapi.Serving, Failing: true},
+		" draining ":               {State: statusapi.Draining, NotAccepting: true},
+	} {
+		web := statusapi.ServiceStatus{Name: "web", Endpoints: []statusapi.EndpointStatus{endpoint}}
+		var out strings.Builder
+		overview.Print(&out, overview.Mesh{Services: []statusapi.ServiceStatus{web}})
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("%q lacks %q", out.String(), want)
+		}
+	}
+}

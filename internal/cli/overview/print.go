@@ -40,8 +40,20 @@ func printServices(table io.Writer, services []statusapi.ServiceStatus) {
 		for _, e := range service.Endpoints {
 			ejectedBy := strings.Join(e.EjectedBy, ", ")
 			printRow(table,
-				service.Name, e.Pod, e.Address.String(), string(e.State), routedCell(service, e), e.Sidecar, ejectedBy)
+				service.Name, e.Pod, e.Address.String(), stateCell(e), routedCell(service, e), e.Sidecar, ejectedBy)
 		}
+	}
+}
+
+// stateCell adds what is wrong with the app of a pod that should be serving.
+func stateCell(endpoint statusapi.EndpointStatus) string {
+	switch {
+	case endpoint.State == statusapi.Serving && endpoint.NotAccepting:
+		return "serving, not accepting"
+	case endpoint.State == statusapi.Serving && endpoint.Failing:
+		return "serving, failing"
+	default:
+		return string(endpoint.State)
 	}
 }
 
