@@ -120,6 +120,11 @@ func TestProblemsOfWorkloads(t *testing.T) {
 	}{
 		{"healthy", []string{plain, service("web", "8080")}, ""},
 		{"bad annotation", []string{deployment("lameduck.dev/guard: soon", plainApp)}, "error annotation"},
+		{
+			"bad annotation on a Service",
+			[]string{object("v1", "Service", "annotations: {lameduck.dev/replay: of}", "")},
+			`error annotation: its annotation lameduck.dev/replay is "of"`,
+		},
 		{"StatefulSet", []string{object("apps/v1", "StatefulSet", "", onHost)}, "error skipped"},
 		{"DaemonSet", []string{object("apps/v1", "DaemonSet", "", onHost)}, "error skipped"},
 		{"CronJob", []string{object("batch/v1", "CronJob", "", "jobTemplate: {spec: {"+onHost+"}}")}, "error skipped"},

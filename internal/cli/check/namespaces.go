@@ -51,6 +51,9 @@ func (c *checker) checkNamespace(ctx context.Context, namespace *corev1.Namespac
 		r.notChecked(err)
 		return
 	}
+	for _, service := range inv.services {
+		c.checkServiceAnnotations(&service)
+	}
 	var checked, assumed int
 	for _, w := range inv.workloads {
 		optedOut := w.pod.Labels[podspec.InjectLabel] == podspec.InjectDisabled

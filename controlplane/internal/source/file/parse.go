@@ -16,6 +16,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/servicesettings"
 )
 
 var (
@@ -63,7 +64,12 @@ func Parse(data []byte) ([]mesh.Service, error) {
 
 func parseService(node *yaml.Node) (mesh.Service, error) {
 	var service mesh.Service
-	values, err := fields(node, "name", "endpoints", "sidecars")
+	var chosen servicesettings.Settings
+	keys := []string{"name", "endpoints", "sidecars"}
+	for _, setting := range chosen.Table() {
+		keys = append(keys, setting.Name)
+	}
+	values, err := fields(node, keys...)
 	if err != nil {
 		return service, err
 	}
@@ -82,6 +88,10 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 			return service, errorAt(value, "sidecars must be true or false")
 		}
 	}
+	if err := parseSettings(values, &chosen); err != nil {
+		return service, err
+	}
+	chosen.ApplyTo(&service.Service)
 	items, err := list(node, values, "endpoints")
 	if err != nil {
 		return service, err
@@ -102,6 +112,19 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 		service.Endpoints = append(service.Endpoints, endpoint)
 	}
 	return service, nil
+}
+
+func parseSettings(values map[string]*yaml.Node, into *servicesettings.Settings) error {
+	for _, setting := range into.Table() {
+		node := values[setting.Name]
+		if node == nil {
+			continue
+		}
+		if err := setting.Set(node.Value); err != nil {
+			return errorAt(node, "%s cannot be %q; %v", setting.Name, node.Value, err)
+		}
+	}
+	return nil
 }
 
 func parseAddress(node *yaml.Node) (netip.AddrPort, error) {

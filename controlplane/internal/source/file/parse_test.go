@@ -35,6 +35,13 @@ func TestTheWaysThatPeopleWriteOneFile(t *testing.T) {
 	}
 }
 
+func TestAServicesSettings(t *testing.T) {
+	services, err := Parse([]byte(sample + "    replay: off\n    slow-start: 90s\n"))
+	if err != nil || fmt.Sprintf("%s %v", services[0].Replay, services[0].SlowStart) != "off 1m30s" {
+		t.Errorf("got %+v, %v", services, err)
+	}
+}
+
 func TestEachMistakeHasItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"# nothing\n":                                 "line 1: the file is empty",
@@ -48,6 +55,8 @@ func TestEachMistakeHasItsLine(t *testing.T) {
 		sample + "    sidecars: maybe\n":              "line 6: sidecars must be true or false",
 		sample + "  - name: Web\n    endpoints: []\n": `line 6: the name "web" is used twice`,
 		sample + "  - name: a*b\n    endpoints: []\n": `line 6: "a*b" cannot be a Host`,
+		sample + "    replay: always\n":               `line 6: replay cannot be "always"; want one of`,
+		sample + "    slow-start: 2h\n":               `line 6: slow-start cannot be "2h"; want a duration`,
 		sample + "  - endpoints: []\n":                "line 6: this Service has no name",
 		sample + "  - name: api\n":                    "line 6: endpoints must be a list",
 		sample + "---\n" + sample:                     "line 6: a second document",

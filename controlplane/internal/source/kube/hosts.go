@@ -67,10 +67,7 @@ func (s *syncer) assignHosts(
 
 func (s *syncer) warnOfConflict(loser *corev1.Service, host, owner string) {
 	s.log.Warn("two Services claim one Host; the older keeps it", "host", host, "owner", owner, "loser", keyOf(loser))
-	about := corev1.ObjectReference{
-		APIVersion: "v1", Kind: "Service", Namespace: loser.Namespace, Name: loser.Name, UID: loser.UID,
-	}
 	message := fmt.Sprintf("The gateway routes the Host %s to the older Service %s. Remove it from %s on one of them.",
 		host, owner, hostsAnnotation)
-	s.events.Warn(about, reasonHostConflict, message, string(loser.UID)+message)
+	s.events.Warn(referenceTo(loser), reasonHostConflict, message, string(loser.UID)+message)
 }

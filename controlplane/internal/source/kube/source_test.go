@@ -141,3 +141,27 @@ func TestTheOldestServiceKeepsAHost(t *testing.T) {
 		wantHosts("[] [shop.example own.example]")
 	})
 }
+
+func TestAServiceKeepsItsLastGoodSettings(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		c := newCluster(t).start()
+		service := newService("shop", "web")
+		annotate := func(replay, want string) {
+			t.Helper()
+			service.Annotations = map[string]string{"lameduck.dev/replay": replay, "lameduck.dev/slow-start": "30s"}
+			c.put(service)
+			web := c.meshService("shop/web:80")
+			c.locked(func() {
+				if got := fmt.Sprintf("%q %v %v", web.Replay, web.SlowStart, c.warnings); got != want {
+					t.Errorf("%s: got %s, want %s", replay, got, want)
+				}
+				c.warnings = nil
+			})
+		}
+		annotate("off", `"off" 30s []`)
+		annotate("of", `"off" 30s [BadAnnotation Service shop/web]`)
+		annotate("of", `"off" 30s []`)
+		service.UID = "created anew"
+		annotate("of", `"" 30s [BadAnnotation Service shop/web]`)
+	})
+}

@@ -32,6 +32,7 @@ type syncedService struct {
 	pods map[types.UID]*podInfo
 	// lostHosts has, for each Host that it claimed in vain, the key of the Service that has it.
 	lostHosts map[string]string
+	annotated annotated
 }
 
 func newSyncer(objects *objects, o Options) *syncer {
@@ -87,7 +88,9 @@ func (s *syncer) syncService(key string) (ports []mesh.Service, removed []string
 		var hosts []string
 		hosts, next.lostHosts = s.assignHosts(service, last.lostHosts)
 		ports = translate(service, endpointSlices, next.pods, s.objects.modes.of(service.Namespace), hosts)
-		for _, port := range ports {
+		next.annotated = s.readSettings(service, last.annotated)
+		for i, port := range ports {
+			next.annotated.settings.ApplyTo(&ports[i].Service)
 			next.names = append(next.names, port.Name)
 		}
 		s.last[key] = next
