@@ -12,7 +12,7 @@ type Exit struct {
 	LastRequest *float64  `json:"lastRequest,omitempty"`
 	// Release is when the drain ended. If Reason is AppExited there was no release, and this is when the app exited.
 	Release float64 `json:"release"`
-	// Reason is the drain.Cause that released the pod, or AppExited.
+	// Reason is the drain.Cause that released the pod, or AppExited or Interrupted.
 	Reason string `json:"reason"`
 	// Unfinished counts the requests in flight when the drain ended. It is nil if the count could not be read.
 	Unfinished *int64 `json:"unfinished"`
@@ -27,6 +27,9 @@ type Exit struct {
 
 // AppExited is the Exit.Reason of a drain during which the app exited, before any release.
 const AppExited = "app-exited"
+
+// Interrupted is the Exit.Reason of a drain that a second SIGINT has cut short.
+const Interrupted = "interrupted"
 
 // Annotation is the annotation of a drain's Event that holds its Exit as JSON.
 const Annotation = "lameduck.dev/exit"

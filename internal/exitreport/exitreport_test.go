@@ -62,6 +62,12 @@ func TestSummary(t *testing.T) {
 				"Still open at the last count: 1 requests, 0 streams.",
 		},
 		{
+			name: "interrupted with nothing open",
+			exit: exitreport.Exit{Release: 2, Reason: "interrupted", Unfinished: new(int64(0))},
+			want: "Drain ended early: hook at 03:04:05.000Z, never unrouted, released +2.000s on interrupted. " +
+				"Nothing was open at the last count.",
+		},
+		{
 			name: "the app exits with nothing open",
 			exit: exitreport.Exit{Release: 2, Reason: "app-exited", Unfinished: new(int64(0))},
 			want: "Drain ended early: hook at 03:04:05.000Z, never unrouted, app exit +2.000s, never released. " +

@@ -16,7 +16,7 @@ const (
 // Summary describes the drain in one line for people: its timeline, and what was cut off. It never holds a URL path.
 func (e Exit) Summary() string {
 	title := "Drained"
-	if e.Reason == AppExited {
+	if e.endedEarly() {
 		title = "Drain ended early"
 	}
 	summary := fmt.Sprintf("%s: %s. %s", title, strings.Join(e.timeline(), ", "), e.outcome())
@@ -25,6 +25,9 @@ func (e Exit) Summary() string {
 	}
 	return summary
 }
+
+// endedEarly reports whether something other than the drain's own rule ended it.
+func (e Exit) endedEarly() bool { return e.Reason == AppExited || e.Reason == Interrupted }
 
 func (e Exit) timeline() []string {
 	steps := []string{"hook at " + e.Hook.UTC().Format("15:04:05.000Z")}
@@ -50,10 +53,11 @@ func (e Exit) outcome() string {
 	switch {
 	case e.Unfinished == nil:
 		return "The requests in flight could not be counted."
-	case e.Reason == AppExited && e.CutOff():
+	case e.endedEarly() && e.CutOff():
 		return fmt.Sprintf("Still open at the last count: %d requests, %d streams.", *e.Unfinished, e.Streams)
-	case e.Reason == AppExited:
-		// An app's exit fails its requests at once, so a count of zero does not prove that none was cut off.
+	case e.endedEarly():
+		// An app's exit fails its requests at once, and an interrupted drain may have had more on their way. So a
+		// count of zero does not prove that none was cut off.
 		return "Nothing was open at the last count."
 	case e.CutOff():
 		return fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
