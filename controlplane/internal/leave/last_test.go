@@ -1,6 +1,7 @@
 package leave_test
 
 import (
+	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -127,5 +128,16 @@ func TestARawTCPClientIsAMeshCallerIfItTakesThePodsEndpoints(t *testing.T) {
 		report.Leaving.TCPCallers = append(slices.Repeat([]netip.Addr{stranger}, protocol.MaxTCPCallers), callerIP)
 		pod.report(report)
 		want()
+	})
+}
+
+func TestAnEarlyReleaseIsCountedUnderItsReason(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t)
+		r.connect(podA, released(exitreport.Exit{Hook: time.Now(), Reason: "last-pod"}))
+		r.connect(podB, released(exitreport.Exit{Hook: time.Now(), Reason: "own-hook"}))
+		if got := fmt.Sprint(r.samples("lameduck_drain_seconds")); got != "map[last-pod:1 own-hook:1]" {
+			t.Errorf("lameduck_drain_seconds counts %s", got)
+		}
 	})
 }

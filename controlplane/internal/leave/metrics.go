@@ -64,6 +64,8 @@ func knownReasons() []string {
 		string(drain.Settle),
 		string(drain.Guard),
 		string(drain.QuietPeriod),
+		string(drain.LastPod),
+		string(drain.OwnHook),
 		string(drain.Deadline),
 		exitreport.AppExited,
 	}

@@ -2,10 +2,12 @@ package why
 
 import (
 	"fmt"
+	"slices"
 
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
@@ -17,31 +19,21 @@ func drainingCauses(facts Facts) []Cause {
 	sidecar := facts.Sidecar
 	switch drain.Cause(sidecar.Drain.WaitingFor) {
 	case drain.Requests:
-		count := ptr.Deref(sidecar.Requests, 0)
-		return []Cause{{
-			Name:  "requests",
-			Text:  "It is waiting for the app to answer " + plural(count, "request") + ".",
-			Items: listOpen(sidecar, false, count),
-			Fix: "Let them finish, or find out why the app is slow. If a path never ends by design, " +
-				"as a watch or a long poll, list it in " + facts.setting("stream-paths") + ".",
-		}}
+		return []Cause{requestsCause(facts)}
 	case drain.Streams:
-		count := ptr.Deref(sidecar.Streams, 0)
-		return []Cause{{
-			Name:  "streams",
-			Text:  fmt.Sprintf("It is waiting up to %.0f s more for %s to end.", sidecar.Left, plural(count, "stream")),
-			Items: listOpen(sidecar, true, count),
-			Fix: "Have the clients reconnect, or shorten " + facts.setting("stream-wait") +
-				" so that the app gets SIGTERM and closes them sooner.",
-		}}
+		return []Cause{streamsCause(facts)}
 	case drain.Replacement:
 		return []Cause{{
 			Name: "replacement",
-			Text: fmt.Sprintf("It is the last pod of its Service, "+
-				"and keeps serving for up to %.0f s more until a replacement is ready.", sidecar.Left),
-			Fix: "See with `kubectl get pods` why the new pod is not ready. " +
-				"With two replicas or more there is no such wait.",
+			Text: fmt.Sprintf("It is the last pod of its Service, and keeps serving for up to %.0f s more "+
+				"until a replacement is ready and accepts connections.", sidecar.Left),
+			Fix: "See with `kubectl get pods` why the new pod is not ready, and with `lameduck status` " +
+				"whether it accepts connections. With two replicas or more there is no such wait.",
 		}}
+	case drain.LastPod:
+		return []Cause{lastPodCause(facts)}
+	case drain.OwnHook:
+		return []Cause{ownHookCause(facts)}
 	case drain.MinDrain:
 		return []Cause{{
 			Name: "min-drain",
@@ -64,6 +56,40 @@ func drainingCauses(facts Facts) []Cause {
 			Fix:  "None is needed: it is about to be released.",
 		}}
 	}
+}
+
+func requestsCause(facts Facts) Cause {
+	sidecar := facts.Sidecar
+	count := ptr.Deref(sidecar.Requests, 0)
+	cause := Cause{
+		Name:  "requests",
+		Text:  "It is waiting for the app to answer " + plural(count, "request") + ".",
+		Items: listOpen(sidecar, false, count),
+		Fix: "Let them finish, or find out why the app is slow. If a path never ends by design, " +
+			"as a watch or a long poll, list it in " + facts.setting("stream-paths") + ".",
+	}
+	if sidecar.GRPCLeft > 0 {
+		cause.Text += fmt.Sprintf(" Only gRPC calls are open. They stop holding the drain in %.0f s, "+
+			"so that the app keeps its own time to shut down.", sidecar.GRPCLeft)
+	}
+	return cause
+}
+
+func streamsCause(facts Facts) Cause {
+	sidecar := facts.Sidecar
+	count := ptr.Deref(sidecar.Streams, 0)
+	cause := Cause{
+		Name:  "streams",
+		Text:  fmt.Sprintf("It is waiting up to %.0f s more for %s to end.", sidecar.Left, plural(count, "stream")),
+		Items: listOpen(sidecar, true, count),
+		Fix: "Have the clients reconnect, or shorten " + facts.setting("stream-wait") +
+			" so that the app gets SIGTERM and closes them sooner.",
+	}
+	if slices.ContainsFunc(sidecar.Open, func(e exitreport.Exchange) bool { return e.Method == "TCP" }) {
+		cause.Text += " A raw TCP connection holds the drain only while bytes have moved on it within " +
+			facts.setting("guard") + "."
+	}
+	return cause
 }
 
 // listOpen lists the oldest open streams, or else requests, and says how many of the total it left out.

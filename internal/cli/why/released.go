@@ -3,12 +3,27 @@ package why
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
+
+// releasedSummary says how a drain ended. It follows the pod's name.
+func releasedSummary(sidecar *statusapi.Why) string {
+	switch reason := sidecar.Exit.Reason; reason {
+	case exitreport.AppExited:
+		return "did not finish its drain: its app exited before the release."
+	case exitreport.Interrupted:
+		return "did not finish its drain: it was interrupted."
+	default:
+		return strings.TrimSpace("has finished its drain. " + earlyRelease(reason, sidecar.Last))
+	}
+}
 
 // releasedCauses explains why a pod is still there after its drain.
 func releasedCauses(facts Facts) []Cause {

@@ -60,11 +60,7 @@ func Explain(facts Facts, now time.Time) Answer {
 		answer.Causes = drainingCauses(facts)
 		answer.Exit = nil // it is of an earlier drain
 	case sidecar != nil && sidecar.Exit != nil:
-		if sidecar.Exit.Reason == exitreport.AppExited {
-			answer.summarize(statusapi.Released, "did not finish its drain: its app exited before the release.")
-		} else {
-			answer.summarize(statusapi.Released, "has finished its drain.")
-		}
+		answer.summarize(statusapi.Released, "%s", releasedSummary(sidecar))
 		answer.Causes = append(answer.Causes, releasedCauses(facts)...)
 		answer.Exit = sidecar.Exit
 	case pod != nil && pod.DeletionTimestamp != nil:

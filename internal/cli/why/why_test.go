@@ -81,6 +81,23 @@ func TestExplain(t *testing.T) {
 			name: "an annotation in Kubernetes", pod: anyPod, sidecar: draining("min-drain", ""),
 			want: "draining min-drain", says: "lameduck.dev/min-drain", omits: "--min-drain",
 		},
+		{
+			name: "a StatefulSet's last pod", sidecar: draining("last-pod", "last: replaced-after-exit"),
+			want: "draining last-pod", says: "--guard, or --min-drain", omits: "quiet period",
+		},
+		{
+			name: "scale to zero", sidecar: draining("last-pod", "last: not-replaced"),
+			want: "draining last-pod", says: "one quiet period from the hook", omits: "--guard",
+		},
+		{name: "before its own hook", sidecar: draining("own-hook", ""), want: "draining own-hook", says: "20 s more"},
+		{
+			name: "gRPC calls", sidecar: draining("requests", "requests: 1, grpcLeft: 12"),
+			want: "draining requests", says: "stop holding the drain in 12 s",
+		},
+		{
+			name: "raw TCP", sidecar: draining("streams", "streams: 1, "+twoOpen),
+			want: "draining streams", says: "only while bytes have moved on it within --guard",
+		},
 		{name: "no count", sidecar: draining("unknown-count", ""), want: "draining unknown-count"},
 		{name: "guard", sidecar: draining("guard", ""), want: "draining settling", says: "in 50 s at the latest"},
 
@@ -101,6 +118,12 @@ func TestExplain(t *testing.T) {
 		{name: "no known cause", sidecar: draining("quiet-period", ""), want: "draining quiet-period"},
 
 		{name: "released", sidecar: released, want: "released", says: "has finished its drain"},
+		{
+			name: "released as the last", sidecar: "exit: {reason: last-pod}, last: not-replaced",
+			want: "released", says: "no other is wanted. So it did not wait",
+		},
+		{name: "released for its hook", sidecar: "exit: {reason: own-hook}", want: "released", says: "keeps its time"},
+		{name: "interrupted", sidecar: "exit: {reason: interrupted}", want: "released", says: "did not finish"},
 		{name: "own hook", sidecar: released + "inOwnHook: [app], appRunning: true", want: "released own-hook"},
 		{name: "slow reader", sidecar: released + "unsent: true", want: "released slow-reader"},
 		{name: "app on a host", sidecar: released + "appRunning: true", want: "released app", says: "never kills"},

@@ -1,0 +1,62 @@
+package why
+
+import (
+	"fmt"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+)
+
+// lastPodCause explains the wait of a last pod that has no replacement to wait for.
+func lastPodCause(facts Facts) Cause {
+	sidecar := facts.Sidecar
+	cause := Cause{
+		Name: "last-pod",
+		Text: fmt.Sprintf("%s Callers from outside the mesh and streams have %.0f s more, and cannot extend that.",
+			lastPodReason(sidecar.Last), sidecar.Left),
+	}
+	if protocol.Last(sidecar.Last) == protocol.NotReplaced {
+		cause.Fix = "They get one quiet period from the hook, since a load balancer may still be moving to another " +
+			"Service. If none is, shorten " + facts.setting("quiet-period") + "."
+	} else {
+		cause.Fix = "They get " + facts.setting("guard") + ", or " + facts.setting("min-drain") +
+			" if that is longer. To serve them during a restart, run two replicas or more."
+	}
+	return cause
+}
+
+// lastPodReason says which kind of last pod it is. Last is a protocol.Last, or empty if that is not known.
+func lastPodReason(last string) string {
+	switch protocol.Last(last) {
+	case protocol.ReplacedAfterExit:
+		return "It is the last pod of its Services, and its replacement cannot start until it has gone."
+	case protocol.NotReplaced:
+		return "It is the last pod of its Services, and no other is wanted."
+	default:
+		return "It is the last pod of its Services, with no replacement to wait for."
+	}
+}
+
+// ownHookCause explains a wait for outside callers that is cut short for the app's own preStop hook.
+func ownHookCause(facts Facts) Cause {
+	return Cause{
+		Name: "own-hook",
+		Text: fmt.Sprintf("It is waiting for callers from outside the mesh to stop, for %.0f s more at most. "+
+			"That wait ends early, so that the app's own preStop hook keeps its time.", facts.Sidecar.Left),
+		Fix: "None is needed if that hook is what stops them, as by deregistering the pod. " +
+			"If it only sleeps, remove it: the drain does its job.",
+	}
+}
+
+// earlyRelease explains a release that did not wait for outside callers to stop. It is empty for any other.
+func earlyRelease(reason, last string) string {
+	switch drain.Cause(reason) {
+	case drain.LastPod:
+		return lastPodReason(last) + " So it did not wait for callers from outside the mesh to stop."
+	case drain.OwnHook:
+		return "Its wait for callers from outside the mesh ended early, " +
+			"so that the app's own preStop hook keeps its time."
+	default:
+		return ""
+	}
+}
