@@ -1,6 +1,8 @@
 package envoy
 
 import (
+	"slices"
+
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	endpointv3 "github.com/envoyproxy/go-control-plane/envoy/config/endpoint/v3"
 
@@ -14,14 +16,20 @@ const nameKey = "name"
 // as draining: only removal closes its idle connections.
 func Endpoints(service string, endpoints []routing.Endpoint) *endpointv3.ClusterLoadAssignment {
 	resource := &endpointv3.ClusterLoadAssignment{ClusterName: service}
+	anyFailing := slices.ContainsFunc(endpoints, func(e routing.Endpoint) bool { return e.Failing })
 	// Group the endpoints into localities by their use of TLS. To Envoy, an endpoint that changes locality is a new
 	// one, so its plaintext connections do not outlive a change to TLS.
 	for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
 		group := &endpointv3.LocalityLbEndpoints{Locality: &corev3.Locality{SubZone: string(use)}}
-		for _, e := range endpoints {
-			if e.TLS == use {
-				group.LbEndpoints = append(group.LbEndpoints, podEndpoint(e))
+		for i, e := range endpoints {
+			if e.TLS != use {
+				continue
 			}
+			pod := podEndpoint(e)
+			if anyFailing {
+				pod.LoadBalancingWeight = u32(weight(e, i))
+			}
+			group.LbEndpoints = append(group.LbEndpoints, pod)
 		}
 		if use == "" || len(group.GetLbEndpoints()) > 0 {
 			resource.Endpoints = append(resource.Endpoints, group)
@@ -30,6 +38,19 @@ func Endpoints(service string, endpoints []routing.Endpoint) *endpointv3.Cluster
 	// By default TCP would spill to the fallback as soon as 29% of the pods were ejected.
 	resource.Policy = &endpointv3.ClusterLoadAssignment_Policy{OverprovisioningFactor: u32(100_000)}
 	return resource
+}
+
+// weight gives a failing pod half a share, so that it still shows when it has recovered.
+// The first pod gets a little more, since Envoy ignores weights that are all equal.
+func weight(e routing.Endpoint, index int) uint32 {
+	share := uint32(200)
+	if e.Failing {
+		share /= 2
+	}
+	if index == 0 {
+		share++
+	}
+	return share
 }
 
 func podEndpoint(pod routing.Endpoint) *endpointv3.LbEndpoint {

@@ -13,6 +13,7 @@ import (
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
@@ -29,6 +30,8 @@ type Config struct {
 	Ports []Port
 	// Names are the names that a caller's mark may give for this pod. If there are none, any name is accepted.
 	Names []string
+	// Gate says which requests the routes turn back, or no longer count.
+	Gate drain.Gate
 	// Capture holds the pod's addresses if its inbound traffic is captured.
 	Capture []netip.Addr
 	// Outbound is true if the pod's calls to Services are captured too.
@@ -40,6 +43,8 @@ type Config struct {
 	Gateway netip.AddrPort
 	// Services are the control plane's clusters, by the name that this Envoy asked for.
 	Services map[string]*clusterv3.Cluster
+	// ControlPlaneGone is true when no replica has answered for so long that the endpoints cannot be trusted.
+	ControlPlaneGone bool
 
 	// Certificate, if set, is served to outside callers.
 	Certificate *certs.Pair
@@ -74,6 +79,13 @@ func (c Config) Resources() Resources {
 	}
 	if len(c.Capture) > 0 {
 		c.addInboundCapture(&r)
+	}
+	if !c.Gateway.IsValid() {
+		r.Clusters = append(r.Clusters, gateDestination())
+	}
+	if c.Outbound || c.Gateway.IsValid() {
+		r.Clusters = append(r.Clusters, c.waitingRoomCluster())
+		c.addReplay(&r)
 	}
 	services := c.services()
 	for _, s := range services {

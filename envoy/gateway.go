@@ -14,7 +14,8 @@ func (c Config) addGateway(r *Resources, services []service) {
 	// A gateway is the edge, so it does not trust a client's X-Forwarded-Proto.
 	manager.XffNumTrustedHops = 0
 	c.makeDrainable(manager)
-	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter())
+	manager.AccessLog = append(manager.AccessLog, c.gatewayCounters()...)
+	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter(routeName))
 	l := listener(name, c.Gateway)
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 	paceSlowReaders(l)
@@ -37,7 +38,7 @@ func (c Config) gatewayRoutes(name string, services []service) *routev3.RouteCon
 			}
 		}
 		if len(domains) > 0 {
-			hosts = append(hosts, virtualHost(s.called, domains, c.serviceRoute(s.called)))
+			hosts = append(hosts, virtualHost(s.called, domains, c.serviceRoutes(s)...))
 		}
 	}
 	unknown := virtualHost("|unknown", []string{"*"}, directResponse(everyPath(), 404, "no Service has this Host\n"))

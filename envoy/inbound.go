@@ -4,15 +4,11 @@ import (
 	"net/netip"
 	"time"
 
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"golang.org/x/sys/unix"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
@@ -60,7 +56,7 @@ func paceSlowReaders(l *listenerv3.Listener) {
 	l.SocketOptions = append(l.SocketOptions, lowWater)
 }
 
-// addApp gives the listener its filter chains to the app's cluster, and adds both.
+// addApp gives the listener its filter chains to the app, and adds it with the app's clusters.
 func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
 	c.tuneForApp(app)
 	protocol := port.Protocol
@@ -70,31 +66,17 @@ func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Clus
 			chain.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
 		}
 		l.FilterChains = append(l.FilterChains, chain)
-		r.Routes = append(r.Routes, c.inboundRoutes(app.GetName(), port))
+		r.Routes = append(r.Routes, c.appRoutes(app.GetName(), port))
+		r.Clusters = append(r.Clusters, httpCopies(app)...)
 	}
 	if protocol != routing.HTTP {
 		chain := &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
 		l.FilterChains = append(l.FilterChains, chain)
+		r.Clusters = append(r.Clusters, app)
 	}
 	c.serveTLS(l)
 	c.acceptMutualTLS(l, port)
 	r.Listeners = append(r.Listeners, l)
-	r.Clusters = append(r.Clusters, app)
-}
-
-func (c Config) tuneForApp(app *clusterv3.Cluster) {
-	app.AltStatName = "app"
-	// An app that is slow to accept is not dead.
-	app.ConnectTimeout = durationpb.New(30 * time.Second)
-	// Buffer a body that the app leaves unread. Left in the caller's socket, it would make this pod look dead.
-	app.PerConnectionBufferLimitBytes = u32(maxRetriedBody + 1<<20)
-	app.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(upstreamHTTP(appIdleTimeout))}
-	if len(c.Capture) > 0 {
-		// The capture rules know Envoy's own connections to the app by this priority.
-		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
-			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority),
-		}}
-	}
 }
 
 // makeDrainable sets a connection manager up to count its traffic and to be drained.
@@ -106,9 +88,9 @@ func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 	// Envoy has one timer for a stalled reader and for a client that is expected to close first. With
 	// none, a caller that is still uploading would get a reset in place of its turn-back.
 	manager.DelayedCloseTimeout = durationpb.New(c.Settings.CloseWait)
-	manager.AccessLog = c.httpCounters()
+	manager.AccessLog = c.httpTraces()
 	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{
-		// The counters need an entry at the start of each exchange, and the traces need one at intervals.
+		// The traces need an entry at the start of each exchange, and one at intervals.
 		FlushAccessLogOnNewRequest: true,
 		AccessLogFlushInterval:     durationpb.New(TraceEvery),
 	}
@@ -118,52 +100,17 @@ func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 }
 
 func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
-	manager := connectionManager(inboundStats, routes)
+	manager := connectionManager(inboundStats, routes, mutate(setHeader(connectionHeader, clientConnection)))
 	// Save the mark in metadata: the route removes the header before a failed dial needs to echo it.
 	manager.HttpFilters = []*hcmv3.HttpFilter{httpFilter("envoy.filters.http.header_to_metadata", &tometadatav3.Config{
 		RequestRules: []*tometadatav3.Config_Rule{{
 			Header:          traffic.MarkHeader,
-			OnHeaderPresent: &tometadatav3.Config_KeyValuePair{MetadataNamespace: metadataKey, Key: "mark"},
+			OnHeaderPresent: &tometadatav3.Config_KeyValuePair{MetadataNamespace: metadataKey, Key: markKey},
 		}},
 	})}
 	c.makeDrainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, router())
-	// Of all the ways in which Envoy can fail a request, only a failed dial proves that the app never saw it.
-	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{{
-		Filter: &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_ResponseFlagFilter{
-			ResponseFlagFilter: &accesslogv3.ResponseFlagFilter{Flags: []string{"UF"}},
-		}},
-		HeadersToAdd: []*corev3.HeaderValueOption{
-			setHeader(traffic.UndeliveredHeader, "%DYNAMIC_METADATA("+metadataKey+":mark)%"),
-		},
-	}}}
+	manager.AccessLog = append(manager.AccessLog, c.failureCounter())
+	manager.LocalReplyConfig = appFailures()
 	return manager
-}
-
-// inboundRoutes turn back requests that were meant for another pod or that strict TLS refuses, and forward the rest.
-func (c Config) inboundRoutes(app string, port Port) *routev3.RouteConfiguration {
-	var routes []*routev3.Route
-	if len(c.Names) > 0 {
-		own := []string{traffic.AnyPod + " "}
-		for _, name := range c.Names {
-			own = append(own, name+" ")
-		}
-		match := everyPath(hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, startsWith(own...))))
-		routes = append(routes, turnBack(match, 503, "this is not the pod that you called\n"))
-	}
-	// No connect-failure here: its flag would outlive the retry, and mark a later reset as undelivered.
-	toApp := forward(app, &routev3.RetryPolicy{RetryOn: "refused-stream", NumRetries: u32(2)})
-	toApp.RequestHeadersToRemove = []string{traffic.MarkHeader}
-	if stage, _ := c.stage(port); stage == Strict {
-		routes = append(routes, refusePlain(port, toApp)...)
-	}
-	return routeTable(app, virtualHost("app", []string{"*"}, append(routes, toApp)...))
-}
-
-// turnBack answers a request itself, and tells a mesh caller that it was undelivered.
-func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
-	route := directResponse(match, status, body)
-	echoMark := setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")
-	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark}
-	return route
 }

@@ -37,6 +37,24 @@ func listener(name string, first netip.AddrPort, more ...netip.AddrPort) *listen
 	return l
 }
 
+// internalListener is one that only Envoy itself can connect to, at internalAddress.
+func internalListener(name string) *listenerv3.Listener {
+	return &listenerv3.Listener{
+		Name: name,
+		ListenerSpecifier: &listenerv3.Listener_InternalListener{
+			InternalListener: &listenerv3.Listener_InternalListenerConfig{},
+		},
+	}
+}
+
+func internalAddress(listener string) *corev3.Address {
+	return &corev3.Address{Address: &corev3.Address_EnvoyInternalAddress{
+		EnvoyInternalAddress: &corev3.EnvoyInternalAddress{
+			AddressNameSpecifier: &corev3.EnvoyInternalAddress_ServerListenerName{ServerListenerName: listener},
+		},
+	}}
+}
+
 func listenerFilter(name string, config proto.Message) *listenerv3.ListenerFilter {
 	return &listenerv3.ListenerFilter{
 		Name:       name,

@@ -37,6 +37,17 @@ func exactly(text string) *matcherv3.StringMatcher {
 	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Exact{Exact: text}}
 }
 
+func endsWith(suffix string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_Suffix{Suffix: suffix}}
+}
+
+// matches takes a regular expression for the whole text. It must hold nothing of a user's.
+func matches(expression string) *matcherv3.StringMatcher {
+	return &matcherv3.StringMatcher{MatchPattern: &matcherv3.StringMatcher_SafeRegex{
+		SafeRegex: &matcherv3.RegexMatcher{Regex: expression},
+	}}
+}
+
 // startsWith matches any of the prefixes, taken literally. There must be at least one.
 func startsWith(prefixes ...string) *matcherv3.StringMatcher {
 	if len(prefixes) == 1 {

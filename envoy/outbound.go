@@ -123,7 +123,7 @@ func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	identities.GetFormatString().OmitEmptyValues = true
 	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
 	peers.Disabled = true
-	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, c.markingRouter()}
+	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, c.markingRouter(routeName)}
 	return manager
 }
 
@@ -137,14 +137,14 @@ func lookupService() *corev3.GrpcService {
 }
 
 func (c Config) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
-	withTLS := c.serviceRoute(byClusterIP + tlsSuffix)
+	withTLS := c.retryingRoute(byClusterIP+tlsSuffix, QuickAttempts)
 	withTLS.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
-	unknown := virtualHost("|unknown", []string{"*"}, withTLS, c.serviceRoute(byClusterIP))
+	unknown := virtualHost("|unknown", []string{"*"}, withTLS, c.retryingRoute(byClusterIP, QuickAttempts))
 	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
 	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
 	hosts := []*routev3.VirtualHost{unknown}
 	for _, s := range services {
-		hosts = append(hosts, virtualHost(s.called, []string{s.called}, c.serviceRoute(s.called)))
+		hosts = append(hosts, virtualHost(s.called, []string{s.called}, c.serviceRoutes(s)...))
 	}
 	routes := routeTable(name, hosts...)
 	routes.VhostHeader = destinationHeader
@@ -154,7 +154,7 @@ func (c Config) outboundRoutes(name string, services []service) *routev3.RouteCo
 // knownTCP sends a connection to the cluster that is named after its destination.
 func knownTCP() *listenerv3.FilterChain {
 	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
-		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+tcpSuffix)),
+		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+eitherSuffix)),
 		retryingTCPProxy(byClusterIPTCP),
 	}}
 }
@@ -175,7 +175,7 @@ func unknownTCP(name, cluster string) *listenerv3.FilterChain {
 // retryingTCPProxy dials again when a connection cannot be made.
 func retryingTCPProxy(cluster string) *listenerv3.Filter {
 	proxy := tcpProxy(cluster)
-	proxy.MaxConnectAttempts = u32(maxAttempts)
+	proxy.MaxConnectAttempts = u32(QuickAttempts)
 	proxy.BackoffOptions = &corev3.BackoffStrategy{
 		BaseInterval: durationpb.New(firstBackOff),
 		MaxInterval:  durationpb.New(longestBackOff),

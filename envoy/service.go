@@ -9,11 +9,8 @@ import (
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	matchv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/matcher/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
-	compositev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/composite/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"golang.org/x/sys/unix"
@@ -27,14 +24,15 @@ import (
 
 const (
 	serviceKey = "service"
-	tcpSuffix  = "|tcp"
+	// eitherSuffix names the cluster that leads to a Service's pods, or with none to its fallback.
+	eitherSuffix = "|either"
 )
 
 // ServiceCluster is the cluster that the control plane serves for a Service. It says where the endpoints come from,
 // how they are balanced and when one is ejected, and carries the Service itself in its metadata.
 func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 	description, _ := json.Marshal(service) //nolint:errchkjson // plain values only
-	return &clusterv3.Cluster{
+	cluster := &clusterv3.Cluster{
 		Name:                 service.Name,
 		Metadata:             metadata(serviceKey, string(description)),
 		ClusterDiscoveryType: &clusterv3.Cluster_Type{Type: clusterv3.Cluster_EDS},
@@ -47,8 +45,6 @@ func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 				InitialFetchTimeout: durationpb.New(time.Second),
 			},
 		},
-		// Requests pile up on a silent pod, and this steers new ones away before it is ejected.
-		LbPolicy: clusterv3.Cluster_LEAST_REQUEST,
 		CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{
 			// Turn off panic mode, which would send to ejected pods once half are ejected.
 			HealthyPanicThreshold: &typev3.Percent{},
@@ -62,11 +58,40 @@ func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 			MaxEjectionPercent: u32(100),
 			Interval:           durationpb.New(time.Second),
 			BaseEjectionTime:   durationpb.New(time.Second),
-			MaxEjectionTime:    durationpb.New(4 * time.Second),
+			// Each ejection in a row lasts a second longer, so a pod that has long been dead is seldom tried.
+			MaxEjectionTime: durationpb.New(time.Minute),
 			// A pod that answers is never ejected for its success rate.
 			EnforcingSuccessRate: u32(0),
 		},
 		CircuitBreakers: noBreakers(),
+	}
+	balance(cluster, service)
+	return cluster
+}
+
+// balance sends each request to a pod that has few, which steers around one that is slow, cold or silent.
+//
+// That would also favour a pod that fails fast. So while a sidecar says that its app is failing, the endpoints get
+// unequal weights, and Envoy then takes them in turn. Pods without a sidecar cannot say so, and always take turns.
+func balance(cluster *clusterv3.Cluster, service routing.Service) {
+	var slowStart *clusterv3.Cluster_SlowStartConfig
+	if service.SlowStart > 0 {
+		slowStart = &clusterv3.Cluster_SlowStartConfig{SlowStartWindow: durationpb.New(service.SlowStart)}
+	}
+	if !service.Meshed {
+		cluster.LbPolicy = clusterv3.Cluster_ROUND_ROBIN
+		cluster.LbConfig = &clusterv3.Cluster_RoundRobinLbConfig_{
+			RoundRobinLbConfig: &clusterv3.Cluster_RoundRobinLbConfig{SlowStartConfig: slowStart},
+		}
+		return
+	}
+	cluster.LbPolicy = clusterv3.Cluster_LEAST_REQUEST
+	cluster.LbConfig = &clusterv3.Cluster_LeastRequestLbConfig_{
+		LeastRequestLbConfig: &clusterv3.Cluster_LeastRequestLbConfig{
+			// With no bias, unequal weights alone decide.
+			ActiveRequestBias: &corev3.RuntimeDouble{DefaultValue: 0},
+			SlowStartConfig:   slowStart,
+		},
 	}
 }
 
@@ -114,11 +139,22 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 	c.tuneForCalls(pods, s.Protocol, c.httpToPods(s))
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
 	c.tuneForCalls(fallback, s.Protocol, upstreamHTTP(appIdleTimeout))
-	clusters := []*clusterv3.Cluster{pods, fallback, c.compositeCluster(s.called, pods.GetName(), fallback.GetName())}
-	if c.Outbound && s.Protocol != routing.HTTP {
-		clusters = append(clusters, aggregateCluster(s.called+tcpSuffix, pods.GetName(), fallback.GetName()))
+
+	first := pods.GetName()
+	choices := []string{first, fallback.GetName()}
+	if _, ok := s.clusterIP(); ok && c.ControlPlaneGone {
+		// Nothing will ever remove dead pods from our endpoints, or add new ones. Kube-proxy still knows them.
+		first = fallback.GetName()
+		choices = choices[1:]
 	}
-	return clusters
+	either := aggregateCluster(s.called+eitherSuffix, choices)
+	return []*clusterv3.Cluster{
+		pods,
+		fallback,
+		either,
+		c.compositeCluster(s.called, attemptOrder(either.GetName(), first, fallback.GetName())),
+		c.compositeCluster(s.called+replayableSuffix, []string{either.GetName(), replayName}),
+	}
 }
 
 // fallbackCluster leads to the Service's ClusterIP. Outside Kubernetes it leads to the same pods, ejected or not.
@@ -159,10 +195,10 @@ func (c Config) httpToPods(s service) *httpv3.HttpProtocolOptions {
 	return options
 }
 
-// aggregateCluster sends TCP to the pods, and to the fallback once all are ejected. A composite cluster cannot
-// serve TCP.
-func aggregateCluster(name, pods, fallback string) *clusterv3.Cluster {
-	order := &aggregatev3.ClusterConfig{Clusters: []string{pods, fallback}}
+// aggregateCluster sends to the first of the clusters that has a host which is not ejected.
+// It is all that TCP has, which a composite cluster cannot serve.
+func aggregateCluster(name string, clusters []string) *clusterv3.Cluster {
+	order := &aggregatev3.ClusterConfig{Clusters: clusters}
 	cluster := customCluster(name, "envoy.clusters.aggregate", order)
 	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{HealthyPanicThreshold: &typev3.Percent{}}
 	return cluster
@@ -189,30 +225,6 @@ func (s service) clusterIP() (netip.AddrPort, bool) {
 		return netip.AddrPort{}, false
 	}
 	return s.ClusterIPs[0], true
-}
-
-// compositeCluster sends HTTP to the pods, and every fourth attempt to the fallback. Once all pods are ejected, every
-// attempt goes to the fallback.
-func (c Config) compositeCluster(name, pods, fallback string) *clusterv3.Cluster {
-	order := &compositev3.ClusterConfig{}
-	for attempt := 1; attempt <= maxAttempts; attempt++ {
-		next := pods
-		if attempt%4 == 0 {
-			next = fallback
-		}
-		order.Clusters = append(order.Clusters, &compositev3.ClusterConfig_ClusterEntry{Name: next})
-	}
-	// Only undelivered requests count towards ejection; otherwise the app's own 5xx would. The matcher belongs here
-	// because the router takes it from the cluster that the route names.
-	options := upstreamHTTP(appIdleTimeout)
-	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
-		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
-			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{c.undelivered()}},
-		},
-	}}
-	cluster := customCluster(name, "envoy.clusters.composite", order)
-	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
-	return cluster
 }
 
 // tuneForCalls sets the timeouts by which the kernel ends calls to a silent pod within the dead-after setting.

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
@@ -33,19 +32,10 @@ func sniffedHTTP() []string { return []string{"http/1.0", "http/1.1", "h2c"} }
 // sniffer is a listener inside Envoy, with a cluster of the same name that leads to it.
 // A listener sniffs all of its connections or none, so those that need it take this second step.
 func sniffer(name string) (*listenerv3.Listener, *clusterv3.Cluster) {
-	l := &listenerv3.Listener{
-		Name: name,
-		ListenerSpecifier: &listenerv3.Listener_InternalListener{
-			InternalListener: &listenerv3.Listener_InternalListenerConfig{},
-		},
-		ListenerFilters: []*listenerv3.ListenerFilter{originalDestination()},
-	}
+	l := internalListener(name)
+	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
 	sniff(l)
-	cluster := staticCluster(name, endpoint(&corev3.Address{Address: &corev3.Address_EnvoyInternalAddress{
-		EnvoyInternalAddress: &corev3.EnvoyInternalAddress{
-			AddressNameSpecifier: &corev3.EnvoyInternalAddress_ServerListenerName{ServerListenerName: name},
-		},
-	}}))
+	cluster := staticCluster(name, endpoint(internalAddress(name)))
 	cluster.TransportSocket = transportSocket("envoy.transport_sockets.internal_upstream",
 		&internalupstreamv3.InternalUpstreamTransport{TransportSocket: plainSocket()})
 	return l, cluster

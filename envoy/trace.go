@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	"slices"
 	"time"
 
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
@@ -25,6 +24,9 @@ const (
 	MarkPath = "/mark"
 )
 
+// slowRequest is half the least cleanup that is derived. A quicker request does not bear on when the gate closes.
+const slowRequest = 500 * time.Millisecond
+
 // The kinds of Trace.
 const (
 	RequestTrace = "request"
@@ -32,6 +34,10 @@ const (
 	TCPTrace     = "tcp"
 	OutsideTrace = "outside"
 	MarkTrace    = "mark"
+	// These need no switch. SlowTrace is for a request that has ended, and took slowRequest or longer.
+	SlowTrace     = "slow"
+	TCPOpenTrace  = "tcp-open"
+	TCPCloseTrace = "tcp-close"
 )
 
 // Trace is one line of Envoy's standard output.
@@ -44,6 +50,8 @@ type Trace struct {
 	Path   string `json:"path"`
 	// Answer is the start of the answer's Content-Type, by which an event stream is known.
 	Answer string `json:"answer"`
+	// Took is a duration, such as 1500ms.
+	Took string `json:"took"`
 
 	// These are from Envoy's own log of ejections.
 	Action   string `json:"action"`
@@ -51,29 +59,33 @@ type Trace struct {
 	Enforced bool   `json:"enforced"`
 }
 
-// httpTraces are the access logs behind the traces of HTTP. Each argument holds the filters that select one kind.
-func httpTraces(request, stream, outside []*accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
+// httpTraces are the access logs behind the traces of HTTP.
+func (c Config) httpTraces() []*accesslogv3.AccessLog {
 	details := map[string]string{
 		"method": "%REQ(:method):32%",
 		"path":   "%PATH(NQ:PATH):256%",
 		"answer": "%RESP(content-type):17%",
 	}
 	open := whileOpen(logdatav3.AccessLogType_DownstreamPeriodic)
-	arriving := []*accesslogv3.AccessLogFilter{
-		onLogType(logdatav3.AccessLogType_DownstreamStart),
-		switchedOn(TraceOutside),
-	}
+	arriving := allOf(onLogType(logdatav3.AccessLogType_DownstreamStart), switchedOn(TraceOutside))
+	endedSlowly := allOf(onLogType(logdatav3.AccessLogType_DownstreamEnd), onDuration(slowRequest))
+	duration := map[string]string{"took": "%DURATION%ms", "method": details["method"], "answer": details["answer"]}
 	return []*accesslogv3.AccessLog{
-		trace(RequestTrace, details, allOf(slices.Concat(open, request)...)),
-		trace(StreamTrace, details, allOf(slices.Concat(open, stream)...)),
-		trace(OutsideTrace, nil, allOf(slices.Concat(arriving, outside)...)),
+		trace(RequestTrace, details, allOf(open, c.onRequests())),
+		trace(StreamTrace, details, allOf(open, c.onStreams())),
+		trace(OutsideTrace, nil, allOf(arriving, onHeaders(fromOutside()))),
+		trace(SlowTrace, duration, allOf(endedSlowly, c.onRequests())),
 	}
 }
 
 func tcpTraces(sentData *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
+	// A sniffed connection has passed a listener inside Envoy, which restores only this address.
+	client := map[string]string{"from": "%DOWNSTREAM_REMOTE_ADDRESS%"}
 	return []*accesslogv3.AccessLog{
-		trace(TCPTrace, nil, allOf(append(whileOpen(logdatav3.AccessLogType_TcpPeriodic), sentData)...)),
-		trace(OutsideTrace, nil, allOf(switchedOn(TraceOutside), sentData)),
+		trace(TCPTrace, client, allOf(whileOpen(logdatav3.AccessLogType_TcpPeriodic), sentData)),
+		trace(OutsideTrace, client, allOf(switchedOn(TraceOutside), sentData)),
+		trace(TCPOpenTrace, client, onLogType(logdatav3.AccessLogType_TcpUpstreamConnected)),
+		trace(TCPCloseTrace, client, onLogType(logdatav3.AccessLogType_TcpConnectionEnd)),
 	}
 }
 
@@ -81,8 +93,8 @@ func markTrace() *accesslogv3.AccessLog {
 	return trace(MarkTrace, nil, onHeader(headerMatches(":path", exactly(MarkPath))))
 }
 
-func whileOpen(periodic logdatav3.AccessLogType) []*accesslogv3.AccessLogFilter {
-	return []*accesslogv3.AccessLogFilter{onLogType(periodic), switchedOn(TraceOpen)}
+func whileOpen(periodic logdatav3.AccessLogType) *accesslogv3.AccessLogFilter {
+	return allOf(onLogType(periodic), switchedOn(TraceOpen))
 }
 
 // trace is an access log that writes a Trace to standard output for each entry that passes the filter.

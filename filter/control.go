@@ -40,12 +40,8 @@ func (c *control) reply(text string) (status uint32, body string) {
 
 // answer does what the question asks for, and returns the counts as they are afterwards.
 func (p *plugin) answer(q filterapi.Question) filterapi.Answer {
-	switch q.Op {
-	case filterapi.OpenGate:
-		p.counts.openGate()
-	case filterapi.CloseGate:
-		p.counts.closeGate()
-	case filterapi.Count, filterapi.Decide:
+	if q.Op == filterapi.SetGate {
+		p.counts.setGate(q.Observed.Gate)
 	}
 	answer := p.observe(q)
 	if q.Op == filterapi.Decide {
@@ -59,17 +55,19 @@ func (p *plugin) answer(q filterapi.Question) filterapi.Answer {
 func (p *plugin) observe(q filterapi.Question) filterapi.Answer {
 	o := q.Observed
 	// Read the gate before the counts, so that no request can slip in between a count of none and the release.
-	gateClosed := p.counts.gateClosed()
-	if !gateClosed {
-		o.Gate = drain.GateOpen
-	}
-	// Read finished before started, and both before streams. A request that ends or becomes a stream between two
+	gate := p.counts.gateState()
+	o.Gate = min(o.Gate, gate)
+	o.Filter = true
+	// Read finished, grpc, started and then the streams. A request that ends or becomes a stream between two
 	// reads is then counted too often, and never missed.
 	finished := p.counts.finished.Value()
+	grpc := p.counts.grpc.Value()
 	started := p.counts.started.Value()
 	late := p.counts.lateStreams.Value()
 	// Envoy counts a late stream as a request, so move those over before comparing.
-	o.Requests = max(started-finished, o.Requests-late)
+	notGRPC := max(started-finished-grpc, o.Requests-o.GRPC-late, 0)
+	o.Requests = max(started-finished, o.Requests-late, notGRPC)
+	o.GRPC = o.Requests - notGRPC
 	o.Streams = max(p.counts.streams.Value(), o.Streams+late)
 
 	arrivals := q.Arrivals.Saw(p.config.Generation, started, q.Now)
@@ -77,7 +75,7 @@ func (p *plugin) observe(q filterapi.Question) filterapi.Answer {
 	return filterapi.Answer{
 		Observed:   o,
 		Arrivals:   arrivals,
-		GateClosed: gateClosed,
+		Gate:       gate,
 		Seen:       started + p.counts.refused.Value(),
 		TurnedBack: p.counts.turnedBack.Value(),
 	}

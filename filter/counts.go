@@ -2,14 +2,20 @@
 
 package main
 
-import "strconv"
+import (
+	"strconv"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+)
 
 // counts are Envoy metrics, which are atomic and shared by all workers.
 type counts struct {
 	// started minus finished is the number of requests in flight. A stream starts as a request, and counts as
 	// finished once it is known to be a stream.
 	started, finished metric
-	// refused counts the requests that the gate turned back before they were counted as started.
+	// grpc is how many of the requests in flight are gRPC calls.
+	grpc metric
+	// refused counts the requests that never started: the gate turned them back, or they came after the cut-off.
 	refused metric
 	// turnedBack counts all that the gate turned back: also probes, and requests that started just as it closed.
 	turnedBack metric
@@ -17,7 +23,7 @@ type counts struct {
 	streams metric
 	// lateStreams are known to be streams only by their response, so Envoy's own counters take them for requests.
 	lateStreams metric
-	// gate is zero while the gate is open.
+	// gate holds a drain.Gate.
 	gate metric
 }
 
@@ -29,14 +35,14 @@ func defineCounts(generation int64) counts {
 		finished:    defineMetric(counter, prefix+"finished"),
 		refused:     defineMetric(counter, prefix+"refused"),
 		turnedBack:  defineMetric(counter, prefix+"turned_back"),
+		grpc:        defineMetric(gauge, prefix+"grpc"),
 		streams:     defineMetric(gauge, prefix+"streams"),
 		lateStreams: defineMetric(gauge, prefix+"late_streams"),
 		gate:        defineMetric(gauge, prefix+"gate"),
 	}
 }
 
-func (c *counts) gateClosed() bool { return c.gate.Value() != 0 }
+func (c *counts) gateState() drain.Gate { return drain.Gate(c.gate.Value()) }
 
-func (c *counts) closeGate() { c.gate.Add(1) }
-
-func (c *counts) openGate() { c.gate.Add(-c.gate.Value()) }
+// setGate is safe without a lock, since the sidecar asks for one change at a time.
+func (c *counts) setGate(gate drain.Gate) { c.gate.Add(int64(gate) - c.gate.Value()) }

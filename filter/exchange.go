@@ -6,6 +6,7 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm"
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
@@ -15,6 +16,7 @@ type countedAs int
 const (
 	uncounted countedAs = iota
 	request
+	grpcCall
 	stream
 	lateStream
 )
@@ -24,36 +26,49 @@ type exchange struct {
 	types.DefaultHttpContext
 	plugin *plugin
 	as     countedAs
+	// mayBecomeStream is true for a request that an event stream as its answer would turn into a stream.
+	mayBecomeStream bool
 }
 
 func (e *exchange) OnHttpRequestHeaders(int, bool) types.Action {
 	injectFault()
 	p := e.plugin
-	kind := p.config.Rules.Classify(allRequestHeaders().Get)
+	headers := allRequestHeaders()
+	kind := p.config.Rules.Classify(headers.Get)
+	isGRPC := traffic.IsGRPC(headers.Get("content-type"))
+	e.mayBecomeStream = !isGRPC && traffic.MayBeEventStream(headers.Get(":method"))
+
 	// Check the gate before counting too: a request that it turns back must not count as an arrival.
-	if p.turnBack() {
-		if kind != traffic.Probe {
-			p.counts.refused.Add(1)
-		}
+	gate := p.counts.gateState()
+	turnedBack := p.turnBack(gate)
+	isLatecomer := gate == drain.GateCutOff && kind == traffic.Request
+	if kind != traffic.Probe && (turnedBack || isLatecomer) {
+		p.counts.refused.Add(1)
+	}
+	if turnedBack {
 		return types.ActionPause
 	}
-	if kind == traffic.Probe {
+	if kind == traffic.Probe || isLatecomer {
 		return types.ActionContinue
 	}
+
 	// Count, then read the gate; the release closes the gate, then reads the count. One sees the other.
 	p.counts.started.Add(1)
 	e.as = request
-	if p.turnBack() {
+	if p.turnBack(p.counts.gateState()) {
 		return types.ActionPause
 	}
 	if kind == traffic.Stream {
 		e.becomeStream(stream)
+	} else if isGRPC {
+		p.counts.grpc.Add(1)
+		e.as = grpcCall
 	}
 	return types.ActionContinue
 }
 
 func (e *exchange) OnHttpResponseHeaders(_ int, end bool) types.Action {
-	if e.as == request && !end {
+	if e.as == request && e.mayBecomeStream && !end {
 		contentType, _ := proxywasm.GetHttpResponseHeader("content-type")
 		if traffic.IsEventStream(contentType) {
 			e.plugin.counts.lateStreams.Add(1)
@@ -76,6 +91,9 @@ func (e *exchange) OnHttpStreamDone() {
 	switch e.as {
 	case request:
 		counts.finished.Add(1)
+	case grpcCall:
+		counts.grpc.Add(-1)
+		counts.finished.Add(1)
 	case lateStream:
 		counts.lateStreams.Add(-1)
 		counts.streams.Add(-1)
@@ -87,8 +105,8 @@ func (e *exchange) OnHttpStreamDone() {
 
 // turnBack answers a mesh request as undelivered if the gate is closed, and reports whether it did.
 // Outside callers would not try again, so their requests always pass.
-func (p *plugin) turnBack() bool {
-	if !p.counts.gateClosed() {
+func (p *plugin) turnBack(gate drain.Gate) bool {
+	if gate == drain.GateOpen {
 		return false
 	}
 	mark := requestHeader(traffic.MarkHeader)

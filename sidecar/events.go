@@ -24,11 +24,11 @@ func forwardSignals(
 			send(lifecycle.AppExited{Status: status})
 		case received := <-signals:
 			switch signal, _ := received.(syscall.Signal); {
-			case signal != syscall.SIGTERM && signal != syscall.SIGINT:
+			case signal != syscall.SIGTERM && signal != syscall.SIGINT && signal != syscall.SIGQUIT:
 				app.Signal(signal)
 			case !stopping:
 				stopping = true
-				send(lifecycle.StopRequested{})
+				send(lifecycle.StopRequested{Quit: signal == syscall.SIGQUIT})
 			case signal == syscall.SIGINT:
 				send(lifecycle.ForceQuit{})
 			}
@@ -54,6 +54,7 @@ func meshOf(view link.View) lifecycle.Mesh {
 	for _, update := range view.Updates {
 		mesh.Restarts = max(mesh.Restarts, update.Restarts)
 		mesh.Deleting = mesh.Deleting || update.Deleting
+		mesh.Alone = mesh.Alone || update.Alone
 		mesh.Recorded = mesh.Recorded && update.Recorded
 	}
 	return mesh

@@ -43,6 +43,10 @@ func Main(args []string) int {
 	if err != nil {
 		return settings.ExitStatus("lameduck-sidecar", err)
 	}
+	// SIGQUIT is how nginx is asked to stop. With no app to pass it to, it dumps the sidecar's goroutines as usual.
+	if len(o.command) > 0 {
+		signal.Notify(signals, syscall.SIGQUIT)
+	}
 	return exitStatus(run(context.Background(), o, signals, log))
 }
 

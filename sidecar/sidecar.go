@@ -13,6 +13,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/health"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/hookserver"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/identity"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
@@ -20,6 +21,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/tlsmode"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
 // firstContactTimeout is how long Ready waits for a control plane that may be down.
@@ -35,6 +37,8 @@ type parts struct {
 	app         lifecycle.App
 	lifecycle   *lifecycle.Runner
 	hookServer  *hookserver.Server
+	health      *health.Watcher
+	waitingRoom *waitroom.Room
 	// started is set once Envoy has its first configuration from the control plane, or has gone without.
 	started atomic.Bool
 }
@@ -65,6 +69,11 @@ func run(ctx context.Context, o *options, signals <-chan os.Signal, log *slog.Lo
 		return 0, err
 	}
 
+	waitingSocket, err := net.ListenUnix("unix", &net.UnixAddr{Name: p.proxy.Dir.WaitingRoom()})
+	if err != nil {
+		return 0, fmt.Errorf("listening for Envoy: %w", err)
+	}
+
 	var tasks sync.WaitGroup
 	defer tasks.Wait()
 	ctx, fail := context.WithCancelCause(ctx)
@@ -72,6 +81,7 @@ func run(ctx context.Context, o *options, signals <-chan os.Signal, log *slog.Lo
 	if hookSocket != nil {
 		tasks.Go(func() { p.hookServer.Serve(ctx, hookSocket) })
 	}
+	tasks.Go(func() { p.waitingRoom.Serve(ctx, waitingSocket) })
 	tasks.Go(func() { p.config.Run(ctx, p.proxy.XDS.Apply) })
 	tasks.Go(func() { fail(p.proxy.Run(ctx, p.link.Relay, p.lookup)) })
 	tasks.Go(func() {
@@ -93,10 +103,17 @@ func run(ctx context.Context, o *options, signals <-chan os.Signal, log *slog.Lo
 
 // followControlPlane starts the link, and the writer of each input to Envoy's configuration.
 func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o *options, log *slog.Logger) {
+	if !o.gateway {
+		// The first report must already say whether the app listens, or callers would be sent to it too soon.
+		p.health.Check(ctx)
+		tasks.Go(func() { p.health.Run(ctx) })
+	}
 	tasks.Go(func() { p.link.Run(ctx) })
 	tasks.Go(func() { forwardMesh(ctx, p.link, p.lifecycle.Send) })
 	tasks.Go(func() { p.config.FollowMesh(ctx, p.link, p.credentials.Trust) })
 	if p.config.Applied().Pod.CallsServices() {
+		answers := func() bool { return len(p.link.View().Updates) > 0 }
+		tasks.Go(func() { p.config.FollowControlPlane(ctx, &p.link.Changed, answers) })
 		tasks.Go(func() { p.catalog.Run(ctx) })
 		tasks.Go(func() { p.config.FollowCatalog(ctx, p.catalog) })
 		tasks.Go(func() { p.proxy.Traces.Ejections.Follow(ctx, p.link.ReportEjected) })

@@ -9,25 +9,32 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/locate"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/app"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/health"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/hookserver"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/identity"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/report"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
 // wire makes the parts and connects them.
@@ -69,6 +76,7 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 	inputs.Pod.Dir = p.proxy.Dir
 	p.config = envoyconfig.NewStore(inputs, log)
 	p.app = chooseApp(o, reaper, p.config)
+	p.waitingRoom = &waitroom.Room{Limit: o.PodWait, Describe: p.describe, Changed: &p.catalog.Changed}
 	p.wireLifecycle(o, log)
 	return p, nil
 }
@@ -95,18 +103,24 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 	if o.pod != nil {
 		config.InKubernetes = true
 		config.Containers = o.pod.Containers
+		config.Policy = o.injectedPolicy()
 		actions.PodIP = o.podIPs[0]
 	}
 	reader := &inflight.Reader{
-		Admin:     p.proxy.Admin,
-		Filter:    p.proxy.Filter,
-		Envoy:     p.proxy.Supervisor.State,
-		Listeners: func() []netip.AddrPort { return p.config.Applied().Listeners() },
-		Restarted: o.pod != nil && markStarted(o.podUID),
+		Admin:          p.proxy.Admin,
+		Filter:         p.proxy.Filter,
+		Envoy:          p.proxy.Supervisor.State,
+		Listeners:      func() []netip.AddrPort { return p.config.Applied().Listeners() },
+		RouteGate:      p.config.Gate,
+		LongestRequest: p.proxy.Traces.Slow.Longest,
+		TCPCallers:     p.proxy.Traces.TCPCallers.Recent,
+		Restarted:      o.pod != nil && markStarted(o.podUID),
 	}
+	ports := &health.Ports{Applied: p.config.Applied, Listening: sockets.Listening, Accepts: p.app.Accepts}
+	p.health = &health.Watcher{Ports: ports.Find, Answers: reader.Answers, Report: p.link.ReportApp}
 	drainMetrics := report.NewDrainMetrics()
 	p.lifecycle = lifecycle.NewRunner(config, lifecycle.Parts{
-		Envoy:        p.proxy,
+		Envoy:        gatedEnvoy{p.proxy, p.config},
 		ControlPlane: p.link,
 		App:          p.app,
 		Poller: lifecycle.Poller{
@@ -129,6 +143,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		InFlight:  reader,
 		App:       p.app,
 		Sample:    p.proxy.Traces.InFlight.Sample,
+		Waits:     p.waitingRoom.Stats,
 		Outside:   p.proxy.Traces.Outside.Callers,
 	}
 	p.hookServer = &hookserver.Server{
@@ -139,6 +154,39 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Pod:       o.pod,
 		RunProbe:  actions.Run,
 	}
+}
+
+// gatedEnvoy keeps the gate in two places: the filter is quicker, and the routes work without it.
+type gatedEnvoy struct {
+	proxy  *proxy.Proxy
+	config *envoyconfig.Store
+}
+
+func (e gatedEnvoy) Want(connections connpolicy.Policy, gate drain.Gate) {
+	e.proxy.Want(connections, gate)
+	e.config.SetGate(gate)
+}
+
+// injectedPolicy adds what an injected app had before the injector changed its pod.
+func (o *options) injectedPolicy() drain.Policy {
+	policy := o.Policy
+	if o.gateway {
+		return policy
+	}
+	policy.AppGrace = max(o.grace-policy.AddedGrace(), 0)
+	policy.HasOwnHook = slices.ContainsFunc(o.pod.Containers, func(c podspec.Container) bool {
+		return c.PreStop != nil || c.ExecHook
+	})
+	return policy
+}
+
+// describe is what the control plane says of a Service that the pod calls. It is false if that is unknown or too old.
+func (p *parts) describe(name string) (routing.Service, bool) {
+	service, err := envoy.Describe(p.catalog.Contents().Clusters[name])
+	if err != nil || p.config.Applied().ControlPlaneGone {
+		return routing.Service{}, false
+	}
+	return service, true
 }
 
 // markStarted reports whether the pod has had a sidecar before, by a file in a folder that lasts as long as the pod.

@@ -6,24 +6,28 @@ package drain
 
 import "time"
 
-// Policy is what the pod's owner has set.
-type Policy struct {
-	Settle, Guard, QuietPeriod time.Duration
-	MinDrain, StreamWait       time.Duration
-	// Cleanup is the end of the grace period that is kept for the app. Zero derives it.
-	Cleanup time.Duration
-	// MeshOnly is true when only mesh callers call the pod.
-	MeshOnly bool
-}
-
-// Gate is the state of the filter's gate, which turns mesh requests back.
+// Gate is how the pod treats requests that arrive. In a drain it only moves forward.
 type Gate int
 
-// The states of the gate. There is none unless the filter runs on every worker.
+// The states of the gate.
 const (
-	NoGate Gate = iota
-	GateOpen
+	GateOpen Gate = iota
+	// GateClosed turns mesh requests back, for their callers to try another pod.
 	GateClosed
+	// GateCutOff does so too. It still lets outside requests in, but they no longer hold the drain.
+	GateCutOff
+)
+
+// Last says whether a pod leaves its Services without a pod, and with no replacement to wait for.
+type Last int
+
+// The kinds of last pod.
+const (
+	NotLast Last = iota
+	// ReplacedAfterExit has a replacement that cannot start until it has gone.
+	ReplacedAfterExit
+	// NotReplaced is scaled to zero, or its workload or namespace is deleted.
+	NotReplaced
 )
 
 // Observed is all that is known of the pod at one moment.
@@ -31,20 +35,30 @@ type Observed struct {
 	// Grace is when the pod is killed.
 	Grace time.Duration
 
-	// Counted is false when Requests and Streams could not be read.
+	// Counted is false when the counts could not be read.
 	Counted           bool
 	Requests, Streams int64
-	LastArrival       time.Duration
-	Gate              Gate
+	// GRPC is how many of the Requests are gRPC calls. Latecomers are requests besides, that came after the cut-off.
+	GRPC, Latecomers int64
+	LastArrival      time.Duration
+	// Longest is how long the longest of the pod's recent requests took.
+	Longest time.Duration
+	// SawOutside is true when the pod has had an outside caller, or may have.
+	SawOutside bool
+	// Gate is the state that is known to be in effect. Filter is true when the filter keeps it, and not only routes.
+	Gate   Gate
+	Filter bool
 
 	// Unrouted is true when every mesh caller is known to have dropped the pod.
 	Unrouted   bool
 	UnroutedAt time.Duration
 	// Held is true while the pod stays routed as one of a Service's last pods.
 	Held bool
-	// Private is true when the pod is known to be behind no NodePort or
-	// LoadBalancer Service, and to have had no outside caller.
+	// Private is true when the pod is known to be behind no NodePort or LoadBalancer Service.
 	Private bool
+	// Alone is true when one of its Services had no other pod, as far as the pod last knew.
+	Alone bool
+	Last  Last
 }
 
 // Cause is what a drain waits for, or why it ended.
@@ -71,99 +85,119 @@ const (
 // Decision is the rule's answer.
 type Decision struct {
 	Release bool
-	// CloseGate asks for the gate to be closed, the counts to be read again and a new decision.
-	CloseGate bool
-	Cause     Cause
+	// Gate is how far the gate should be closed by now.
+	Gate  Gate
+	Cause Cause
 	// Until is when the Cause ends by itself if nothing changes.
 	Until time.Duration
 }
 
-// Decide releases when no request is in flight and the pod's wait has passed
-// since the hook, the last arrival and being unrouted. The deadline overrides
-// everything. An open gate is closed first, because a caller's workers may
+// Decide releases when no request is in flight and the pod's wait has passed since the hook, the last arrival and
+// being unrouted. The deadline overrides everything. An open gate is closed first, because a caller's workers may
 // still send after its acknowledgement.
 func Decide(p Policy, o Observed, now time.Duration) Decision {
 	deadline := p.Deadline(o.Grace)
-	open := o.Gate == GateOpen
-	if now >= deadline {
-		return Decision{Release: true, CloseGate: open, Cause: Deadline, Until: deadline}
-	}
-	// Callers that never heard of the exit must be turned away in time for their requests to end.
-	lastCall := open && now >= deadline-p.CleanupFor(o.Grace)
+	gate := p.gate(o, now)
 	hold := func(cause Cause, until time.Duration) Decision {
-		return Decision{CloseGate: lastCall, Cause: cause, Until: min(until, deadline)}
+		return Decision{Gate: gate, Cause: cause, Until: min(until, deadline)}
 	}
 	wait, quietAt := p.wait(o)
 	switch {
+	case now >= deadline:
+		return Decision{Release: true, Gate: max(gate, GateClosed), Cause: Deadline, Until: deadline}
 	case !o.Counted:
 		return hold(UnknownCount, deadline)
-	case o.Requests > 0:
+	case o.Requests > o.GRPC:
 		return hold(Requests, deadline)
+	case o.GRPC > 0 && now < p.GRPCUntil(o.Grace):
+		return hold(Requests, p.GRPCUntil(o.Grace))
 	case o.Held:
 		return hold(Replacement, p.HoldUntil(o.Grace))
-	case o.Streams > 0 && now < p.StreamWait:
-		return hold(Streams, p.StreamWait)
+	case o.Streams > 0 && now < p.streamsUntil(o):
+		return hold(Streams, p.streamsUntil(o))
 	case now < p.MinDrain && p.MinDrain > quietAt:
 		return hold(MinDrain, p.MinDrain)
 	case now < quietAt:
 		return hold(wait, quietAt)
-	case open:
-		return Decision{CloseGate: true, Cause: ClosingGate, Until: now}
+	case o.Gate == GateOpen:
+		return Decision{Gate: max(gate, GateClosed), Cause: ClosingGate, Until: now}
 	}
-	return Decision{Release: true, Cause: wait, Until: now}
+	return Decision{Release: true, Gate: max(gate, GateClosed), Cause: wait, Until: now}
 }
 
 // wait names the wait that applies to the pod, and says when it ends.
 func (p Policy) wait(o Observed) (Cause, time.Duration) {
-	// With no gate, a request that a caller's worker still sends cannot be turned back, so no wait is under guard.
+	// Without the filter, nothing proves that every worker has closed the gate, so no wait is under guard.
 	var least time.Duration
-	if o.Gate == NoGate {
+	if !o.Filter {
 		least = p.Guard
 	}
+	cutCause, cutAt := p.cutOff(o)
 	sinceUnrouted := max(o.LastArrival, o.UnroutedAt)
-	switch {
-	case o.Unrouted && p.MeshOnly && o.Gate != NoGate:
-		return Settle, sinceUnrouted + p.Settle
+	switch quietAt := o.LastArrival + max(p.QuietPeriod, least); {
+	case o.Unrouted && p.MeshOnly && o.Filter:
+		return Settle, min(sinceUnrouted+p.Settle, cutAt)
 	case o.Unrouted && p.MeshOnly:
-		return Guard, sinceUnrouted + max(p.Settle, least)
-	case o.Unrouted && o.Private:
-		return Guard, sinceUnrouted + p.Guard
+		return Guard, min(sinceUnrouted+max(p.Settle, least), cutAt)
+	case o.Unrouted && o.Private && !o.SawOutside:
+		return Guard, min(sinceUnrouted+p.Guard, cutAt)
+	case cutAt < quietAt && cutCause != Deadline:
+		return cutCause, cutAt
 	default:
-		return QuietPeriod, o.LastArrival + max(p.QuietPeriod, least)
+		return QuietPeriod, quietAt
 	}
 }
 
-// CleanupFor is how much of the grace period is kept for the app's SIGTERM.
-func (p Policy) CleanupFor(grace time.Duration) time.Duration {
-	if p.Cleanup > 0 {
-		return p.Cleanup
+// cutOff is when the pod stops waiting for outside callers that keep sending, and why.
+//
+// A last pod's outside callers have nowhere else to go, and may never stop. If no replacement is
+// wanted they get one quiet period, since a load balancer may still be moving to another Service.
+func (p Policy) cutOff(o Observed) (Cause, time.Duration) {
+	cause := Deadline
+	at := p.Deadline(o.Grace)
+	if ownHookAt := p.ownHookAt(o.Grace); ownHookAt < at {
+		cause = OwnHook
+		at = ownHookAt
 	}
-	return min(max(grace/6, time.Second), 5*time.Second)
-}
-
-// Deadline is the latest release.
-func (p Policy) Deadline(grace time.Duration) time.Duration {
-	return max(grace-p.CleanupFor(grace), 0)
-}
-
-// HoldUntil is when a last pod stops waiting for its replacement, so that a
-// drain still fits before the deadline.
-func (p Policy) HoldUntil(grace time.Duration) time.Duration {
-	return max(p.Deadline(grace)-p.CleanupFor(grace)-p.Guard, 0)
-}
-
-// Arrivals turns readings of a counter into the time of the last arrival.
-type Arrivals struct {
-	// Source tells counters apart. One that has replaced another may have missed arrivals.
-	Source int64
-	Count  int64
-	Last   time.Duration
-}
-
-// Saw takes a reading. A change counts as an arrival now, which errs towards waiting.
-func (a Arrivals) Saw(source, count int64, now time.Duration) Arrivals {
-	if source == a.Source && count == a.Count {
-		return a
+	if lastPodAt := p.lastPodAt(o.Last, o.SawOutside); o.Last != NotLast && lastPodAt < at {
+		cause = LastPod
+		at = lastPodAt
 	}
-	return Arrivals{Source: source, Count: count, Last: now}
+	return cause, at
+}
+
+// lastPodAt is how long a last pod waits for outside callers, or for streams, given whether it has had any.
+func (p Policy) lastPodAt(last Last, hadAny bool) time.Duration {
+	if last == NotReplaced && hadAny {
+		return max(p.QuietPeriod, p.Guard, p.MinDrain)
+	}
+	return max(p.Guard, p.MinDrain)
+}
+
+// streamsUntil is when streams stop holding the drain.
+func (p Policy) streamsUntil(o Observed) time.Duration {
+	until := min(p.StreamWait, p.GRPCUntil(o.Grace))
+	if o.Last != NotLast {
+		return min(until, p.lastPodAt(o.Last, true))
+	}
+	return until
+}
+
+// gate says how far the gate must be closed while the drain still waits.
+func (p Policy) gate(o Observed, now time.Duration) Gate {
+	_, cutAt := p.cutOff(o)
+	// Callers that never heard of the exit must be turned away in time for their requests to end.
+	lastCall := p.Deadline(o.Grace) - max(p.CleanupFor(o.Grace), 2*o.Longest)
+	switch {
+	case o.Held:
+		return GateOpen
+	case now >= cutAt:
+		return GateCutOff
+	case o.Last != NotLast, o.Unrouted && o.Alone:
+		// Its callers now fall back to the ClusterIP, and kube-proxy leads them back here.
+		return GateClosed
+	case now >= lastCall && !o.Alone:
+		return GateClosed
+	}
+	return GateOpen
 }

@@ -27,8 +27,8 @@ const (
 	Count Op = iota
 	// Decide also runs the drain rule.
 	Decide
-	OpenGate
-	CloseGate
+	// SetGate moves the gate to Observed.Gate.
+	SetGate
 )
 
 // Question carries Envoy's own counts in Observed, so that a request that the
@@ -38,7 +38,7 @@ type Question struct {
 	Op     Op
 	Now    time.Duration
 	Policy drain.Policy
-	// Observed.Gate is closed only if the sidecar means to keep it so. The filter then checks that it is.
+	// Observed.Gate is the state that the sidecar means to keep. The filter lowers it to the one in effect.
 	Observed drain.Observed
 	Arrivals drain.Arrivals
 }
@@ -50,26 +50,29 @@ type Answer struct {
 	Arrivals drain.Arrivals
 	// Seen counts every exchange but probes; TurnedBack is the gate's share of it.
 	Seen, TurnedBack int64
-	GateClosed       bool
+	// Gate is the filter's own, whatever the question said.
+	Gate drain.Gate
 }
 
 // fields lists pointers to all that is encoded, in order.
 func (q *Question) fields() []any {
 	p := &q.Policy
 	return append(state(&q.Observed, &q.Arrivals), (*int)(&q.Op), &q.Now,
-		&p.Settle, &p.Guard, &p.QuietPeriod, &p.MinDrain, &p.StreamWait, &p.Cleanup, &p.MeshOnly)
+		&p.Settle, &p.Guard, &p.QuietPeriod, &p.MinDrain, &p.StreamWait, &p.Cleanup, &p.MeshOnly,
+		&p.AppGrace, &p.HasOwnHook)
 }
 
 func (a *Answer) fields() []any {
 	d := &a.Decision
-	return append(state(&a.Observed, &a.Arrivals), &d.Release, &d.CloseGate, (*string)(&d.Cause), &d.Until,
-		&a.Seen, &a.TurnedBack, &a.GateClosed)
+	return append(state(&a.Observed, &a.Arrivals), &d.Release, (*int)(&d.Gate), (*string)(&d.Cause), &d.Until,
+		&a.Seen, &a.TurnedBack, (*int)(&a.Gate))
 }
 
 // state lists the fields that a question and its answer share.
 func state(o *drain.Observed, a *drain.Arrivals) []any {
 	return []any{
 		&o.Grace, &o.Counted, &o.Requests, &o.Streams, &o.LastArrival, (*int)(&o.Gate),
+		&o.GRPC, &o.Latecomers, &o.Longest, &o.SawOutside, &o.Filter, &o.Alone, (*int)(&o.Last),
 		&o.Unrouted, &o.UnroutedAt, &o.Held, &o.Private, &a.Source, &a.Count, &a.Last,
 	}
 }

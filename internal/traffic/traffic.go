@@ -5,8 +5,8 @@ package traffic
 import "strings"
 
 const (
-	// MarkHeader marks a mesh request. Its value is the name that the caller
-	// expects the pod to have, a space, and the caller's secret.
+	// MarkHeader marks a mesh request. Its value starts with the name that the caller
+	// expects the pod to have, and ends with the caller's secret. Package envoy has the words between.
 	MarkHeader = "x-lameduck-service"
 	// UndeliveredHeader says that the app never saw the request. Its value echoes
 	// the mark, which the app cannot know and so cannot forge.
@@ -16,6 +16,8 @@ const (
 
 	// EventStream is the media type of server-sent events.
 	EventStream = "text/event-stream"
+	// GRPCType starts the Content-Type of a gRPC call.
+	GRPCType = "application/grpc"
 	// HealthPath starts the paths of gRPC's health service.
 	HealthPath = "/grpc.health.v1.Health/"
 )
@@ -52,11 +54,19 @@ func (r Rules) Classify(header func(name string) string) Kind {
 		return Probe
 	case path == "": // only CONNECT has no path
 		return Stream
-	case hasAnyPrefix(path, r.StreamPaths), header("upgrade") != "", header("accept") == EventStream:
+	case hasAnyPrefix(path, r.StreamPaths), header("upgrade") != "":
+		return Stream
+	case header("accept") == EventStream && MayBeEventStream(header(":method")):
 		return Stream
 	}
 	return Request
 }
+
+// MayBeEventStream is false for a POST. Its events are the answer to one question, such as a completion, and end.
+func MayBeEventStream(method string) bool { return method != "POST" }
+
+// IsGRPC reports whether a request of this Content-Type is a gRPC call.
+func IsGRPC(contentType string) bool { return strings.HasPrefix(contentType, GRPCType) }
 
 // IsEventStream reports whether a response of this Content-Type turns its request into a stream.
 func IsEventStream(contentType string) bool { return strings.HasPrefix(contentType, EventStream) }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -30,6 +31,10 @@ type Inputs struct {
 	Certificate *certs.Pair
 	Identity    Identity
 	Stage       envoy.Stage
+	// Gate is the lifecycle's. Routes keep it too, so that it needs no filter.
+	Gate drain.Gate
+	// ControlPlaneGone is true when no replica has answered for a long time.
+	ControlPlaneGone bool
 }
 
 // Pod is what the sidecar was told at its start.

@@ -8,6 +8,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 )
 
@@ -18,17 +19,23 @@ const retryRejectedEvery = 30 * time.Second
 type input int
 
 const (
-	meshInput input = iota
+	gateInput input = iota
+	meshInput
 	identityInput
 	stageInput
 	certificateInput
 	catalogInput
+	controlPlaneGoneInput
 	inputCount
 )
 
 // with returns the inputs with one field taken from others.
 func (in Inputs) with(field input, from Inputs) Inputs {
 	switch field {
+	case gateInput:
+		in.Gate = from.Gate
+	case controlPlaneGoneInput:
+		in.ControlPlaneGone = from.ControlPlaneGone
 	case meshInput:
 		in.Mesh = from.Mesh
 	case identityInput:
@@ -81,6 +88,22 @@ func (s *Store) SetCertificate(pair *certs.Pair) { s.set(certificateInput, Input
 
 // SetCatalog replaces the Services that the pod calls.
 func (s *Store) SetCatalog(catalog link.Contents) { s.set(catalogInput, Inputs{Catalog: catalog}) }
+
+// SetGate moves the gate that the routes keep. Setting it to what it is does nothing.
+func (s *Store) SetGate(gate drain.Gate) {
+	if s.state.Get().wanted.Gate != gate {
+		s.set(gateInput, Inputs{Gate: gate})
+	}
+}
+
+// Gate returns the state of the routes' gate. While that is changing, the gate may be open.
+func (s *Store) Gate() drain.Gate {
+	state := s.state.Get()
+	if state.answered[gateInput] < state.set[gateInput] {
+		return drain.GateOpen
+	}
+	return state.applied.Gate
+}
 
 func (s *Store) set(field input, from Inputs) {
 	s.state.Update(func(state *state) {

@@ -2,6 +2,8 @@ package inflight
 
 import (
 	"context"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
@@ -16,6 +18,8 @@ type Question struct {
 	Policy drain.Policy
 	// Observed holds what the control plane has said. The reading adds the counts.
 	Observed drain.Observed
+	// MeshCallers are those of the pod's raw TCP clients that the control plane knows as mesh callers.
+	MeshCallers []netip.Addr
 	// History is from the drain's last reading.
 	History History
 }
@@ -25,11 +29,13 @@ type Reading struct {
 	Observed drain.Observed
 	Decision drain.Decision
 	History  History
+	// TCPCallers are the recent clients of the pod's raw TCP ports.
+	TCPCallers []netip.Addr
 }
 
 // History is what one reading must pass to the next, to turn counters into the times of arrivals.
 type History struct {
-	byEnvoy, byFilter, rawTCP drain.Arrivals
+	byEnvoy, byFilter, tcpConnections, tcpBytes drain.Arrivals
 	// LastRequest is when a request last arrived or was in flight, for the exit report. It is zero with none.
 	LastRequest time.Duration
 }
@@ -42,9 +48,12 @@ func (r *Reader) Decide(ctx context.Context, q Question) Reading {
 	timeout := min(CountTimeout, max(untilDeadline, 100*time.Millisecond))
 	counting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	// The gate is read before the counts, so that no request can slip in between a count of none and the release.
+	gate := r.gateOfRoutes()
 	counts := r.countByEnvoy(counting)
 	now := time.Since(q.Hook)
 	reading := r.observe(q, counts, now)
+	reading.Observed.Gate = gate
 
 	decided := false
 	if r.Filter.Status() == wasm.On {
@@ -56,10 +65,17 @@ func (r *Reader) Decide(ctx context.Context, q Question) Reading {
 		reading.Observed.LastArrival = max(reading.Observed.LastArrival, reading.History.byEnvoy.Last)
 		reading.Decision = drain.Decide(q.Policy, reading.Observed, now)
 	}
-	if counts.Known && reading.Observed.Requests > 0 {
+	if counts.Known && reading.Observed.Requests+reading.Observed.Latecomers > 0 {
 		reading.History.LastRequest = now
 	}
 	return reading
+}
+
+func (r *Reader) gateOfRoutes() drain.Gate {
+	if !r.Envoy().Running {
+		return drain.GateClosed // nothing gets in
+	}
+	return r.RouteGate()
 }
 
 // observe adds Envoy's own counts to what the lifecycle knows.
@@ -67,24 +83,52 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 	state := r.Envoy()
 	history := q.History
 	if counts.Known && state.Running {
-		arrivals := counts.Stats[envoy.StatArrivals]
-		if history.byEnvoy.Source != 0 && arrivals > history.byEnvoy.Count {
-			history.LastRequest = now
-		}
-		history.byEnvoy = history.byEnvoy.Saw(state.Starts, arrivals, now)
-		history.rawTCP = history.rawTCP.Saw(state.Starts, counts.Stats[envoy.StatTCPStarted], now)
+		history = history.saw(state.Starts, counts, now)
 	}
-	// An earlier Envoy took its record of outside callers with it.
-	knowsAllCallers := state.Running && state.Starts == 1 && !r.Restarted
-
 	o := q.Observed
 	o.Counted = counts.Known
-	o.Requests = counts.Requests
+	o.Requests = counts.Requests - counts.Latecomers
+	o.GRPC = counts.GRPC
+	o.Latecomers = counts.Latecomers
 	o.Streams = counts.Streams
-	o.LastArrival = history.rawTCP.Last
-	o.Gate = drain.NoGate
-	o.Private = o.Private && knowsAllCallers && !counts.SawOutside()
-	return Reading{Observed: o, History: history}
+	// A pool's connections stay open for ever, so raw TCP holds a drain only while bytes are moving.
+	if now-history.tcpBytes.Last >= q.Policy.Guard {
+		o.Streams -= counts.RawTCP
+	}
+	o.LastArrival = history.tcpConnections.Last
+	o.Longest = r.LongestRequest()
+
+	// An earlier Envoy took its record of outside callers with it.
+	knowsAllCallers := state.Running && state.Starts == 1 && !r.Restarted
+	tcpCallers, _ := r.TCPCallers()
+	o.SawOutside = !knowsAllCallers || r.SawOutside(counts, q.MeshCallers)
+	return Reading{Observed: o, History: history, TCPCallers: tcpCallers}
+}
+
+// SawOutside reports whether this Envoy has had an outside caller. Raw TCP
+// carries no mark, so a recent client is one unless it is among the mesh callers.
+func (r *Reader) SawOutside(counts Counts, meshCallers []netip.Addr) bool {
+	if counts.SawOutside() {
+		return true
+	}
+	if counts.Stats[envoy.StatTCPStarted] == 0 {
+		return false
+	}
+	clients, known := r.TCPCallers()
+	isOutside := func(client netip.Addr) bool { return !slices.Contains(meshCallers, client) }
+	return !known || slices.ContainsFunc(clients, isOutside)
+}
+
+// saw takes the counters of one Envoy.
+func (h History) saw(source int64, counts Counts, now time.Duration) History {
+	stats := counts.Stats
+	if h.byEnvoy.Source != 0 && stats.Arrivals() > h.byEnvoy.Count {
+		h.LastRequest = now
+	}
+	h.byEnvoy = h.byEnvoy.Saw(source, stats.Arrivals(), now)
+	h.tcpConnections = h.tcpConnections.Saw(source, stats[envoy.StatTCPStarted], now)
+	h.tcpBytes = h.tcpBytes.Saw(source, stats[envoy.StatTCPToApp]+stats[envoy.StatTCPFromApp], now)
+	return h
 }
 
 // decideInFilter completes a reading with the filter's counts and decision. It is false if the filter gave none.
@@ -96,10 +140,7 @@ func (r *Reader) decideInFilter(ctx context.Context, policy drain.Policy, readin
 		Observed: reading.Observed,
 		Arrivals: reading.History.byFilter,
 	}
-	question.Observed.Gate = drain.GateOpen
-	if r.Filter.GateIs(true) {
-		question.Observed.Gate = drain.GateClosed
-	}
+	question.Observed.Gate, _ = r.Filter.Gate()
 	answer, err := r.Filter.Ask(ctx, question)
 	if err != nil || r.Filter.Status() != wasm.On {
 		reading.Observed.Counted = false // Envoy's counts are old by now

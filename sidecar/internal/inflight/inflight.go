@@ -33,7 +33,7 @@ type Admin interface {
 // Filter is the wasm filter.
 type Filter interface {
 	Status() wasm.Status
-	GateIs(closed bool) bool
+	Gate() (gate drain.Gate, confirmed bool)
 	Ask(ctx context.Context, question filterapi.Question) (filterapi.Answer, error)
 }
 
@@ -44,21 +44,14 @@ type Reader struct {
 	Envoy  func() supervisor.State
 	// Listeners returns the addresses at which Envoy accepts the pod's traffic.
 	Listeners func() []netip.AddrPort
+	// RouteGate returns the state of the gate that Envoy's routes keep, or open while that is changing.
+	RouteGate func() drain.Gate
+	// LongestRequest is that of the pod's recent ones.
+	LongestRequest func() time.Duration
+	// TCPCallers lists the recent clients of its raw TCP ports. It is false if there are too many.
+	TCPCallers func() ([]netip.Addr, bool)
 	// Restarted is true if this pod had another sidecar, which took its record of outside callers with it.
 	Restarted bool
-}
-
-// Counts is one reading. Requests and Streams mean nothing unless it is Known.
-type Counts struct {
-	Known             bool
-	Requests, Streams int64
-	// Stats are all of Envoy's own.
-	Stats admin.Stats
-}
-
-// SawOutside reports whether this Envoy has had an outside caller. Every raw TCP client counts as one.
-func (c Counts) SawOutside() bool {
-	return c.Stats[envoy.StatOutside] > 0 || c.Stats[envoy.StatTCPStarted] > 0
 }
 
 // Count takes the higher of Envoy's counts and the filter's.
@@ -69,9 +62,9 @@ func (r *Reader) Count(ctx context.Context, timeout time.Duration) Counts {
 	if !counts.Known || r.Filter.Status() != wasm.On {
 		return counts
 	}
-	byEnvoy := drain.Observed{Requests: counts.Requests, Streams: counts.Streams}
+	byEnvoy := drain.Observed{Requests: counts.Requests - counts.Latecomers, GRPC: counts.GRPC, Streams: counts.Streams}
 	if answer, err := r.Filter.Ask(ctx, filterapi.Question{Op: filterapi.Count, Observed: byEnvoy}); err == nil {
-		counts.Requests = answer.Observed.Requests
+		counts.Requests = answer.Observed.Requests + counts.Latecomers
 		counts.Streams = answer.Observed.Streams
 	}
 	return counts
@@ -85,15 +78,15 @@ func (r *Reader) countByEnvoy(ctx context.Context) Counts {
 	if err != nil {
 		return Counts{}
 	}
-	// An exchange whose headers are still arriving has no kind yet, and counts as a request.
-	notStreamsOrProbes := stats[envoy.StatExchanges] - stats[envoy.StatStreams] - stats[envoy.StatProbes]
-	rawTCP := max(stats[envoy.StatTCPStarted]-stats[envoy.StatTCPEnded], 0)
-	return Counts{
-		Known:    true,
-		Requests: max(stats[envoy.StatRequests], notStreamsOrProbes),
-		Streams:  stats[envoy.StatStreams] + rawTCP,
-		Stats:    stats,
-	}
+	return countsOf(stats)
+}
+
+// Answers reads the totals of the app's answers. It is false if Envoy does not say.
+func (r *Reader) Answers(ctx context.Context) (Answers, bool) {
+	ctx, cancel := context.WithTimeout(ctx, CountTimeout)
+	defer cancel()
+	counts := r.countByEnvoy(ctx)
+	return counts.answers(), counts.Known
 }
 
 // Unsent reports whether a caller may have yet to get the end of an answer.

@@ -14,7 +14,7 @@ type Desired struct {
 	// Leaving is what the control plane is told. It is nil while the pod serves.
 	Leaving     *protocol.Leaving
 	Connections connpolicy.Policy
-	GateClosed  bool
+	Gate        drain.Gate
 	// Ready is the lifecycle's part in /ready.
 	Ready bool
 
@@ -63,12 +63,10 @@ type Poll struct {
 func (s State) Desired() Desired {
 	d := s.Drain
 	want := Desired{
-		Leaving:     s.leaving(),
-		Connections: s.connections(),
-		GateClosed:  d.GateClosed,
-		// Readiness fails for a drain only when nothing else would tell outside callers.
-		// A pod that is being deleted stays ready, because kube-proxy falls back only to those that do.
-		Ready:        d.Number == 0 || s.Config.InKubernetes && d.Departure != WithoutDelete,
+		Leaving:      s.leaving(),
+		Connections:  s.connections(),
+		Gate:         d.Gate,
+		Ready:        s.ready(),
 		TerminateApp: !d.TerminatedAt.IsZero(),
 		Poll:         s.poll(),
 	}
@@ -89,6 +87,14 @@ func (s State) Desired() Desired {
 	return want
 }
 
+// ready is false in a drain only when nothing else would tell outside callers.
+// A pod that is being deleted stays ready, because kube-proxy falls back only to those that do.
+func (s State) ready() bool {
+	d := s.Drain
+	notDeleted := d.Departure == WithoutDelete || d.Follows && !s.Deleted
+	return d.Number == 0 || s.Config.InKubernetes && !notDeleted
+}
+
 func (s State) leaving() *protocol.Leaving {
 	switch {
 	case s.Phase == Serving:
@@ -96,7 +102,12 @@ func (s State) leaving() *protocol.Leaving {
 	case s.Drain.Number == 0:
 		return &protocol.Leaving{Drain: protocol.NoDrain}
 	default:
-		return &protocol.Leaving{Drain: s.Drain.Number, MayHold: s.Drain.MayHold, Exit: s.Drain.Exit}
+		return &protocol.Leaving{
+			Drain:      s.Drain.Number,
+			MayHold:    s.Drain.MayHold,
+			Exit:       s.Drain.Exit,
+			TCPCallers: s.Drain.Reading.TCPCallers,
+		}
 	}
 }
 
@@ -118,10 +129,11 @@ func (s State) poll() Poll {
 	case Draining:
 		poll.Kind = ReadDrain
 		poll.Question = inflight.Question{
-			Hook:     d.Hook,
-			Policy:   s.Config.Policy,
-			Observed: d.Facts,
-			History:  d.Reading.History,
+			Hook:        d.Hook,
+			Policy:      s.Config.Policy,
+			Observed:    d.Facts,
+			MeshCallers: s.Mesh.Verdict.MeshCallers,
+			History:     d.Reading.History,
 		}
 	case Released:
 		poll.Kind = WatchApp

@@ -6,6 +6,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/trace"
 )
 
@@ -31,7 +32,7 @@ func (s *State) beginDrain(container string, at time.Time) {
 		Number:         s.Drains,
 		Hook:           at,
 		FirstContainer: container,
-		Facts:          drain.Observed{Grace: s.Config.Grace},
+		Facts:          drain.Observed{Grace: s.Config.Grace, Alone: s.Alone},
 		MayHold:        s.Config.Policy.HoldUntil(s.Config.Grace) > 0,
 		Restarts:       -1,
 	}
@@ -51,7 +52,8 @@ func (s *State) beginNextDrain(container string, at time.Time) {
 	s.closeReport()
 	s.beginDrain(container, at)
 	s.Drain.Hooked = true
-	s.Drain.GateClosed = true
+	s.Drain.Follows = true
+	s.Drain.Gate = drain.GateClosed
 	s.Drain.MayHold = false
 }
 
@@ -81,8 +83,21 @@ func (s *State) takeVerdict(now time.Time) {
 	d.Facts.Unrouted = verdict.Unrouted
 	d.Facts.Held = verdict.Held && d.MayHold
 	d.Facts.Private = !verdict.Exposed && !verdict.Unsure
+	d.Facts.Alone = s.Alone
+	d.Facts.Last = lastPod(verdict.Last)
 	if d.Facts != before {
 		s.NextPoll = time.Time{}
+	}
+}
+
+func lastPod(last protocol.Last) drain.Last {
+	switch last {
+	case protocol.ReplacedAfterExit:
+		return drain.ReplacedAfterExit
+	case protocol.NotReplaced:
+		return drain.NotReplaced
+	default:
+		return drain.NotLast
 	}
 }
 
@@ -93,7 +108,6 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 	}
 	decision := e.Reading.Decision
 	d.Reading = e.Reading
-	d.GateClosed = d.GateClosed || decision.CloseGate
 	if e.Reading.Observed.Counted && !decision.Release {
 		d.LastCounted = e.Reading
 		d.CountedAt = now
@@ -103,6 +117,7 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 		s.NextPoll = time.Time{}
 		return
 	}
+	d.Gate = max(d.Gate, decision.Gate)
 	if decision.Release {
 		s.release(decision.Cause, e.Sockets, now)
 		return
@@ -124,7 +139,7 @@ func (s *State) release(cause drain.Cause, sockets Sockets, now time.Time) {
 	d := &s.Drain
 	d.Exit = d.exitReport(cause, now)
 	d.Sockets = sockets
-	d.GateClosed = true
+	d.Gate = max(d.Gate, drain.GateClosed)
 	d.MayHold = false
 	s.LastRelease = Report{d.Number, *d.Exit}
 	if s.Phase == Draining {
@@ -158,7 +173,7 @@ func (d Drain) exitReport(cause drain.Cause, now time.Time) *exitreport.Exit {
 		Streams: counts.Streams,
 	}
 	if counts.Counted {
-		exit.Unfinished = new(counts.Requests)
+		exit.Unfinished = new(counts.Requests + counts.Latecomers)
 	}
 	if d.Facts.Unrouted {
 		exit.Unrouted = new(Seconds(d.Facts.UnroutedAt))

@@ -27,8 +27,11 @@ type (
 		Container string
 	}
 
-	// StopRequested is the first SIGTERM or SIGINT.
-	StopRequested struct{}
+	// StopRequested is the first signal that asks the sidecar to end.
+	StopRequested struct {
+		// Quit is true for SIGQUIT, which is then what the app gets in place of SIGTERM.
+		Quit bool
+	}
 	// ForceQuit is a second SIGINT, which aborts every remaining wait.
 	ForceQuit struct{}
 	// AppExited is the exit of the sidecar's child.
@@ -90,7 +93,7 @@ func Step(s State, event Event, now time.Time) State {
 	case OwnHookEnded:
 		s.ownHookEnded(e, now)
 	case StopRequested:
-		s.stopRequested(now)
+		s.stopRequested(e, now)
 	case ForceQuit:
 		s.forceQuit(now)
 	case AppExited:
@@ -125,6 +128,9 @@ func Step(s State, event Event, now time.Time) State {
 
 func (s *State) meshChanged(mesh Mesh, now time.Time) {
 	s.Mesh = mesh
+	if mesh.Replicas > 0 {
+		s.Alone = mesh.Alone
+	}
 	s.Deleted = s.Deleted || mesh.Deleting || mesh.Verdict.GraceSeconds != nil
 	if s.Phase == Exiting && s.Drain.Number == 0 && s.callersHaveHeard() && now.Before(s.NextPoll) {
 		s.NextPoll = now

@@ -14,8 +14,12 @@ const (
 	flushEvery = 10 * time.Millisecond
 )
 
-func (s *State) stopRequested(now time.Time) {
+func (s *State) stopRequested(e StopRequested, now time.Time) {
 	s.Stopping = true
+	s.StopSignal = syscall.SIGTERM
+	if e.Quit {
+		s.StopSignal = syscall.SIGQUIT
+	}
 	switch {
 	case s.Config.App.ByKubelet:
 		// Kubelet signals a native sidecar only when the app has exited, so there is nothing to drain.

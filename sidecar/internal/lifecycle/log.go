@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 )
@@ -19,8 +20,7 @@ func logChanges(log *slog.Logger, before, after State) {
 	if closed {
 		logReport(log, after.LastReport.Exit)
 	}
-	// A drain that follows another with no restart between begins with its gate closed.
-	if closed && (after.Phase == Serving || began && !after.Drain.GateClosed) {
+	if closed && (after.Phase == Serving || began && !after.Drain.Follows) {
 		log.Info("the app has restarted; serving again")
 	}
 	if began && after.Phase == Draining {
@@ -31,7 +31,8 @@ func logChanges(log *slog.Logger, before, after State) {
 		log.Info("draining", "cause", cause)
 	}
 	if lingering := after.Drain.lingering(); len(lingering) > 0 && len(before.Drain.lingering()) == 0 {
-		log.Warn("the app still runs after its SIGTERM", "containers", lingering)
+		log.Warn("the app still runs after its SIGTERM", "containers", lingering,
+			"seconds", int(time.Since(after.LastAnswered()).Seconds()))
 	}
 	if after.Drain.Overstayed && !before.Drain.Overstayed {
 		log.Warn("the app still runs after its SIGTERM, and the grace period is over; " +

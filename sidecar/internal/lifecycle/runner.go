@@ -4,10 +4,10 @@ import (
 	"context"
 	"log/slog"
 	"sync"
-	"syscall"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
@@ -16,7 +16,7 @@ import (
 
 // Envoy is the pod's proxy. Want must not block.
 type Envoy interface {
-	Want(connections connpolicy.Policy, gateClosed bool)
+	Want(connections connpolicy.Policy, gate drain.Gate)
 }
 
 // ControlPlane is all of its replicas. ReportLeaving must not block.
@@ -185,7 +185,7 @@ func (r *Runner) step(ctx context.Context, event Event) {
 
 // reconcile makes the pod as it should be. Nothing here blocks, and doing it twice does no harm.
 func (r *Runner) reconcile(ctx context.Context, want Desired) {
-	r.parts.Envoy.Want(want.Connections, want.GateClosed)
+	r.parts.Envoy.Want(want.Connections, want.Gate)
 	r.parts.ControlPlane.ReportLeaving(want.Leaving)
 	// Before the answers, so that whoever gets one finds the release in /status.
 	r.published.Set(r.state)
@@ -200,7 +200,7 @@ func (r *Runner) reconcile(ctx context.Context, want Desired) {
 	}
 	if want.TerminateApp && !r.terminated {
 		r.terminated = true
-		r.parts.App.Signal(syscall.SIGTERM)
+		r.parts.App.Signal(r.state.StopSignal)
 	}
 	if want.Sample != (Sample{}) && want.Sample != r.sample {
 		r.sample = want.Sample

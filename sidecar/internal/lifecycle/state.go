@@ -11,6 +11,7 @@
 package lifecycle
 
 import (
+	"syscall"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
@@ -64,9 +65,13 @@ type State struct {
 	Mesh Mesh
 	// Deleted is true from the first word that the pod is being deleted, which is never taken back.
 	Deleted bool
+	// Alone is the last word of the control plane on that, which stands while none answers.
+	Alone bool
 	// Stopping is true once the sidecar has been told to end. No drain is undone after that.
 	Stopping bool
-	Ending   Ending
+	// StopSignal is what the sidecar's child then gets after the release.
+	StopSignal syscall.Signal
+	Ending     Ending
 	// NextPoll is when the pod is next looked at. The zero time means at once.
 	NextPoll time.Time
 }
@@ -87,6 +92,8 @@ type Mesh struct {
 	Deleting bool
 	// Recorded is true when every replica that answers has the whole exit report.
 	Recorded bool
+	// Alone is true when one of the pod's Services has no other pod.
+	Alone bool
 }
 
 // Departure is why a pod leaves.
@@ -108,6 +115,8 @@ type Drain struct {
 	Hook           time.Time
 	FirstContainer string
 	BySignal       bool
+	// Follows is true for a drain that began right after another's release, with no restart between.
+	Follows bool
 	// Hooked is true once the hook has been called, so that someone is about to stop the app.
 	Hooked    bool
 	Departure Departure
@@ -121,7 +130,7 @@ type Drain struct {
 	// Reading is the latest. LastCounted is the latest that had counts to go by, and was taken at CountedAt.
 	Reading, LastCounted inflight.Reading
 	CountedAt            time.Time
-	GateClosed           bool
+	Gate                 drain.Gate
 	// SampledFor is the wait whose open exchanges were last asked for, and Open is the answer.
 	SampledFor drain.Cause
 	Open       []exitreport.Exchange

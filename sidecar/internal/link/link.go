@@ -74,6 +74,11 @@ func (l *Link) ReportEjected(endpoints []string) {
 	l.changeReport(func(report *protocol.Report) { report.Ejected = endpoints })
 }
 
+// ReportApp tells every replica how the app is.
+func (l *Link) ReportApp(app *protocol.AppReport) {
+	l.changeReport(func(report *protocol.Report) { report.App = app })
+}
+
 func (l *Link) changeReport(set func(*protocol.Report)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

@@ -37,6 +37,7 @@ func (l *Link) View() View {
 // merge joins the replicas' verdicts on one drain. A replica that has given none may still route to the pod.
 func (v View) merge(drain int) protocol.Verdict {
 	all := protocol.Verdict{Drain: drain, Unrouted: len(v.Updates) > 0 && len(v.Unreachable) == 0}
+	var lasts []protocol.Last
 	for _, update := range v.Updates {
 		one := update.Verdict
 		if one == nil || one.Drain != drain {
@@ -49,9 +50,15 @@ func (v View) merge(drain int) protocol.Verdict {
 		all.NotDeleted = all.NotDeleted || one.NotDeleted
 		all.Exposed = all.Exposed || one.Exposed
 		all.Unsure = all.Unsure || one.Unsure
+		all.MeshCallers = append(all.MeshCallers, one.MeshCallers...)
+		lasts = append(lasts, one.Last)
 		if one.GraceSeconds != nil {
 			all.GraceSeconds = one.GraceSeconds
 		}
+	}
+	// A pod is a last pod only if the replicas that answer agree. One that lags may know of a replacement.
+	if len(lasts) == len(v.Updates) && len(slices.Compact(lasts)) == 1 {
+		all.Last = lasts[0]
 	}
 	return all
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
@@ -112,11 +113,11 @@ func (p *Proxy) Run(ctx context.Context, relay localxds.Relay, lookup localxds.L
 	return p.Supervisor.Run(ctx)
 }
 
-// Want says how Envoy should treat connections, and whether its gate should be closed. It does not block.
-func (p *Proxy) Want(connections connpolicy.Policy, gateClosed bool) {
+// Want says how Envoy should treat connections, and how far the filter's gate should be closed. It does not block.
+func (p *Proxy) Want(connections connpolicy.Policy, gate drain.Gate) {
 	draining := connections != connpolicy.KeepAlive
 	p.connections.Want(connections)
-	p.Filter.WantGate(gateClosed)
+	p.Filter.WantGate(gate)
 	p.Filter.SetDraining(draining)
 	p.Traces.Outside.SetDraining(draining)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
 // DrainMetrics count the drains that have been released.
@@ -58,10 +59,13 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out := emitter(metrics)
-	if counts := c.InFlight.Count(context.Background(), inflight.CountTimeout); counts.Known {
+	counts := c.InFlight.Count(context.Background(), inflight.CountTimeout)
+	if counts.Known {
 		out.traffic(counts)
+		out.counter("lameduck_gate_turnbacks_total", "Mesh requests that the gate turned back.",
+			c.Filter.TurnedBack()+counts.Stats[envoy.StatTurnedBack])
 	}
-	out.counter("lameduck_gate_turnbacks_total", "Mesh requests that the gate turned back.", c.Filter.TurnedBack())
+	out.waits(c.Waits())
 	out.counter("lameduck_envoy_restarts_total", "Times that Envoy was started again.", max(c.Envoy().Starts-1, 0))
 	out.gauge("lameduck_draining", "1 from the hook on.", oneIf(c.Lifecycle().Drain.Number != 0))
 	out.gauge("lameduck_unreachable_replicas", "Control-plane replicas that do not answer.",
@@ -95,11 +99,22 @@ func (out emitter) traffic(counts inflight.Counts) {
 	out.gauge("lameduck_streams_in_flight", "Open WebSockets, event streams and TCP sessions.", counts.Streams)
 	out.gauge("lameduck_ejected_endpoints", "Endpoints that this caller has ejected now.", stats[envoy.StatEjected])
 	out.counter("lameduck_retries_total", "Undelivered requests that were sent again.", stats[envoy.StatRetries])
+	out.counter("lameduck_replays_total", "Requests that were sent once more because their pod died before it answered.",
+		stats[envoy.StatReplays])
 	out.counter("lameduck_too_large_to_retry_total", "Requests whose body was too large to keep for a retry.",
 		stats[envoy.StatTooLargeToRetry])
 	out.counter("lameduck_ejections_total", "Times that this caller ejected an endpoint.", stats[envoy.StatEjections])
 	out.counter("lameduck_fallbacks_total", "Attempts that went by the ClusterIP, or without one to an ejected pod.",
 		stats[envoy.StatFallbacks])
+}
+
+func (out emitter) waits(waiting int64, outcomes map[waitroom.Outcome]int64) {
+	out.gauge("lameduck_waiting_requests", "This pod's calls that are waiting for a pod.", waiting)
+	const help = "Calls that found no pod, by what became of them."
+	waits := prometheus.NewDesc("lameduck_pod_waits_total", help, []string{"outcome"}, nil)
+	for outcome, count := range outcomes {
+		out <- prometheus.MustNewConstMetric(waits, prometheus.CounterValue, float64(count), string(outcome))
+	}
 }
 
 func (out emitter) gauge(name, help string, value int64) {

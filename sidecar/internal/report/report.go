@@ -4,8 +4,10 @@ package report
 
 import (
 	"context"
+	"net/netip"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/version"
@@ -15,13 +17,21 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
 // Filter is the wasm filter.
 type Filter interface {
 	Status() wasm.Status
-	GateIs(closed bool) bool
+	Gate() (gate drain.Gate, confirmed bool)
 	TurnedBack() int64
+}
+
+// InFlight reads what is in flight in the pod.
+type InFlight interface {
+	Count(ctx context.Context, timeout time.Duration) inflight.Counts
+	Unsent(earlier inflight.Counts) bool
+	SawOutside(counts inflight.Counts, meshCallers []netip.Addr) bool
 }
 
 // Reporter reads the other parts of the sidecar.
@@ -33,11 +43,13 @@ type Reporter struct {
 	// Started is true once Envoy has had its first configuration from the control plane, or gone without.
 	Started  func() bool
 	Filter   Filter
-	InFlight lifecycle.InFlight
+	InFlight InFlight
 	App      lifecycle.App
 	// Sample lists the open exchanges, and Outside the outside callers.
 	Sample  func(context.Context) []exitreport.Exchange
 	Outside func() []statusapi.Source
+	// Waits returns the waiting room's stats.
+	Waits func() (waiting int64, outcomes map[waitroom.Outcome]int64)
 }
 
 // NotReady is why the pod is not ready, or empty.
@@ -53,10 +65,17 @@ func (r *Reporter) NotReady() string {
 		return "waiting for a certificate"
 	case !want.Ready:
 		return "leaving"
-	case want.Leaving == nil && r.Filter.Status() == wasm.On && !r.Filter.GateIs(false):
+	case want.Leaving == nil && !r.gateIsOpen(applied):
 		return "waiting for the gate to open"
 	}
 	return ""
+}
+
+// gateIsOpen is true when neither the routes nor the filter can still be turning requests back.
+func (r *Reporter) gateIsOpen(applied envoyconfig.Inputs) bool {
+	gate, confirmed := r.Filter.Gate()
+	filterIsOpen := r.Filter.Status() != wasm.On || confirmed && gate == drain.GateOpen
+	return filterIsOpen && applied.Gate == drain.GateOpen
 }
 
 // Status is the body of /status.

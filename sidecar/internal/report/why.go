@@ -2,6 +2,8 @@ package report
 
 import (
 	"context"
+	"net/netip"
+	"slices"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
@@ -24,8 +26,14 @@ func (r *Reporter) Why(ctx context.Context) statusapi.Why {
 		Unsure:    view.Verdict.Unsure,
 		MeshOnly:  r.Applied().MeshOnly(),
 		InOwnHook: state.InOwnHook(),
+		Last:      string(view.Verdict.Last),
 	}
-	why.SawOutside = counts.SawOutside() || len(why.Outside) > 0
+	// The samples also hold the clients of raw TCP ports, which may be mesh callers.
+	why.Outside = slices.DeleteFunc(why.Outside, func(source statusapi.Source) bool {
+		address, _ := netip.ParseAddr(source.Address) // the sidecar wrote it
+		return slices.Contains(view.Verdict.MeshCallers, address)
+	})
+	why.SawOutside = r.InFlight.SawOutside(counts, view.Verdict.MeshCallers) || len(why.Outside) > 0
 
 	switch d := state.Drain; {
 	case d.Exit != nil:
@@ -39,7 +47,12 @@ func (r *Reporter) Why(ctx context.Context) statusapi.Why {
 			why.Signalled = lifecycle.Seconds(time.Since(answered))
 		}
 	case d.Number != 0:
-		why.Left = lifecycle.Seconds(max(d.Wait(time.Now()).Until-time.Since(d.Hook), 0))
+		wait := d.Wait(time.Now())
+		why.Left = lifecycle.Seconds(max(wait.Until-time.Since(d.Hook), 0))
+		// Only gRPC calls stop holding before the deadline.
+		if wait.Cause == drain.Requests && wait.Until < state.Config.Policy.Deadline(d.Facts.Grace) {
+			why.GRPCLeft = why.Left
+		}
 	}
 	return why
 }

@@ -28,6 +28,17 @@ func New(dir envoy.Dir) *Client {
 // Stats are Envoy's counters and gauges, by the names in package envoy.
 type Stats map[string]int64
 
+// Arrivals counts the exchanges, other than probes, that have been sent on to the app.
+func (s Stats) Arrivals() int64 {
+	var arrivals int64
+	for _, class := range envoy.Classes() {
+		if class != envoy.Probes {
+			arrivals += s[class.Total()] - s[class.Retried()]
+		}
+	}
+	return arrivals
+}
+
 // Stats reads them. It blocks while Envoy's main thread is busy, as when it compiles the filter.
 func (c *Client) Stats(ctx context.Context) (Stats, error) {
 	body, err := c.command(ctx, http.MethodGet, "/stats?usedonly")

@@ -96,12 +96,17 @@ func exchangeOf(line envoy.Trace, filterOn bool) exitreport.Exchange {
 		From:   line.From,
 		Began:  time.Unix(0, began).UTC(),
 		// Only the filter knows a stream by its answer.
-		Stream: line.Kind != envoy.RequestTrace || filterOn && traffic.IsEventStream(line.Answer),
+		Stream: line.Kind != envoy.RequestTrace || filterOn && isEventStream(line),
 	}
 	if line.Kind == envoy.TCPTrace {
 		exchange.Method = "TCP"
 	}
 	return exchange
+}
+
+// isEventStream reports whether a request has become a stream by its answer.
+func isEventStream(line envoy.Trace) bool {
+	return traffic.MayBeEventStream(line.Method) && traffic.IsEventStream(line.Answer)
 }
 
 // keepOldest adds an exchange in order of age. It keeps as many streams as requests, so that neither hides the other.

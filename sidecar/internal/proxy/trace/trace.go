@@ -1,7 +1,7 @@
 // Package trace reads the lines that Envoy writes about single exchanges and ejections. From them it says
-// what is in flight, who the outside callers are, and which endpoints this caller has ejected.
+// what is in flight, who has called lately and how long that took, and which endpoints this caller has ejected.
 //
-// Envoy writes the lines about exchanges only while the sidecar has switched them on, so they cost little.
+// Envoy writes most lines about exchanges only while the sidecar has switched them on, so they cost little.
 package trace
 
 import (
@@ -33,9 +33,11 @@ type Admin interface {
 
 // Traces hands each line to the part that it is for.
 type Traces struct {
-	InFlight  InFlight
-	Outside   Outside
-	Ejections Ejections
+	InFlight   InFlight
+	Outside    Outside
+	Ejections  Ejections
+	Slow       SlowRequests
+	TCPCallers TCPCallers
 }
 
 // New returns traces that have seen nothing. FilterOn says whether event streams are known by their answer.
@@ -45,6 +47,7 @@ func New(admin Admin, filterOn func() bool) *Traces {
 
 // Read reads one Envoy's standard output to its end.
 func (t *Traces) Read(output io.Reader) {
+	defer t.TCPCallers.envoyEnded()
 	lines := bufio.NewReader(output)
 	for {
 		text, err := lines.ReadBytes('\n')
@@ -59,6 +62,7 @@ func (t *Traces) Read(output io.Reader) {
 }
 
 func (t *Traces) take(line envoy.Trace) {
+	from, _ := netip.ParseAddrPort(line.From) // an address that cannot be read is no mesh caller's
 	switch {
 	case line.Endpoint != "":
 		if line.Enforced && line.Action != "UNEJECT" {
@@ -67,8 +71,16 @@ func (t *Traces) take(line envoy.Trace) {
 	case line.Kind == envoy.MarkTrace:
 		t.InFlight.marked.Notify()
 	case line.Kind == envoy.OutsideTrace:
-		if from, err := netip.ParseAddrPort(line.From); err == nil {
+		if from.IsValid() {
 			t.Outside.callers.add(from.Addr().Unmap().String(), maxOutsideCallers)
+		}
+	case line.Kind == envoy.TCPOpenTrace:
+		t.TCPCallers.opened(from)
+	case line.Kind == envoy.TCPCloseTrace:
+		t.TCPCallers.ended(from)
+	case line.Kind == envoy.SlowTrace:
+		if took, err := time.ParseDuration(line.Took); err == nil && !isEventStream(line) {
+			t.Slow.add(took)
 		}
 	default:
 		t.InFlight.add(line)

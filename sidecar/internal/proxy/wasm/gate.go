@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
 )
 
@@ -12,30 +13,32 @@ const gateRetryEvery = 100 * time.Millisecond
 
 // gate is what is wanted of the filter's gate, and whether that is known to hold.
 type gate struct {
-	wantClosed bool
-	// changes counts the changes of wantClosed, so that a late answer confirms no newer wish.
+	wanted drain.Gate
+	// changes counts the changes of wanted, so that a late answer confirms no newer wish.
 	changes   int
 	confirmed bool
 }
 
 // check takes back a confirmation that the filter contradicts.
-func (g *gate) check(closed bool) {
-	g.confirmed = g.confirmed && closed == g.wantClosed
+func (g *gate) check(actual drain.Gate) {
+	g.confirmed = g.confirmed && actual == g.wanted
 }
 
 // WantGate sets the gate. It takes effect as soon as the filter can be reached, and again after each load.
-func (c *Controller) WantGate(closed bool) {
+func (c *Controller) WantGate(wanted drain.Gate) {
 	c.state.Update(func(s *state) {
-		if s.gate.wantClosed != closed {
-			s.gate = gate{wantClosed: closed, changes: s.gate.changes + 1}
+		if s.gate.wanted != wanted {
+			s.gate = gate{wanted: wanted, changes: s.gate.changes + 1}
 		}
 	})
 }
 
-// GateIs reports whether the gate is wanted closed, or open, and the filter has confirmed that.
-func (c *Controller) GateIs(closed bool) bool {
-	gate := c.state.Get().gate
-	return gate.confirmed && gate.wantClosed == closed
+// Gate returns the state that is wanted, if the filter has confirmed it. Until then the gate may be open.
+func (c *Controller) Gate() (gate drain.Gate, confirmed bool) {
+	if g := c.state.Get().gate; g.confirmed {
+		return g.wanted, true
+	}
+	return drain.GateOpen, false
 }
 
 // keepGate is the only writer of the gate. It also tries a failed filter, whose gate still works on other workers.
@@ -45,10 +48,7 @@ func (c *Controller) keepGate(ctx context.Context) {
 		if !ok {
 			return
 		}
-		question := filterapi.Question{Op: filterapi.OpenGate}
-		if asked.gate.wantClosed {
-			question.Op = filterapi.CloseGate
-		}
+		question := filterapi.Question{Op: filterapi.SetGate, Observed: drain.Observed{Gate: asked.gate.wanted}}
 		// With no timeout, since a question that we gave up on could still overtake the next.
 		answer, err := c.Ask(ctx, question)
 		if err != nil || answer.Arrivals.Source != asked.generation {

@@ -97,7 +97,7 @@ func (c *Controller) audit(ctx context.Context) {
 		if err != nil {
 			continue
 		}
-		c.state.Update(func(s *state) { s.gate.check(answer.GateClosed) })
+		c.state.Update(func(s *state) { s.gate.check(answer.Gate) })
 		if missedAtFirst < 0 {
 			missedAtFirst = max(after-answer.Seen, 0)
 		} else if before-answer.Seen > missedAtFirst+int64(c.Workers) {
@@ -121,5 +121,5 @@ func (c *Controller) readBoth(ctx context.Context) (before int64, answer filtera
 	first, firstErr := c.Admin.Stats(ctx)
 	answer, askErr := c.Ask(ctx, filterapi.Question{})
 	second, secondErr := c.Admin.Stats(ctx)
-	return first[envoy.StatArrivals], answer, second[envoy.StatArrivals], errors.Join(firstErr, askErr, secondErr)
+	return first.Arrivals(), answer, second.Arrivals(), errors.Join(firstErr, askErr, secondErr)
 }

@@ -1,0 +1,151 @@
+package envoy
+
+// This file holds the way from a pod's Envoy to its app: the clusters, the routes that choose among them, and the
+// answers that tell a mesh caller what became of its request.
+
+import (
+	"time"
+
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+)
+
+// singleUseSuffix names the copy of the app's cluster whose connections carry one request each.
+const singleUseSuffix = "|single-use"
+
+// tuneForApp completes the cluster from which all the copies are made. Raw TCP uses it as it is.
+func (c Config) tuneForApp(app *clusterv3.Cluster) {
+	app.AltStatName = tcpStats
+	// An app that is slow to accept is not dead.
+	app.ConnectTimeout = durationpb.New(30 * time.Second)
+	// Buffer a body that the app leaves unread. Left in the caller's socket, it would make this pod look dead.
+	app.PerConnectionBufferLimitBytes = u32(maxRetriedBody + 1<<20)
+	if len(c.Capture) > 0 {
+		// The capture rules know Envoy's own connections to the app by this priority.
+		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
+			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority),
+		}}
+	}
+}
+
+// httpCopies returns the clusters that appRoutes names.
+func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
+	copyFor := func(class Class, name string, maxRequests uint32) *clusterv3.Cluster {
+		cluster := proto.CloneOf(app)
+		cluster.Name = name
+		cluster.AltStatName = string(class)
+		options := upstreamHTTP(appIdleTimeout)
+		if maxRequests > 0 {
+			options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(maxRequests)
+		}
+		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
+		return cluster
+	}
+	copies := []*clusterv3.Cluster{copyFor(Requests, app.GetName()+singleUseSuffix, 1)}
+	for _, class := range Classes() {
+		copies = append(copies, copyFor(class, class.cluster(app.GetName()), 0))
+	}
+	return copies
+}
+
+func (c Class) cluster(app string) string { return app + "|" + string(c) }
+
+// appRoutes first turn back what the pod must not take, and then send each request to the cluster of its class.
+func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
+	var routes []*routev3.Route
+	if len(c.Names) > 0 {
+		own := []string{traffic.AnyPod + " "}
+		for _, name := range c.Names {
+			own = append(own, name+" ")
+		}
+		match := everyPath(hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, startsWith(own...))))
+		routes = append(routes, turnBack(match, 503, "this is not the pod that you called\n"))
+	}
+	if stage, _ := c.stage(port); stage == Strict {
+		routes = append(routes, refusePlain(port, toApp(Probes.cluster(app)))...)
+	}
+	if c.Gate >= drain.GateClosed {
+		routes = append(routes, toApp(gateCluster, hasHeader(traffic.MarkHeader)))
+	}
+
+	for _, probe := range c.probes() {
+		routes = append(routes, toApp(Probes.cluster(app), probe...))
+	}
+	for _, stream := range c.streams() {
+		routes = append(routes, toApp(Streams.cluster(app), stream...))
+	}
+	if c.Gate == drain.GateCutOff {
+		routes = append(routes, toApp(Latecomers.cluster(app)))
+	}
+	routes = append(routes, toApp(GRPC.cluster(app), isGRPC()))
+	routes = append(routes, singleUseRoutes(app)...)
+	routes = append(routes, toApp(Requests.cluster(app)))
+
+	host := virtualHost(appHost, []string{"*"}, routes...)
+	// A virtual cluster only counts. It is matched before the route takes the mark off.
+	host.VirtualClusters = []*routev3.VirtualCluster{{Name: outsideStats, Headers: fromOutside()}}
+	return routeTable(app, host)
+}
+
+// toApp is a route to one of the app's clusters, for the requests that match all the headers.
+func toApp(cluster string, headers ...*routev3.HeaderMatcher) *routev3.Route {
+	// No connect-failure here: its flag would outlive the retry, and mark a later reset as undelivered.
+	route := forward(cluster, &routev3.RetryPolicy{RetryOn: "refused-stream", NumRetries: u32(2)})
+	route.Match.Headers = headers
+	route.RequestHeadersToRemove = []string{traffic.MarkHeader, connectionHeader}
+	return route
+}
+
+// singleUseRoutes give a request a new connection to the app if it came on a new HTTP/1 connection of the client's.
+//
+// An app may close an idle connection at any moment, as nginx does when it reloads. A request
+// that is sent just then is lost, and a client that connects for each request never meets that.
+func singleUseRoutes(app string) []*routev3.Route {
+	routes := []*routev3.Route{
+		toApp(app+singleUseSuffix, headerMatches(traffic.MarkHeader, matches(markOfNewConnection))),
+		toApp(app+singleUseSuffix, not(hasHeader(traffic.MarkHeader)), headerMatches(connectionHeader, matches(isNew))),
+	}
+	for _, route := range routes {
+		// The app then closes first. Otherwise each connection would hold one of Envoy's ports in TIME_WAIT.
+		route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, setHeader("connection", "close"))
+	}
+	return routes
+}
+
+// gateDestination has no endpoints. What is routed to it is counted, and answered as undelivered.
+func gateDestination() *clusterv3.Cluster { return staticCluster(gateCluster) }
+
+// turnBack answers a request itself, and tells a mesh caller that it was undelivered.
+func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
+	route := directResponse(match, status, body)
+	echoMark := setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")
+	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark}
+	return route
+}
+
+// appFailures add to Envoy's own error answers what a mesh caller needs in order to try again.
+func appFailures() *hcmv3.LocalReplyConfig {
+	const mark = "%DYNAMIC_METADATA(" + metadataKey + ":" + markKey + ")%"
+	// Only a failed dial and the gate prove that the app never saw the request.
+	undelivered := echoing(onFlags("UF", "UH"), mark)
+	unanswered := echoing(allOf(onReset(), onMetadata(metadataKey, markKey)), unansweredEcho(mark))
+	return &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{undelivered, unanswered}}
+}
+
+func echoing(filter *accesslogv3.AccessLogFilter, value string) *hcmv3.ResponseMapper {
+	return &hcmv3.ResponseMapper{
+		Filter:       filter,
+		HeadersToAdd: []*corev3.HeaderValueOption{setHeader(traffic.UndeliveredHeader, value)},
+	}
+}

@@ -1,0 +1,106 @@
+package envoy
+
+// This file sends a safe request once more if its pod dies before it has begun to answer.
+//
+// Envoy keeps one budget for all of a request's retries, but a replay needs its own, or a request that crashes its
+// app would take down every replica. So such a request gets one plain attempt. If that fails in any way, it goes
+// through a listener inside Envoy, where the usual retries of undelivered requests are. If the first attempt was
+// undelivered, the replay is still unused, and the request passes that listener twice: once for each budget.
+
+import (
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	logdatav3 "github.com/envoyproxy/go-control-plane/envoy/data/accesslog/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+)
+
+const (
+	replayName = "replay"
+	// replayableSuffix names a Service's cluster for requests that may be replayed.
+	replayableSuffix = "|replayable"
+)
+
+// serviceRoutes lead to a Service. They are named after it, for the mark.
+func (c Config) serviceRoutes(s service) []*routev3.Route {
+	var routes []*routev3.Route
+	for _, replayable := range s.replayable() {
+		route := c.retryingRoute(s.called+replayableSuffix, 2)
+		route.Match.Headers = allHeaders{replayable, not(hasHeader("upgrade"))}
+		retry := route.GetRoute().GetRetryPolicy()
+		retry.RetryOn += ",reset"
+		retry.RetriableHeaders = append(retry.RetriableHeaders, c.unanswered())
+		routes = append(routes, route)
+	}
+	routes = append(routes, c.retryingRoute(s.called, MaxAttempts))
+	for _, route := range routes {
+		route.Name = s.called
+	}
+	return routes
+}
+
+// replayable lists the ways in which a request to the Service may be sent twice.
+func (s service) replayable() []*routev3.HeaderMatcher {
+	safe := headerMatches(":method", matches("GET|HEAD|OPTIONS"))
+	switch s.Replay {
+	case routing.ReplayOff:
+		return nil
+	case routing.ReplayIdempotencyKey:
+		return []*routev3.HeaderMatcher{safe, not(headerMatches("idempotency-key", exactly("")))}
+	default:
+		return []*routev3.HeaderMatcher{safe}
+	}
+}
+
+// addReplay adds the listener inside Envoy, and the cluster that leads to it.
+func (c Config) addReplay(r *Resources) {
+	manager := connectionManager(replayName, replayName)
+	// The request has passed a connection manager already, and this one must leave no trace on it.
+	manager.SkipXffAppend = true
+	manager.DelayedCloseTimeout = never()
+	manager.HttpFilters = []*hcmv3.HttpFilter{c.markingRouter("%UPSTREAM_CLUSTER_RAW%")}
+	// A pod that dies whole resets the connection. The pass before this one must hear that as it would from the pod.
+	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{
+		Mappers: []*hcmv3.ResponseMapper{echoing(onReset(), unansweredEcho(c.Secret))},
+	}
+	afterUndelivered := headerMatches(traffic.MarkHeader, matches(markAfterUndelivered))
+	isReplay := onHeaders(allHeaders{headerMatches(traffic.MarkHeader, matches(secondAttempt)), not(afterUndelivered)})
+	manager.AccessLog = []*accesslogv3.AccessLog{
+		counter(StatReplays, allOf(onLogType(logdatav3.AccessLogType_DownstreamStart), isReplay)),
+	}
+	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{FlushAccessLogOnNewRequest: true}
+
+	l := internalListener(replayName)
+	l.DrainType = listenerv3.Listener_MODIFY_ONLY // the pod's own drain must not close its calls' connections
+	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
+
+	cluster := localCluster(replayName, internalAddress(replayName))
+	options := upstreamHTTP(appIdleTimeout)
+	// These replace the router's filters in the first of two passes. The mark then says that bytes were sent.
+	options.HttpFilters = []*hcmv3.HttpFilter{
+		mutateRequest(mutate(setHeader(traffic.MarkHeader, localKey+" "+attemptNumber+" 1 0 "+c.Secret))),
+		upstreamCodec(),
+	}
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
+
+	r.Listeners = append(r.Listeners, l)
+	r.Clusters = append(r.Clusters, cluster)
+	r.Routes = append(r.Routes, c.replayRoutes(afterUndelivered))
+}
+
+func (c Config) replayRoutes(afterUndelivered *routev3.HeaderMatcher) *routev3.RouteConfiguration {
+	replayOnce := c.retryingRoute(replayName, 2)
+	replayOnce.Match.Headers = allHeaders{afterUndelivered}
+	replayOnce.GetRoute().RetryPolicy.RetryOn = "retriable-headers"
+	replayOnce.GetRoute().RetryPolicy.RetriableHeaders = []*routev3.HeaderMatcher{c.unanswered()}
+
+	toService := c.retryingRoute("", MaxAttempts)
+	toService.GetRoute().ClusterSpecifier = &routev3.RouteAction_ClusterHeader{ClusterHeader: ServiceHeader}
+	// The echo must reach the pass before this one, which takes it off.
+	toService.ResponseHeadersToRemove = nil
+	return routeTable(replayName, virtualHost(replayName, []string{"*"}, replayOnce, toService))
+}

@@ -1,0 +1,46 @@
+package inflight
+
+import (
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
+)
+
+// Counts is one reading. The numbers mean nothing unless it is Known.
+type Counts struct {
+	Known bool
+	// Requests and Streams are all that are in flight.
+	Requests, Streams int64
+	// GRPC and Latecomers are among the Requests, and RawTCP among the Streams.
+	GRPC, Latecomers, RawTCP int64
+	// Stats are all of Envoy's own.
+	Stats admin.Stats
+}
+
+// countsOf adds up Envoy's stats.
+func countsOf(stats admin.Stats) Counts {
+	inFlight := func(class envoy.Class) int64 { return stats[class.Active()] + stats[class.Pending()] }
+	c := Counts{
+		Known:      true,
+		GRPC:       inFlight(envoy.GRPC),
+		Latecomers: inFlight(envoy.Latecomers),
+		RawTCP:     max(stats[envoy.StatTCPStarted]-stats[envoy.StatTCPEnded], 0),
+		Stats:      stats,
+	}
+	c.Streams = inFlight(envoy.Streams) + c.RawTCP
+	// An exchange has no class while its headers are arriving, or once the app has finished with it.
+	// It then counts as a plain request.
+	ofOtherClasses := inFlight(envoy.Streams) + inFlight(envoy.Probes) + c.GRPC + c.Latecomers
+	plain := max(inFlight(envoy.Requests), stats[envoy.StatExchanges]-ofOtherClasses)
+	c.Requests = plain + c.GRPC + c.Latecomers
+	return c
+}
+
+// SawOutside reports whether this Envoy has had an HTTP request from outside the mesh.
+func (c Counts) SawOutside() bool { return c.Stats[envoy.StatOutside] > 0 }
+
+// Answers are the totals of a pod's requests, and of those that failed.
+type Answers struct{ Total, Failed int64 }
+
+func (c Counts) answers() Answers {
+	return Answers{Total: c.Stats.Arrivals(), Failed: c.Stats[envoy.StatFailed]}
+}
