@@ -1,7 +1,6 @@
 package e2e_test
 
 import (
-	"encoding/json"
 	"strings"
 	"syscall"
 	"testing"
@@ -31,21 +30,12 @@ func awaitLogLine(t *testing.T, pod *Pod, text string) (found string) {
 func TestAContainerInItsExecHookIsNotSaidToIgnoreSIGTERM(t *testing.T) {
 	t.Parallel()
 	pod := NewMesh(t).NewPod()
-	spec := podspec.Pod{
-		Mode:  podspec.Explicit,
-		Ports: []podspec.Port{{App: 19000, Listen: 18012, Protocol: routing.HTTP}},
-		Containers: []podspec.Container{
-			{Name: "sleeping", Ports: []uint16{19000}, ExecHook: true},
-			{Name: "stubborn", Ports: []uint16{19001}},
-		},
+	containers := []podspec.Container{
+		{Name: "sleeping", Ports: []uint16{19000}, ExecHook: true},
+		{Name: "stubborn", Ports: []uint16{19001}},
 	}
 	pod.StartApp("--listen", pod.IP+":19001,"+pod.AppAddress)
-	command := pod.SidecarCommand(quickly("--controlplane", "", "--grace-period", "8s")...)
-	command.Env = append(command.Env,
-		podspec.PodVariable+"="+string(Must(json.Marshal(spec))(t)),
-		podspec.PodIPsVariable+"="+pod.IP)
-	pod.Process = Start(t, "the sidecar", command)
-	pod.AwaitReady()
+	startInjected(t, pod, routing.HTTP, containers, quickly("--grace-period", "8s")...)
 
 	hook := pod.HookAddress + podspec.HookPath + "?" + podspec.ContainerParameter + "="
 	sleeping := Call{URL: hook + "sleeping"}.Start(t)

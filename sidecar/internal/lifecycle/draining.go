@@ -22,7 +22,7 @@ const (
 // The ends of a drain that are not the rule's.
 const (
 	AppEnded    drain.Cause = exitreport.AppExited
-	Interrupted drain.Cause = "interrupted"
+	Interrupted drain.Cause = exitreport.Interrupted
 )
 
 // beginDrain starts a drain, for a container's hook.
