@@ -12,6 +12,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/servicesettings"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/sidecar"
 	"github.com/lameduck-mesh/lameduck/tests/golden"
@@ -28,6 +29,7 @@ func TestTheReferenceComesFromTheDeclarations(t *testing.T) {
 	tables := map[string]settings.Table{
 		"settings":     shared,
 		"annotations":  inject.Annotations(),
+		"service":      new(servicesettings.Settings).Table(),
 		"sidecar":      own,
 		"controlplane": controlplane.Flags(),
 	}
