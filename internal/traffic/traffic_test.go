@@ -10,10 +10,14 @@ import (
 func TestClassifyFollowsTheSharedTable(t *testing.T) {
 	for _, c := range traffictest.Cases() {
 		header := func(name string) string {
-			if name == ":path" {
+			switch name {
+			case ":method":
+				return c.Method
+			case ":path":
 				return c.Path
+			default:
+				return c.Header[name]
 			}
-			return c.Header[name]
 		}
 		if got := traffictest.Rules().Classify(header); got != c.Want {
 			t.Errorf("%s: got kind %d, want %d", c.Name, got, c.Want)
@@ -29,6 +33,19 @@ func TestAnEventStreamIsKnownByItsContentType(t *testing.T) {
 		"":                                 false,
 	} {
 		if got := traffic.IsEventStream(contentType); got != want {
+			t.Errorf("%q: got %t", contentType, got)
+		}
+	}
+}
+
+func TestAGRPCCallIsKnownByItsContentType(t *testing.T) {
+	for contentType, want := range map[string]bool{
+		"application/grpc":       true,
+		"application/grpc+proto": true,
+		"application/json":       false,
+		"":                       false,
+	} {
+		if got := traffic.IsGRPC(contentType); got != want {
 			t.Errorf("%q: got %t", contentType, got)
 		}
 	}
