@@ -2,12 +2,14 @@ package envoy_test
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 
 	"google.golang.org/protobuf/proto"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/envoy/envoytest"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/tests/golden"
@@ -44,6 +46,53 @@ func TestANewServiceChangesNoFilterChain(t *testing.T) {
 		old[i].FilterChainMatcher = nil
 		if !proto.Equal(l, old[i]) {
 			t.Errorf("%s changed", l.GetName())
+		}
+	}
+}
+
+// A change to a listener or a cluster would close the connections of the requests that the drain is waiting for.
+func TestTheGateChangesOnlyRoutes(t *testing.T) {
+	for name, config := range envoytest.Configs() {
+		config.Gate = drain.GateOpen
+		before := config.Resources()
+		for _, gate := range []drain.Gate{drain.GateClosed, drain.GateCutOff} {
+			config.Gate = gate
+			after := config.Resources()
+			if !equal(before.Listeners, after.Listeners) || !equal(before.Clusters, after.Clusters) {
+				t.Errorf("%s: gate %d changed a listener or a cluster", name, gate)
+			}
+			if hasApp := len(config.Ports) > 0; hasApp == equal(before.Routes, after.Routes) {
+				t.Errorf("%s: gate %d must change the routes of a pod, and not of a gateway", name, gate)
+			}
+			before = after
+		}
+	}
+}
+
+func equal[M proto.Message](a, b []M) bool {
+	return slices.EqualFunc(a, b, func(a, b M) bool { return proto.Equal(a, b) })
+}
+
+func TestAFailingPodGetsHalfAShare(t *testing.T) {
+	well := routing.Endpoint{}
+	failing := routing.Endpoint{Failing: true}
+	for name, c := range map[string]struct {
+		pods []routing.Endpoint
+		want []uint32
+	}{
+		"none fails, so no weights":  {[]routing.Endpoint{well, well}, []uint32{0, 0}},
+		"one of three":               {[]routing.Endpoint{well, failing, well}, []uint32{201, 100, 200}},
+		"all fail, and still differ": {[]routing.Endpoint{failing, failing}, []uint32{101, 100}},
+		"in another locality":        {[]routing.Endpoint{failing, {TLS: routing.TLSRequired}}, []uint32{101, 200}},
+	} {
+		var got []uint32
+		for _, locality := range envoy.Endpoints("web", c.pods).GetEndpoints() {
+			for _, pod := range locality.GetLbEndpoints() {
+				got = append(got, pod.GetLoadBalancingWeight().GetValue())
+			}
+		}
+		if !slices.Equal(got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
 }

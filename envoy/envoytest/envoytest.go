@@ -5,6 +5,7 @@ package envoytest
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	"google.golang.org/protobuf/encoding/protojson"
@@ -13,13 +14,20 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
 // Configs returns the examples by the names of their golden files.
 func Configs() map[string]envoy.Config {
-	return map[string]envoy.Config{"sidecar": sidecar(), "gateway": gateway(), "transparent": transparent()}
+	return map[string]envoy.Config{
+		"sidecar":     sidecar(),
+		"gateway":     gateway(),
+		"transparent": transparent(),
+		"leaving":     leaving(),
+		"choices":     choices(),
+	}
 }
 
 // sidecar runs on a host, and has rules that are full of characters with a meaning to Envoy.
@@ -67,6 +75,44 @@ func transparent() envoy.Config {
 			Except: map[routing.Protocol][]netip.Addr{routing.TCP: {netip.MustParseAddr("10.96.0.9")}},
 		}},
 		Services: map[string]*clusterv3.Cluster{clusterIP.String(): service("shop/web:80", clusterIP)},
+	}
+}
+
+// leaving runs on a host with no filter, and its gate is closed as far as it goes.
+func leaving() envoy.Config {
+	config := sidecar()
+	config.Settings = settings.Default()
+	config.Settings.Filter = false
+	config.Gate = drain.GateCutOff
+	return config
+}
+
+// choices is a gateway whose control plane is gone. Its Services differ from the defaults, and one has no ClusterIP.
+func choices() envoy.Config {
+	orders := routing.Service{
+		Name:       "orders",
+		Protocol:   routing.HTTP,
+		Hosts:      []string{"orders"},
+		ClusterIPs: []netip.AddrPort{netip.MustParseAddrPort("10.96.0.8:80")},
+		Meshed:     true,
+		Replay:     routing.ReplayIdempotencyKey,
+		SlowStart:  20 * time.Second,
+	}
+	unmeshed := routing.Service{
+		Name:      "unmeshed",
+		Protocol:  routing.HTTP,
+		Hosts:     []string{"unmeshed"},
+		Replay:    routing.ReplayOff,
+		SlowStart: time.Minute,
+	}
+	return envoy.Config{
+		Settings:         settings.Default(),
+		Gateway:          netip.MustParseAddrPort("127.0.0.1:8080"),
+		ControlPlaneGone: true,
+		Services: map[string]*clusterv3.Cluster{
+			orders.Name:   envoy.ServiceCluster(orders),
+			unmeshed.Name: envoy.ServiceCluster(unmeshed),
+		},
 	}
 }
 

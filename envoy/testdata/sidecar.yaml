@@ -103,7 +103,7 @@ static_resources:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config:
           http2_protocol_options: {}
-  - alt_stat_name: app
+  - alt_stat_name: requests
     circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -120,7 +120,46 @@ static_resources:
               socket_address:
                 address: 127.0.0.1
                 port_value: 8080
-    name: app/[::]:8012
+    name: app/[::]:8012|single-use
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 1
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - alt_stat_name: requests
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012|requests
     per_connection_buffer_limit_bytes: 17825792
     type: STATIC
     typed_extension_protocol_options:
@@ -141,6 +180,170 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+  - alt_stat_name: grpc
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012|grpc
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - alt_stat_name: streams
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012|streams
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - alt_stat_name: probes
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012|probes
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - alt_stat_name: latecomers
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012|latecomers
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: gate
+      endpoints:
+      - {}
+    name: gate
+    type: STATIC
   listeners:
   - address:
       pipe:
@@ -241,249 +444,65 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /watch.*
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: requests
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - or_filter:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
                     filters:
                     - header_filter:
                         header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
                           name: upgrade
                           present_match: true
                     - header_filter:
                         header:
+                          invert_match: true
                           name: :path
                           string_match:
                             exact: ""
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
+                          invert_match: true
                           name: :path
                           string_match:
                             prefix: /watch.*
                           treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: streams
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              or_filter:
-                filters:
-                - header_filter:
-                    header:
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: probes
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: arrivals
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: outside
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /watch.*
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
-                      treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -498,51 +517,66 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - or_filter:
+                - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          name: upgrade
-                          present_match: true
-                    - header_filter:
-                        header:
-                          name: :path
-                          string_match:
-                            exact: ""
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: :path
-                          string_match:
-                            prefix: /watch.*
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
-                      treat_missing_header_as_empty: true
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                prefix: /watch.*
+                              treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -557,25 +591,29 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - runtime_filter:
-                    runtime_key: lameduck.trace.outside
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -584,6 +622,178 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /watch.*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /watch.*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -597,6 +807,11 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -666,11 +881,34 @@ static_resources:
                 response_flag_filter:
                   flags:
                   - UF
+                  - UH
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -706,6 +944,11 @@ static_resources:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
               - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -714,10 +957,230 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/[::]:8012
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /watch.*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|requests
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -745,6 +1208,11 @@ static_resources:
                     value: '%REQ(x-lameduck-service)%'
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -752,14 +1220,246 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/[::]:8012
+                  cluster: app/[::]:8012|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /watch.*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -782,7 +1482,11 @@ stats_config:
       - prefix: own.
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
+      - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
+      - exact: cluster.tcp.upstream_cx_tx_bytes_total
+      - exact: cluster.tcp.upstream_cx_rx_bytes_total
       - exact: http.inbound.downstream_cx_tx_bytes_buffered
       - exact: tcp.tcp.downstream_cx_tx_bytes_buffered
       - exact: cluster_manager.warming_clusters
@@ -791,6 +1495,26 @@ stats_config:
       - exact: cluster.pods.outlier_detection.ejections_enforced_total
       - exact: cluster.pods.outlier_detection.ejections_active
       - exact: cluster.fallback.upstream_rq_total
+      - exact: cluster.requests.upstream_rq_active
+      - exact: cluster.requests.upstream_rq_pending_active
+      - exact: cluster.requests.upstream_rq_total
+      - exact: cluster.requests.upstream_rq_retry
+      - exact: cluster.grpc.upstream_rq_active
+      - exact: cluster.grpc.upstream_rq_pending_active
+      - exact: cluster.grpc.upstream_rq_total
+      - exact: cluster.grpc.upstream_rq_retry
+      - exact: cluster.streams.upstream_rq_active
+      - exact: cluster.streams.upstream_rq_pending_active
+      - exact: cluster.streams.upstream_rq_total
+      - exact: cluster.streams.upstream_rq_retry
+      - exact: cluster.probes.upstream_rq_active
+      - exact: cluster.probes.upstream_rq_pending_active
+      - exact: cluster.probes.upstream_rq_total
+      - exact: cluster.probes.upstream_rq_retry
+      - exact: cluster.latecomers.upstream_rq_active
+      - exact: cluster.latecomers.upstream_rq_pending_active
+      - exact: cluster.latecomers.upstream_rq_total
+      - exact: cluster.latecomers.upstream_rq_retry
   use_all_default_tags: false
 stats_flush_on_admin: true
 watchdogs:

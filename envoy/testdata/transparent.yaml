@@ -103,7 +103,7 @@ static_resources:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         explicit_http_config:
           http2_protocol_options: {}
-  - alt_stat_name: app
+  - alt_stat_name: requests
     circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -120,7 +120,228 @@ static_resources:
               socket_address:
                 address: 10.244.0.5
                 port_value: 8080
-    name: app/10.244.0.5:8080
+    name: app/10.244.0.5:8080|single-use
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 1
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: requests
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/10.244.0.5:8080
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 8080
+    name: app/10.244.0.5:8080|requests
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: grpc
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/10.244.0.5:8080
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 8080
+    name: app/10.244.0.5:8080|grpc
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: streams
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/10.244.0.5:8080
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 8080
+    name: app/10.244.0.5:8080|streams
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: probes
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/10.244.0.5:8080
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 8080
+    name: app/10.244.0.5:8080|probes
+    per_connection_buffer_limit_bytes: 17825792
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: latecomers
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/10.244.0.5:8080
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 8080
+    name: app/10.244.0.5:8080|latecomers
     per_connection_buffer_limit_bytes: 17825792
     type: STATIC
     typed_extension_protocol_options:
@@ -171,7 +392,7 @@ static_resources:
           typed_config:
             '@type': type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
     type: STATIC
-  - alt_stat_name: app
+  - alt_stat_name: requests
     circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -181,7 +402,45 @@ static_resources:
     cleanup_interval: 60s
     connect_timeout: 30s
     lb_policy: CLUSTER_PROVIDED
-    name: app/any
+    name: app/any|single-use
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 1
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: requests
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any|requests
     per_connection_buffer_limit_bytes: 17825792
     type: ORIGINAL_DST
     typed_extension_protocol_options:
@@ -208,6 +467,269 @@ static_resources:
         int_value: "1"
         level: "1"
         name: "12"
+  - alt_stat_name: grpc
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any|grpc
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: streams
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any|streams
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: probes
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any|probes
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: latecomers
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any|latecomers
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: tcp
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any
+    per_connection_buffer_limit_bytes: 17825792
+    type: ORIGINAL_DST
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: gate
+      endpoints:
+      - {}
+    name: gate
+    type: STATIC
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: waiting-room
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              pipe:
+                path: /run/lameduck/wait.sock
+          metadata:
+            filter_metadata:
+              lameduck:
+                local: "true"
+                name: local
+    name: waiting-room
+    per_connection_buffer_limit_bytes: 16384
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        explicit_http_config:
+          http_protocol_options: {}
+  - circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    load_assignment:
+      cluster_name: replay
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              envoy_internal_address:
+                server_listener_name: replay
+          metadata:
+            filter_metadata:
+              lameduck:
+                local: "true"
+                name: local
+    name: replay
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.header_mutation
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+            mutations:
+              request_mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-service
+                    value: local %UPSTREAM_REQUEST_ATTEMPT_COUNT% 1 0 SECRET
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
   - alt_stat_name: pods
     circuit_breakers:
       thresholds:
@@ -226,6 +748,8 @@ static_resources:
         resource_api_version: V3
       service_name: shop/web:80
     lb_policy: LEAST_REQUEST
+    least_request_lb_config:
+      active_request_bias: {}
     name: 10.96.0.7:80|pods
     outlier_detection:
       base_ejection_time: 1s
@@ -233,7 +757,7 @@ static_resources:
       enforcing_success_rate: 0
       interval: 1s
       max_ejection_percent: 100
-      max_ejection_time: 4s
+      max_ejection_time: 60s
     transport_socket_matches:
     - match:
         tls: required
@@ -515,28 +1039,168 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     cluster_type:
+      name: envoy.clusters.aggregate
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig
+        clusters:
+        - 10.96.0.7:80|pods
+        - 10.96.0.7:80|fallback
+    common_lb_config:
+      healthy_panic_threshold: {}
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|either
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
       name: envoy.clusters.composite
       typed_config:
         '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
         clusters:
+        - name: 10.96.0.7:80|either
         - name: 10.96.0.7:80|pods
         - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|pods
+        - name: waiting-room
         - name: 10.96.0.7:80|pods
         - name: 10.96.0.7:80|fallback
         - name: 10.96.0.7:80|pods
+        - name: waiting-room
         - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
         - name: 10.96.0.7:80|pods
         - name: 10.96.0.7:80|fallback
         - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|pods
+        - name: waiting-room
         - name: 10.96.0.7:80|pods
         - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: 10.96.0.7:80
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: 10.96.0.7:80|either
+        - name: replay
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|replayable
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -885,234 +1549,59 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: requests
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - or_filter:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
                     filters:
                     - header_filter:
                         header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
                           name: upgrade
                           present_match: true
                     - header_filter:
                         header:
+                          invert_match: true
                           name: :path
                           string_match:
                             exact: ""
                           treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: streams
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              or_filter:
-                filters:
-                - header_filter:
-                    header:
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: probes
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: arrivals
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: outside
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1127,46 +1616,61 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - or_filter:
+                - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          name: upgrade
-                          present_match: true
-                    - header_filter:
-                        header:
-                          name: :path
-                          string_match:
-                            exact: ""
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1181,25 +1685,29 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - runtime_filter:
-                    runtime_key: lameduck.trace.outside
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1208,6 +1716,166 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -1221,6 +1889,11 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -1290,11 +1963,34 @@ static_resources:
                 response_flag_filter:
                   flags:
                   - UF
+                  - UH
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -1350,10 +2046,11 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/10.244.0.5:8080
+                  cluster: app/10.244.0.5:8080|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -1373,6 +2070,11 @@ static_resources:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
               - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -1381,10 +2083,208 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/10.244.0.5:8080
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -1426,6 +2326,11 @@ static_resources:
                     value: '%REQ(x-lameduck-service)%'
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -1433,14 +2338,224 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/10.244.0.5:8080
+                  cluster: app/10.244.0.5:8080|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -1463,234 +2578,59 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: requests
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - or_filter:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
                     filters:
                     - header_filter:
                         header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
                           name: upgrade
                           present_match: true
                     - header_filter:
                         header:
+                          invert_match: true
                           name: :path
                           string_match:
                             exact: ""
                           treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: streams
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              or_filter:
-                filters:
-                - header_filter:
-                    header:
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: probes
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: arrivals
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: outside
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1705,46 +2645,61 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - or_filter:
+                - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          name: upgrade
-                          present_match: true
-                    - header_filter:
-                        header:
-                          name: :path
-                          string_match:
-                            exact: ""
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1759,25 +2714,29 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - runtime_filter:
-                    runtime_key: lameduck.trace.outside
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1786,6 +2745,166 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -1799,6 +2918,11 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -1868,11 +2992,34 @@ static_resources:
                 response_flag_filter:
                   flags:
                   - UF
+                  - UH
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -1928,10 +3075,11 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/10.244.0.5:8080
+                  cluster: app/10.244.0.5:8080|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -1951,6 +3099,11 @@ static_resources:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
               - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -1959,10 +3112,208 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/10.244.0.5:8080
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -2004,6 +3355,11 @@ static_resources:
                     value: '%REQ(x-lameduck-service)%'
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2011,14 +3367,224 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/10.244.0.5:8080
+                  cluster: app/10.244.0.5:8080|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -2138,234 +3704,59 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: requests
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - or_filter:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
                     filters:
                     - header_filter:
                         header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
                           name: upgrade
                           present_match: true
                     - header_filter:
                         header:
+                          invert_match: true
                           name: :path
                           string_match:
                             exact: ""
                           treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: streams
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              or_filter:
-                filters:
-                - header_filter:
-                    header:
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: probes
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: arrivals
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: outside
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2380,46 +3771,61 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - or_filter:
+                - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          name: upgrade
-                          present_match: true
-                    - header_filter:
-                        header:
-                          name: :path
-                          string_match:
-                            exact: ""
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2434,25 +3840,29 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - runtime_filter:
-                    runtime_key: lameduck.trace.outside
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2461,6 +3871,166 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -2474,6 +4044,11 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -2543,11 +4118,34 @@ static_resources:
                 response_flag_filter:
                   flags:
                   - UF
+                  - UH
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -2597,6 +4195,11 @@ static_resources:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
               - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -2605,10 +4208,208 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/any
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -2650,6 +4451,11 @@ static_resources:
                     value: '%REQ(x-lameduck-service)%'
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2657,14 +4463,224 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/any
+                  cluster: app/any|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -2732,234 +4748,59 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: requests
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - or_filter:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
                     filters:
                     - header_filter:
                         header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
                           name: upgrade
                           present_match: true
                     - header_filter:
                         header:
+                          invert_match: true
                           name: :path
                           string_match:
                             exact: ""
                           treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: streams
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              or_filter:
-                filters:
-                - header_filter:
-                    header:
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              gauges:
-              - add_subtract:
-                  add_log_type: DownstreamStart
-                  sub_log_type: DownstreamEnd
-                stat:
-                  name: probes
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: arrivals
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
-            name: envoy.access_loggers.stats
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
-              counters:
-              - stat:
-                  name: outside
-                value_fixed: "1"
-              stats_scope:
-                prefix: own
-          - filter:
-              and_filter:
-                filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: upgrade
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        exact: ""
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: accept
-                      string_match:
-                        exact: text/event-stream
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2974,46 +4815,61 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
-                - or_filter:
+                - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          name: upgrade
-                          present_match: true
-                    - header_filter:
-                        header:
-                          name: :path
-                          string_match:
-                            exact: ""
-                          treat_missing_header_as_empty: true
-                    - header_filter:
-                        header:
-                          name: accept
-                          string_match:
-                            exact: text/event-stream
-                          treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: :path
-                      string_match:
-                        prefix: /grpc.health.v1.Health/
-                      treat_missing_header_as_empty: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
-                      treat_missing_header_as_empty: true
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -3028,25 +4884,29 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - DownstreamStart
-                - runtime_filter:
-                    runtime_key: lameduck.trace.outside
-                    use_independent_randomness: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: x-lameduck-service
-                      present_match: true
-                - header_filter:
-                    header:
-                      invert_match: true
-                      name: user-agent
-                      string_match:
-                        safe_regex:
-                          regex: (?:kube-probe/|Prometheus/)\C*
-                      treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -3055,6 +4915,166 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -3068,6 +5088,11 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -3137,11 +5162,34 @@ static_resources:
                 response_flag_filter:
                   flags:
                   - UF
+                  - UH
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -3191,6 +5239,11 @@ static_resources:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
               - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -3199,10 +5252,208 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/any
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -3244,6 +5495,11 @@ static_resources:
                     value: '%REQ(x-lameduck-service)%'
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3251,14 +5507,224 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
+                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
-                  cluster: app/any
+                  cluster: app/any|probes
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                - x-lameduck-connection
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -3285,12 +5751,14 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - log_type_filter:
-                    types:
-                    - TcpPeriodic
-                - runtime_filter:
-                    runtime_key: lameduck.trace.open
-                    use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - TcpPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
                 - metadata_filter:
                     match_if_key_not_found: false
                     matcher:
@@ -3305,7 +5773,7 @@ static_resources:
               log_format:
                 json_format:
                   began: '%START_TIME(%s%9f)%'
-                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
                   kind: tcp
           - filter:
               and_filter:
@@ -3327,8 +5795,32 @@ static_resources:
               log_format:
                 json_format:
                   began: '%START_TIME(%s%9f)%'
-                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              log_type_filter:
+                types:
+                - TcpUpstreamConnected
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp-open
+          - filter:
+              log_type_filter:
+                types:
+                - TcpConnectionEnd
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp-close
           - filter:
               and_filter:
                 filters:
@@ -3354,6 +5846,7 @@ static_resources:
                 prefix: own
           access_log_options:
             access_log_flush_interval: 1s
+            flush_access_log_on_connected: true
           cluster: app/any
           idle_timeout: 0s
           stat_prefix: tcp
@@ -3415,6 +5908,286 @@ static_resources:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
     listener_filters_timeout: 1s
     name: inbound-sniff
+  - drain_type: MODIFY_ONLY
+    filter_chains:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: x-lameduck-service
+                          string_match:
+                            safe_regex:
+                              regex: \S+ 2 .*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          string_match:
+                            safe_regex:
+                              regex: \S+ 2 (0 \d+|\d+ [1-9]\d?\d?) .*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: replays
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 0s
+            max_headers_count: 10000
+          delayed_close_timeout: 0s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+              upstream_http_filters:
+              - name: envoy.filters.http.header_mutation
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+                  mutations:
+                    request_mutations:
+                    - remove: x-lameduck-service
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                        header:
+                          key: x-lameduck-service
+                          value: '%UPSTREAM_METADATA(lameduck:name)%'
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS
+                        header:
+                          key: x-lameduck-service
+                          value: '%UPSTREAM_METADATA(lameduck:name)% %UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                            %UPSTREAM_WIRE_BYTES_SENT% %UPSTREAM_DECOMPRESSED_HEADER_BYTES_RECEIVED%
+                            %PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)% SECRET'
+                    - remove: x-lameduck-called
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                        header:
+                          key: x-lameduck-called
+                          value: '%UPSTREAM_METADATA(lameduck:local)%'
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS
+                        header:
+                          key: x-lameduck-called
+                          value: '%UPSTREAM_CLUSTER_RAW%'
+              - name: envoy.filters.http.upstream_codec
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    SECRET unanswered'
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: replay
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: replay
+              routes:
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: \S+ 2 (0 \d+|\d+ [1-9]\d?\d?) .*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: replay
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: retriable-headers
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                route:
+                  cluster_header: x-lameduck-called
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: \S+ 2 (0 \d+|\d+ [1-9]\d?\d?) .*
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: replay
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                route:
+                  cluster_header: x-lameduck-called
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+          server_header_transformation: PASS_THROUGH
+          skip_xff_append: true
+          stat_prefix: replay
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          - upgrade_type: CONNECT
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    internal_listener: {}
+    name: replay
   - additional_addresses:
     - address:
         socket_address:
@@ -3565,7 +6338,20 @@ static_resources:
                         append_action: OVERWRITE_IF_EXISTS
                         header:
                           key: x-lameduck-service
-                          value: '%UPSTREAM_METADATA(lameduck:name)% SECRET'
+                          value: '%UPSTREAM_METADATA(lameduck:name)% %UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                            %UPSTREAM_WIRE_BYTES_SENT% %UPSTREAM_DECOMPRESSED_HEADER_BYTES_RECEIVED%
+                            %PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)% SECRET'
+                    - remove: x-lameduck-called
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                        header:
+                          key: x-lameduck-called
+                          value: '%UPSTREAM_METADATA(lameduck:local)%'
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS
+                        header:
+                          key: x-lameduck-called
+                          value: '%ROUTE_NAME%'
               - name: envoy.filters.http.upstream_codec
                 typed_config:
                   '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
@@ -3738,7 +6524,51 @@ static_resources:
               name: 10.96.0.7:80
               routes:
               - match:
+                  headers:
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
                   prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -3751,7 +6581,7 @@ static_resources:
                   cluster: 10.96.0.7:80
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
-                    num_retries: 15
+                    num_retries: 95
                     retriable_headers:
                     - name: x-lameduck-undelivered
                       string_match:
@@ -3768,6 +6598,50 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -3780,7 +6654,7 @@ static_resources:
                   cluster: 10.96.0.7:80
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
-                    num_retries: 15
+                    num_retries: 95
                     retriable_headers:
                     - name: x-lameduck-undelivered
                       string_match:
@@ -3812,7 +6686,7 @@ static_resources:
           on_new_connection:
           - format_string:
               text_format_source:
-                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|tcp'
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|either'
             object_key: envoy.tcp_proxy.cluster
       - name: envoy.filters.network.tcp_proxy
         typed_config:
@@ -4003,7 +6877,20 @@ static_resources:
                         append_action: OVERWRITE_IF_EXISTS
                         header:
                           key: x-lameduck-service
-                          value: '%UPSTREAM_METADATA(lameduck:name)% SECRET'
+                          value: '%UPSTREAM_METADATA(lameduck:name)% %UPSTREAM_REQUEST_ATTEMPT_COUNT%
+                            %UPSTREAM_WIRE_BYTES_SENT% %UPSTREAM_DECOMPRESSED_HEADER_BYTES_RECEIVED%
+                            %PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)% SECRET'
+                    - remove: x-lameduck-called
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                        header:
+                          key: x-lameduck-called
+                          value: '%UPSTREAM_METADATA(lameduck:local)%'
+                    - append:
+                        append_action: OVERWRITE_IF_EXISTS
+                        header:
+                          key: x-lameduck-called
+                          value: '%ROUTE_NAME%'
               - name: envoy.filters.http.upstream_codec
                 typed_config:
                   '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
@@ -4176,7 +7063,51 @@ static_resources:
               name: 10.96.0.7:80
               routes:
               - match:
+                  headers:
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
                   prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -4189,7 +7120,7 @@ static_resources:
                   cluster: 10.96.0.7:80
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
-                    num_retries: 15
+                    num_retries: 95
                     retriable_headers:
                     - name: x-lameduck-undelivered
                       string_match:
@@ -4206,6 +7137,50 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -4218,7 +7193,7 @@ static_resources:
                   cluster: 10.96.0.7:80
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
-                    num_retries: 15
+                    num_retries: 95
                     retriable_headers:
                     - name: x-lameduck-undelivered
                       string_match:
@@ -4250,7 +7225,7 @@ static_resources:
           on_new_connection:
           - format_string:
               text_format_source:
-                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|tcp'
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|either'
             object_key: envoy.tcp_proxy.cluster
       - name: envoy.filters.network.tcp_proxy
         typed_config:
@@ -4324,7 +7299,11 @@ stats_config:
       - prefix: own.
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
+      - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
+      - exact: cluster.tcp.upstream_cx_tx_bytes_total
+      - exact: cluster.tcp.upstream_cx_rx_bytes_total
       - exact: http.inbound.downstream_cx_tx_bytes_buffered
       - exact: tcp.tcp.downstream_cx_tx_bytes_buffered
       - exact: cluster_manager.warming_clusters
@@ -4333,6 +7312,26 @@ stats_config:
       - exact: cluster.pods.outlier_detection.ejections_enforced_total
       - exact: cluster.pods.outlier_detection.ejections_active
       - exact: cluster.fallback.upstream_rq_total
+      - exact: cluster.requests.upstream_rq_active
+      - exact: cluster.requests.upstream_rq_pending_active
+      - exact: cluster.requests.upstream_rq_total
+      - exact: cluster.requests.upstream_rq_retry
+      - exact: cluster.grpc.upstream_rq_active
+      - exact: cluster.grpc.upstream_rq_pending_active
+      - exact: cluster.grpc.upstream_rq_total
+      - exact: cluster.grpc.upstream_rq_retry
+      - exact: cluster.streams.upstream_rq_active
+      - exact: cluster.streams.upstream_rq_pending_active
+      - exact: cluster.streams.upstream_rq_total
+      - exact: cluster.streams.upstream_rq_retry
+      - exact: cluster.probes.upstream_rq_active
+      - exact: cluster.probes.upstream_rq_pending_active
+      - exact: cluster.probes.upstream_rq_total
+      - exact: cluster.probes.upstream_rq_retry
+      - exact: cluster.latecomers.upstream_rq_active
+      - exact: cluster.latecomers.upstream_rq_pending_active
+      - exact: cluster.latecomers.upstream_rq_total
+      - exact: cluster.latecomers.upstream_rq_retry
   use_all_default_tags: false
 stats_flush_on_admin: true
 watchdogs:
