@@ -35,6 +35,10 @@ func TestSignalsBecomeEventsOrGoToTheApp(t *testing.T) {
 			signals: []syscall.Signal{syscall.SIGINT, syscall.SIGINT},
 			events:  []lifecycle.Event{stop, lifecycle.ForceQuit{}},
 		},
+		"SIGQUIT starts a drain, and goes to the app only after it": {
+			signals: []syscall.Signal{syscall.SIGQUIT, syscall.SIGQUIT, syscall.SIGTERM},
+			events:  []lifecycle.Event{lifecycle.StopRequested{Quit: true}},
+		},
 		"other signals are the app's, also in a drain": {
 			signals: []syscall.Signal{syscall.SIGHUP, syscall.SIGTERM, syscall.SIGUSR1},
 			toApp:   []syscall.Signal{syscall.SIGHUP, syscall.SIGUSR1},
@@ -64,8 +68,9 @@ func TestSignalsBecomeEventsOrGoToTheApp(t *testing.T) {
 }
 
 func TestOneReplicaCanTellOfADeleteButAllMustRecordTheExit(t *testing.T) {
-	got := meshOf(link.View{Updates: []protocol.Update{{Restarts: 2, Deleting: true}, {Restarts: 1, Recorded: true}}})
-	want := lifecycle.Mesh{Replicas: 2, Restarts: 2, Deleting: true}
+	updates := []protocol.Update{{Restarts: 2, Deleting: true, Alone: true}, {Restarts: 1, Recorded: true}}
+	got := meshOf(link.View{Updates: updates})
+	want := lifecycle.Mesh{Replicas: 2, Restarts: 2, Deleting: true, Alone: true}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}

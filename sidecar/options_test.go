@@ -4,8 +4,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
 )
 
@@ -98,5 +100,22 @@ func TestOnlyAPodsLaterSidecarsCountAsRestarted(t *testing.T) {
 	got := []bool{markStarted("a"), markStarted("a"), markStarted("b")}
 	if !slices.Equal(got, []bool{false, true, false}) {
 		t.Errorf("got %v", got)
+	}
+}
+
+func TestAnInjectedPolicyKnowsWhatTheAppHad(t *testing.T) {
+	for name, c := range map[string]struct {
+		container podspec.Container
+		hasHook   bool
+	}{
+		"no hook":                      {podspec.Container{}, false},
+		"a hook that the sidecar runs": {podspec.Container{PreStop: &podspec.Action{SleepSeconds: 1}}, true},
+		"an exec hook":                 {podspec.Container{ExecHook: true}, true},
+	} {
+		pod := &podspec.Pod{Containers: []podspec.Container{{}, c.container}}
+		o := options{Settings: settings.Default(), grace: 630 * time.Second, pod: pod}
+		if got := o.injectedPolicy(); got.AppGrace != 600*time.Second || got.HasOwnHook != c.hasHook {
+			t.Errorf("%s: got %+v", name, got)
+		}
 	}
 }

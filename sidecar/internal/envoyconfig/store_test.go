@@ -12,6 +12,8 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
@@ -97,6 +99,53 @@ func TestRootsAreReplacedOnlyByNewerOnes(t *testing.T) {
 				t.Errorf("got the roots %q and the identity %v", applied.Mesh.Roots, applied.Identity)
 			}
 			time.Sleep(2 * retryRejectedEvery)
+		}
+	})
+}
+
+func TestTheGateCountsAsOpenWhileItMoves(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, _ := startStore(t)
+		for _, gate := range []drain.Gate{drain.GateClosed, drain.GateCutOff, drain.GateOpen} {
+			store.SetGate(gate)
+			if got := store.Gate(); got != drain.GateOpen {
+				t.Errorf("on the way to %d it is %d", gate, got)
+			}
+			store.AwaitAnswered(t.Context())
+			store.SetGate(gate) // the lifecycle repeats its wish after each event
+			if got, built := store.Gate(), Build(store.Applied()).Gate; got != gate || built != gate {
+				t.Errorf("want %d; it is %d, and Envoy has %d", gate, got, built)
+			}
+		}
+	})
+}
+
+func TestTheControlPlaneIsGoneOnlyAfterALongSilence(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := NewStore(Inputs{Pod: Pod{Settings: settings.Default()}}, slog.New(slog.DiscardHandler))
+		var changed change.Signal
+		var answers atomic.Bool
+		go store.Run(t.Context(), func(context.Context, envoy.Resources) error { return nil })
+		go store.FollowControlPlane(t.Context(), &changed, answers.Load)
+		for i, step := range []struct {
+			answers bool
+			lasts   time.Duration
+			gone    bool
+		}{
+			{false, goneAfter - 1, false},
+			{true, time.Hour, false},
+			{false, goneAfter - 1, false},
+			{false, 1, true},
+			{true, 0, false},
+			{false, goneAfter, true},
+		} {
+			answers.Store(step.answers)
+			changed.Notify()
+			time.Sleep(step.lasts)
+			synctest.Wait()
+			if got := Build(store.Applied()).ControlPlaneGone; got != step.gone {
+				t.Errorf("step %d: gone is %t", i, got)
+			}
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/netip"
+	"reflect"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,19 +20,22 @@ import (
 
 // pod is an Envoy and its filter. With nil stats it is frozen.
 type pod struct {
-	stats     admin.Stats
-	envoy     supervisor.State
-	restarted bool
-	onPing    func()
+	stats          admin.Stats
+	envoy          supervisor.State
+	restarted      bool
+	onPing         func()
+	tcpCallers     []netip.Addr
+	tooManyCallers bool
 
-	filter                  wasm.Status
-	gateClosed, filterFails bool
-	filterRequests          int64
+	filter                wasm.Status
+	filterGate, routeGate drain.Gate
+	filterFails           bool
+	filterRequests        int64
 }
 
 func newPod() *pod {
 	serving := supervisor.State{Starts: 1, Running: true, Serving: true}
-	return &pod{stats: admin.Stats{}, envoy: serving, filter: wasm.Off}
+	return &pod{stats: admin.Stats{}, envoy: serving, filter: wasm.Off, routeGate: drain.GateClosed}
 }
 
 func (p *pod) Stats(ctx context.Context) (admin.Stats, error) {
@@ -48,24 +52,28 @@ func (p *pod) Ping(context.Context, time.Duration) bool {
 	return true
 }
 
-func (p *pod) Status() wasm.Status     { return p.filter }
-func (p *pod) GateIs(closed bool) bool { return p.gateClosed == closed }
+func (p *pod) Status() wasm.Status      { return p.filter }
+func (p *pod) Gate() (drain.Gate, bool) { return p.filterGate, true }
 
 func (p *pod) Ask(_ context.Context, q filterapi.Question) (filterapi.Answer, error) {
 	if p.filterFails {
 		return filterapi.Answer{}, errors.New("no answer")
 	}
+	q.Observed.Filter = true
 	q.Observed.Requests = max(q.Observed.Requests, p.filterRequests)
 	return filterapi.Answer{Observed: q.Observed, Decision: drain.Decide(q.Policy, q.Observed, q.Now)}, nil
 }
 
 func (p *pod) reader() *Reader {
 	return &Reader{
-		Admin:     p,
-		Filter:    p,
-		Envoy:     func() supervisor.State { return p.envoy },
-		Listeners: func() []netip.AddrPort { return nil },
-		Restarted: p.restarted,
+		Admin:          p,
+		Filter:         p,
+		Envoy:          func() supervisor.State { return p.envoy },
+		Listeners:      func() []netip.AddrPort { return nil },
+		RouteGate:      func() drain.Gate { return p.routeGate },
+		LongestRequest: func() time.Duration { return 0 },
+		TCPCallers:     func() ([]netip.Addr, bool) { return p.tcpCallers, !p.tooManyCallers },
+		Restarted:      p.restarted,
 	}
 }
 
@@ -83,11 +91,12 @@ func TestCountJoinsTheCounters(t *testing.T) {
 		stats                       admin.Stats
 		byFilter, requests, streams int64
 	}{
-		"a request with no kind yet": {admin.Stats{envoy.StatExchanges: 2, envoy.StatRequests: 1}, 0, 2, 0},
-		"a probe":                    {admin.Stats{envoy.StatExchanges: 1, envoy.StatProbes: 1}, 0, 0, 0},
-		"a stream":                   {admin.Stats{envoy.StatExchanges: 1, envoy.StatStreams: 1}, 0, 0, 1},
+		"a request with no kind yet": {admin.Stats{envoy.StatExchanges: 2, envoy.Requests.Active(): 1}, 0, 2, 0},
+		"a probe":                    {admin.Stats{envoy.StatExchanges: 1, envoy.Probes.Active(): 1}, 0, 0, 0},
+		"a stream":                   {admin.Stats{envoy.StatExchanges: 1, envoy.Streams.Active(): 1}, 0, 0, 1},
 		"raw TCP":                    {admin.Stats{envoy.StatTCPStarted: 5, envoy.StatTCPEnded: 3}, 0, 0, 2},
-		"the filter counts more":     {admin.Stats{envoy.StatRequests: 1}, 3, 3, 0},
+		"a latecomer besides":        {admin.Stats{envoy.Latecomers.Active(): 1}, 3, 4, 0},
+		"the filter counts more":     {admin.Stats{envoy.Requests.Active(): 1}, 3, 3, 0},
 	} {
 		p := newPod()
 		p.stats = c.stats
@@ -107,16 +116,19 @@ func TestWhatADrainWaitsFor(t *testing.T) {
 		release bool
 	}{
 		"an idle pod":         {func(*pod) {}, drain.Guard, true},
-		"a request":           {func(p *pod) { p.stats[envoy.StatRequests] = 1 }, drain.Requests, false},
+		"a request":           {func(p *pod) { p.stats[envoy.Requests.Active()] = 1 }, drain.Requests, false},
 		"an outside caller":   {func(p *pod) { p.stats[envoy.StatOutside] = 1 }, drain.QuietPeriod, false},
 		"a restarted Envoy":   {func(p *pod) { p.envoy.Starts = 2 }, drain.QuietPeriod, false},
 		"a restarted sidecar": {func(p *pod) { p.restarted = true }, drain.QuietPeriod, false},
 		"no Envoy":            {func(p *pod) { p.envoy.Running = false }, drain.QuietPeriod, false},
 		"a frozen Envoy":      {func(p *pod) { p.stats = nil }, drain.UnknownCount, false},
+		"a latecomer":         {func(p *pod) { p.stats[envoy.Latecomers.Active()] = 1 }, drain.Guard, true},
+		"a gRPC call":         {func(p *pod) { p.stats[envoy.GRPC.Active()] = 1 }, drain.Requests, false},
+		"open routes":         {func(p *pod) { p.routeGate = drain.GateOpen }, drain.ClosingGate, false},
 		"an open gate":        {func(p *pod) { p.filter = wasm.On }, drain.ClosingGate, false},
 		"a closed gate": {func(p *pod) {
 			p.filter = wasm.On
-			p.gateClosed = true
+			p.filterGate = drain.GateClosed
 		}, drain.Guard, true},
 		"a silent filter": {func(p *pod) {
 			p.filter = wasm.On
@@ -143,7 +155,7 @@ func TestARequestBetweenTwoReadingsStartsTheWaitAgain(t *testing.T) {
 		question := unrouted()
 		question.History = p.reader().Decide(t.Context(), question).History
 		time.Sleep(5 * time.Second)
-		p.stats[envoy.StatArrivals]++
+		p.stats[envoy.Requests.Total()]++
 		got := p.reader().Decide(t.Context(), question)
 		if got.Decision.Until != 5*time.Second+question.Policy.Guard || got.History.LastRequest != 5*time.Second {
 			t.Errorf("got %+v", got)
@@ -156,8 +168,90 @@ func TestFlushedTakesTwoIdleReadings(t *testing.T) {
 	if !p.reader().Flushed(t.Context()) {
 		t.Error("an idle pod is not flushed")
 	}
-	p.onPing = func() { p.stats[envoy.StatRequests] = 1 }
+	p.onPing = func() { p.stats[envoy.Requests.Active()] = 1 }
 	if p.reader().Flushed(t.Context()) {
 		t.Error("one idle reading was enough")
+	}
+}
+
+func TestEachClassIsCountedOnce(t *testing.T) {
+	for class, want := range map[envoy.Class]Counts{
+		envoy.Requests:   {Requests: 3},
+		envoy.GRPC:       {Requests: 3, GRPC: 3},
+		envoy.Latecomers: {Requests: 3, Latecomers: 3},
+		envoy.Streams:    {Streams: 3},
+		envoy.Probes:     {},
+	} {
+		want.Known = true
+		want.Stats = admin.Stats{envoy.StatExchanges: 3, class.Active(): 2, class.Pending(): 1}
+		if got := countsOf(want.Stats); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v", class, got)
+		}
+	}
+}
+
+func TestAnswersLeaveOutProbesAndSecondAttempts(t *testing.T) {
+	p := newPod()
+	p.stats = admin.Stats{
+		envoy.Requests.Total(): 10,
+		envoy.GRPC.Total():     5,
+		envoy.GRPC.Retried():   1,
+		envoy.Probes.Total():   100,
+		envoy.StatFailed:       3,
+	}
+	if got, ok := p.reader().Answers(t.Context()); !ok || got != (Answers{Total: 14, Failed: 3}) {
+		t.Errorf("got %+v, %t", got, ok)
+	}
+}
+
+func TestRawTCPHoldsADrainOnlyWhileBytesMove(t *testing.T) {
+	for _, bytes := range []string{envoy.StatTCPToApp, envoy.StatTCPFromApp} {
+		synctest.Test(t, func(t *testing.T) {
+			p := newPod()
+			p.stats[envoy.StatTCPStarted] = 1
+			question := unrouted()
+			readAfter := func(pause time.Duration) drain.Decision {
+				time.Sleep(pause)
+				reading := p.reader().Decide(t.Context(), question)
+				question.History = reading.History
+				return reading.Decision
+			}
+			for range 5 {
+				p.stats[bytes]++
+				readAfter(time.Second)
+			}
+			if got := readAfter(question.Policy.Guard - 1); got.Release || got.Cause != drain.Streams {
+				t.Errorf("%s, just before guard: got %+v", bytes, got)
+			}
+			if got := readAfter(1); !got.Release {
+				t.Errorf("%s, idle for guard: got %+v", bytes, got)
+			}
+		})
+	}
+}
+
+func TestATCPClientIsAnOutsideCallerUnlessItIsKnownToBeMeshed(t *testing.T) {
+	meshed := netip.MustParseAddr("10.0.0.1")
+	other := netip.MustParseAddr("10.0.0.2")
+	for name, c := range map[string]struct {
+		started       int64
+		clients       []netip.Addr
+		tooMany, want bool
+	}{
+		"only mesh callers":    {started: 1, clients: []netip.Addr{meshed}},
+		"another too":          {started: 2, clients: []netip.Addr{meshed, other}, want: true},
+		"none has sent a byte": {clients: []netip.Addr{other}},
+		"too many to know":     {started: 1, tooMany: true, want: true},
+	} {
+		p := newPod()
+		p.stats[envoy.StatTCPStarted] = c.started
+		p.tcpCallers = c.clients
+		p.tooManyCallers = c.tooMany
+		question := unrouted()
+		question.MeshCallers = []netip.Addr{meshed}
+		got := p.reader().Decide(t.Context(), question)
+		if got.Observed.SawOutside != c.want || !reflect.DeepEqual(got.TCPCallers, c.clients) {
+			t.Errorf("%s: got %+v", name, got)
+		}
 	}
 }

@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"net/netip"
 	"reflect"
 	"slices"
 	"syscall"
@@ -49,7 +50,8 @@ func TestTheHookIsAnsweredOnTime(t *testing.T) {
 				w.pass(c.after + 200*ms)
 				hook.want(t, 1, c.reason, c.after)
 				f := w.facts.Get()
-				if !f.wantGate || f.connections != connpolicy.CloseIdle || f.leaving.Exit == nil || f.releases != 1 {
+				if !f.wantsClosed() || f.connections != connpolicy.CloseIdle || f.leaving.Exit == nil ||
+					f.releases != 1 {
 					t.Errorf("got %+v", f)
 				}
 				if w.State().Desired().Ready != c.ready {
@@ -103,7 +105,7 @@ func TestEachSignOfARestartUndoesTheDrain(t *testing.T) {
 				restart(w)
 				w.pass(s)
 				f := w.facts.Get()
-				if f.leaving != nil || f.wantGate || f.connections != connpolicy.KeepAlive ||
+				if f.leaving != nil || f.wantsClosed() || f.connections != connpolicy.KeepAlive ||
 					!w.State().Desired().Ready {
 					t.Errorf("want it to serve; got %+v", f)
 				}
@@ -127,7 +129,7 @@ func TestADeleteIsNeverTakenForARestart(t *testing.T) {
 		hook.want(t, 1, drain.QuietPeriod, 80*s)
 		w.set(appAnew)
 		w.pass(100 * s)
-		if f := w.facts.Get(); f.leaving == nil || !f.wantGate {
+		if f := w.facts.Get(); f.leaving == nil || !f.wantsClosed() {
 			t.Errorf("it serves again: %+v", f)
 		}
 	})
@@ -186,7 +188,7 @@ func TestADeleteAroundALivenessDrainGetsItsWholeGracePeriod(t *testing.T) {
 				w.pass(12*s - deleteAt)
 				liveness.want(t, 1, drain.Deadline, 10*s)
 				deletion.wantWaiting(t)
-				if f := w.facts.Get(); !f.wantGate || f.leaving.Drain != 2 || f.leaving.MayHold {
+				if f := w.facts.Get(); !f.wantsClosed() || f.leaving.Drain != 2 || f.leaving.MayHold {
 					t.Errorf("a pod with a stopped container must take no calls; got %+v", f)
 				}
 
@@ -421,4 +423,105 @@ func TestADrainGoesOnWithoutItsCaller(t *testing.T) {
 			t.Errorf("got %+v", report)
 		}
 	})
+}
+
+func TestALastPodClosesItsGateAtOnceAndFinishesWhatIsInFlight(t *testing.T) {
+	for why, want := range map[protocol.Last]drain.Last{
+		protocol.ReplacedAfterExit: drain.ReplacedAfterExit,
+		protocol.NotReplaced:       drain.NotReplaced,
+	} {
+		scenario(t, config(injected), func(t *testing.T, w *world) {
+			w.set(oneRequest)
+			hook := w.hook("a")
+			w.says(lastPod(why, 60))
+			w.pass(10 * ms)
+			if got := w.facts.Get().wantGate; got != drain.GateClosed || w.State().Drain.Facts.Last != want {
+				t.Errorf("%s: the gate is %d, and the facts are %+v", why, got, w.State().Drain.Facts)
+			}
+			w.pass(3 * s)
+			// The gate does not move back when the word is lost.
+			w.controlPlaneGoes()
+			w.pass(s)
+			if got := w.facts.Get().wantGate; got != drain.GateCutOff {
+				t.Errorf("%s: the gate is %d after guard", why, got)
+			}
+			hook.wantWaiting(t)
+			w.says(lastPod(why, 60))
+			w.set(noRequest)
+			w.pass(s)
+			hook.want(t, 1, drain.Settle, 4010*ms)
+		})
+	}
+}
+
+func TestTheLastWordOnBeingAloneOutlivesTheControlPlane(t *testing.T) {
+	for name, c := range map[string]struct {
+		words []bool
+		want  drain.Gate
+	}{
+		"alone":           {[]bool{true}, drain.GateOpen},
+		"no longer alone": {[]bool{true, false}, drain.GateClosed},
+	} {
+		scenario(t, config(injected), func(t *testing.T, w *world) {
+			for _, alone := range c.words {
+				w.send(lifecycle.MeshChanged{Mesh: lifecycle.Mesh{Replicas: 1, Alone: alone}})
+			}
+			w.controlPlaneGoes()
+			w.set(oneRequest)
+			w.hook("a")
+			w.says(protocol.Verdict{})
+			w.controlPlaneGoes()
+			w.pass(51 * s)
+			if got := w.facts.Get().wantGate; got != c.want {
+				t.Errorf("%s: the gate is %d", name, got)
+			}
+		})
+	}
+}
+
+func TestACommandGetsSIGQUITInPlaceOfSIGTERM(t *testing.T) {
+	scenario(t, config(command), func(t *testing.T, w *world) {
+		w.set(oneRequest)
+		w.send(lifecycle.StopRequested{Quit: true})
+		w.says(protocol.Verdict{Unrouted: true})
+		w.pass(5 * s)
+		if got := w.facts.Get().signals; len(got) > 0 {
+			t.Fatalf("the app got %v with a request in flight", got)
+		}
+		w.set(noRequest)
+		w.pass(s)
+		if got := w.facts.Get().signals; !slices.Equal(got, []syscall.Signal{syscall.SIGQUIT}) {
+			t.Errorf("got %v", got)
+		}
+	})
+}
+
+func TestADrainThatFollowsAnotherIsReadyOnlyOnceThePodIsDeleted(t *testing.T) {
+	scenario(t, config(injected), func(t *testing.T, w *world) {
+		w.hook("a")
+		w.says(notDeleted)
+		w.pass(s)
+		w.hook("b")
+		if state := w.State(); state.Drain.Number != 2 || state.Desired().Ready {
+			t.Errorf("want a second drain that is not ready; got %+v", state)
+		}
+		w.says(deleted(60))
+		if !w.State().Desired().Ready {
+			t.Error("a deleted pod is not ready")
+		}
+	})
+}
+
+func TestTCPCallersGoToTheControlPlaneAndItsAnswerToTheRule(t *testing.T) {
+	now := time.Now()
+	callers := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}
+	state := lifecycle.Step(lifecycle.New(config(injected)), lifecycle.HookCalled{ID: 1}, now)
+	read := lifecycle.DrainRead{Poll: state.Desired().Poll}
+	read.Reading.TCPCallers = callers
+	state = lifecycle.Step(state, read, now)
+	verdict := protocol.Verdict{Drain: 1, MeshCallers: callers[:1]}
+	got := lifecycle.Step(state, lifecycle.MeshChanged{Mesh: lifecycle.Mesh{Verdict: verdict}}, now).Desired()
+	if !slices.Equal(got.Leaving.TCPCallers, callers) || !slices.Equal(got.Poll.Question.MeshCallers, callers[:1]) {
+		t.Errorf("got %+v and %+v", got.Leaving, got.Poll.Question)
+	}
 }

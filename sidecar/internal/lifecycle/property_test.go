@@ -64,7 +64,9 @@ func (l *life) step(t *rapid.T) {
 	case action < 9:
 		l.callHook(rapid.SampledFrom([]string{"a", "b"}).Draw(t, "container"))
 	case action < 12:
-		verdicts := []protocol.Verdict{notDeleted, {Unrouted: true}, {}, {Held: true}, deleted(4)}
+		verdicts := []protocol.Verdict{
+			notDeleted, {Unrouted: true}, {}, {Held: true}, deleted(4), lastPod(protocol.ReplacedAfterExit, 4),
+		}
 		l.says(rapid.SampledFrom(verdicts).Draw(t, "verdict"))
 	case action < 14:
 		requests := rapid.Int64Range(0, 1).Draw(t, "requests")
@@ -109,10 +111,11 @@ func (l *life) callHook(container string) {
 func (l *life) check(t *rapid.T) {
 	state := l.State()
 	f := l.facts.Get()
-	if state.Phase == lifecycle.Serving && (f.wantGate || f.leaving != nil || f.connections != connpolicy.KeepAlive) {
+	turnsAway := f.wantsClosed() || f.leaving != nil || f.connections != connpolicy.KeepAlive
+	if state.Phase == lifecycle.Serving && turnsAway {
 		t.Fatalf("a serving pod turns callers away: %+v", f)
 	}
-	if state.Phase == lifecycle.Released && !f.wantGate {
+	if state.Phase == lifecycle.Released && !f.wantsClosed() {
 		t.Fatal("a released pod's gate is open")
 	}
 	for i, call := range l.calls {

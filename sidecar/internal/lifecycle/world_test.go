@@ -48,17 +48,21 @@ func config(app lifecycle.Traits) lifecycle.Config {
 type facts struct {
 	requests, streams int64
 	unknown, unsent   bool
+	longest           time.Duration
 	sockets           lifecycle.Sockets
 	// gateStuck keeps the gate as it is, whatever is wanted.
-	gateStuck, gateClosed bool
+	gateStuck bool
+	gate      drain.Gate
 
 	connections connpolicy.Policy
-	wantGate    bool
+	wantGate    drain.Gate
 	leaving     *protocol.Leaving
 	signals     []syscall.Signal
 	ownHooks    int
 	releases    int
 }
+
+func (f facts) wantsClosed() bool { return f.wantGate != drain.GateOpen }
 
 // world stands in for every part around a real Runner. It runs on synctest's clock.
 type world struct {
@@ -148,6 +152,12 @@ func deleted(grace int64) protocol.Verdict {
 	return protocol.Verdict{Unrouted: true, GraceSeconds: &grace}
 }
 
+func lastPod(why protocol.Last, grace int64) protocol.Verdict {
+	verdict := deleted(grace)
+	verdict.Last = why
+	return verdict
+}
+
 var notDeleted = protocol.Verdict{Unrouted: true, NotDeleted: true}
 
 // call is one call of the hook.
@@ -196,12 +206,12 @@ func (c *call) wantWaiting(t *testing.T) {
 	}
 }
 
-func (w *world) Want(connections connpolicy.Policy, gateClosed bool) {
+func (w *world) Want(connections connpolicy.Policy, gate drain.Gate) {
 	w.set(func(f *facts) {
 		f.connections = connections
-		f.wantGate = gateClosed
+		f.wantGate = gate
 		if !f.gateStuck {
-			f.gateClosed = gateClosed
+			f.gate = gate
 		}
 	})
 }
@@ -238,10 +248,9 @@ func (w *world) Decide(ctx context.Context, q inflight.Question) inflight.Readin
 	o.Counted = !f.unknown
 	o.Requests = f.requests
 	o.Streams = f.streams
-	o.Gate = drain.GateOpen
-	if f.wantGate && f.gateClosed {
-		o.Gate = drain.GateClosed
-	}
+	o.Longest = f.longest
+	o.Filter = true
+	o.Gate = min(f.wantGate, f.gate)
 	return inflight.Reading{Observed: o, Decision: drain.Decide(q.Policy, o, time.Since(q.Hook))}
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"log/slog"
 	"net"
+	"net/netip"
 	"reflect"
 	"slices"
 	"testing"
@@ -40,6 +41,39 @@ func TestVerdictsAreMergedToFailClosed(t *testing.T) {
 		if got := c.view.merge(2); !reflect.DeepEqual(got, c.want) {
 			t.Errorf("%s: got %+v, want %+v", name, got, c.want)
 		}
+	}
+}
+
+func TestAPodIsLastOnlyIfTheReplicasAgree(t *testing.T) {
+	says := func(last protocol.Last) protocol.Update {
+		return protocol.Update{Verdict: &protocol.Verdict{Drain: 1, Last: last}}
+	}
+	unwanted := says(protocol.NotReplaced)
+	for name, c := range map[string]struct {
+		updates []protocol.Update
+		want    protocol.Last
+	}{
+		"all agree":               {[]protocol.Update{unwanted, unwanted}, protocol.NotReplaced},
+		"their reasons differ":    {[]protocol.Update{unwanted, says(protocol.ReplacedAfterExit)}, ""},
+		"one says that it is not": {[]protocol.Update{unwanted, says(""), unwanted}, ""},
+		"one has no verdict":      {[]protocol.Update{unwanted, {}}, ""},
+		"no replica":              {nil, ""},
+	} {
+		if got := (View{Updates: c.updates}).merge(1).Last; got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestEachReplicaVouchesForItsOwnMeshCallers(t *testing.T) {
+	callers := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}
+	view := View{Updates: []protocol.Update{
+		{Verdict: &protocol.Verdict{Drain: 2, MeshCallers: callers[:1]}},
+		{Verdict: &protocol.Verdict{Drain: 1, MeshCallers: []netip.Addr{netip.MustParseAddr("10.0.0.3")}}},
+		{Verdict: &protocol.Verdict{Drain: 2, MeshCallers: callers[1:]}},
+	}}
+	if got := view.merge(2).MeshCallers; !slices.Equal(got, callers) {
+		t.Errorf("got %v, want %v", got, callers)
 	}
 }
 

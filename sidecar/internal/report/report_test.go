@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"net/netip"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
@@ -22,15 +24,17 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
 // pod is all that a reporter reads. It starts as an injected pod that serves.
 type pod struct {
 	lifecycle.InFlight
-	state                        lifecycle.State
-	inputs                       envoyconfig.Inputs
-	counts                       inflight.Counts
-	started, serving, gateClosed bool
+	state            lifecycle.State
+	inputs           envoyconfig.Inputs
+	counts           inflight.Counts
+	started, serving bool
+	filterGate       drain.Gate
 }
 
 func newPod() *pod {
@@ -48,8 +52,9 @@ func newPod() *pod {
 }
 
 func (p *pod) Status() wasm.Status                                  { return wasm.On }
-func (p *pod) GateIs(closed bool) bool                              { return p.gateClosed == closed }
-func (p *pod) TurnedBack() int64                                    { return 0 }
+func (p *pod) Gate() (drain.Gate, bool)                             { return p.filterGate, true }
+func (p *pod) SawOutside(inflight.Counts, []netip.Addr) bool        { return false }
+func (p *pod) TurnedBack() int64                                    { return 2 }
 func (p *pod) Count(context.Context, time.Duration) inflight.Counts { return p.counts }
 
 func (p *pod) step(event lifecycle.Event) { p.state = lifecycle.Step(p.state, event, time.Now()) }
@@ -68,6 +73,9 @@ func (p *pod) reporter() *Reporter {
 		Started:   func() bool { return p.started },
 		Filter:    p,
 		InFlight:  p,
+		Waits: func() (int64, map[waitroom.Outcome]int64) {
+			return 4, map[waitroom.Outcome]int64{waitroom.Expired: 7}
+		},
 	}
 }
 
@@ -84,15 +92,16 @@ func TestReadiness(t *testing.T) {
 		edit func(*pod)
 		want string
 	}{
-		"serving":                {func(*pod) {}, ""},
-		"starting":               {func(p *pod) { p.started = false }, "waiting for Envoy"},
-		"between two Envoys":     {func(p *pod) { p.serving = false }, "waiting for Envoy"},
-		"strict":                 {func(p *pod) { p.strictFor(time.Hour) }, ""},
-		"strict and expired":     {func(p *pod) { p.strictFor(-time.Hour) }, "waiting for a certificate"},
-		"the gate is still shut": {func(p *pod) { p.gateClosed = true }, "waiting for the gate to open"},
+		"serving":                 {func(*pod) {}, ""},
+		"starting":                {func(p *pod) { p.started = false }, "waiting for Envoy"},
+		"between two Envoys":      {func(p *pod) { p.serving = false }, "waiting for Envoy"},
+		"strict":                  {func(p *pod) { p.strictFor(time.Hour) }, ""},
+		"strict and expired":      {func(p *pod) { p.strictFor(-time.Hour) }, "waiting for a certificate"},
+		"the gate is still shut":  {func(p *pod) { p.filterGate = drain.GateClosed }, "waiting for the gate to open"},
+		"the routes' gate is too": {func(p *pod) { p.inputs.Gate = drain.GateClosed }, "waiting for the gate to open"},
 		"being deleted": {func(p *pod) {
 			p.step(lifecycle.HookCalled{})
-			p.gateClosed = true
+			p.filterGate = drain.GateClosed
 		}, ""},
 		"draining on a host": {func(p *pod) {
 			p.state.Config.InKubernetes = false
@@ -161,4 +170,20 @@ func TestStatusFollowsADrain(t *testing.T) {
 			t.Errorf("got %s, %+v", got.State, got.Drain)
 		}
 	})
+}
+
+func TestMetricsOfTheGateOfWaitsAndOfReplays(t *testing.T) {
+	p := newPod()
+	p.counts = inflight.Counts{Known: true, Stats: map[string]int64{envoy.StatTurnedBack: 3, envoy.StatReplays: 6}}
+	got := scrape(t, p.reporter())
+	for _, want := range []string{
+		"lameduck_gate_turnbacks_total 5", // the filter's and the routes'
+		"lameduck_replays_total 6",
+		"lameduck_waiting_requests 4",
+		`lameduck_pod_waits_total{outcome="expired"} 7`,
+	} {
+		if !strings.Contains(got, "\n"+want+"\n") {
+			t.Errorf("want %s in\n%s", want, got)
+		}
+	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 )
@@ -20,7 +21,7 @@ import (
 // filterState is an Envoy with a filter. Each load starts with an open gate.
 type filterState struct {
 	generation       int64
-	closed           bool
+	gate             drain.Gate
 	turnedBack       int64
 	arrivals         int64
 	rejects, stalled bool
@@ -39,7 +40,7 @@ func (e *fakeEnvoy) InstallFilter(context.Context, []*corev3.TypedExtensionConfi
 func (e *fakeEnvoy) ForgetFilter() { e.Set(filterState{}) }
 
 func (e *fakeEnvoy) Stats(context.Context) (admin.Stats, error) {
-	return admin.Stats{envoy.StatArrivals: e.Get().arrivals}, nil
+	return admin.Stats{envoy.Requests.Total(): e.Get().arrivals}, nil
 }
 
 // Control acts at once, and while it is stalled holds back the answer.
@@ -50,8 +51,10 @@ func (e *fakeEnvoy) Control(ctx context.Context, _ string, header http.Header) (
 	}
 	var answer filterapi.Answer
 	e.Update(func(s *filterState) {
-		s.closed = question.Op == filterapi.CloseGate || s.closed && question.Op != filterapi.OpenGate
-		answer = filterapi.Answer{GateClosed: s.closed, TurnedBack: s.turnedBack}
+		if question.Op == filterapi.SetGate {
+			s.gate = question.Observed.Gate
+		}
+		answer = filterapi.Answer{Gate: s.gate, TurnedBack: s.turnedBack}
 		answer.Arrivals.Source = s.generation
 	})
 	e.Await(ctx, func(s filterState) bool { return !s.stalled })
@@ -87,11 +90,11 @@ func wantStatus(t *testing.T, c *Controller, want Status) {
 	}
 }
 
-func wantGate(t *testing.T, c *Controller, fake *fakeEnvoy, closed bool) {
+func wantGate(t *testing.T, c *Controller, fake *fakeEnvoy, want drain.Gate) {
 	t.Helper()
 	synctest.Wait()
-	if fake.Get().closed != closed || !c.GateIs(closed) {
-		t.Fatalf("want closed=%t; it is %t, and confirmed=%t", closed, fake.Get().closed, c.GateIs(closed))
+	if got, confirmed := c.Gate(); fake.Get().gate != want || got != want || !confirmed {
+		t.Fatalf("want gate %d; it is %d, and Gate says %d, confirmed=%t", want, fake.Get().gate, got, confirmed)
 	}
 }
 
@@ -112,7 +115,7 @@ func TestAReloadKeepsTheGateAndTheCountOfTurnBacks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, fake := startLoaded(t)
 		c.SetDraining(true)
-		c.WantGate(true)
+		c.WantGate(drain.GateClosed)
 		for range 2 {
 			fake.Update(func(s *filterState) { s.turnedBack = 3 })
 			time.Sleep(auditEvery + time.Second)
@@ -120,7 +123,7 @@ func TestAReloadKeepsTheGateAndTheCountOfTurnBacks(t *testing.T) {
 			wantStatus(t, c, Failed)
 			time.Sleep(2 * time.Second)
 			wantStatus(t, c, On)
-			wantGate(t, c, fake, true)
+			wantGate(t, c, fake, drain.GateClosed)
 		}
 		if fake.Get().generation != 3 || c.TurnedBack() != 6 {
 			t.Errorf("got %d loads and %d turn-backs", fake.Get().generation, c.TurnedBack())
@@ -131,13 +134,15 @@ func TestAReloadKeepsTheGateAndTheCountOfTurnBacks(t *testing.T) {
 func TestAFailedFiltersGateIsStillOpened(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, fake := startLoaded(t)
-		c.WantGate(true)
-		wantGate(t, c, fake, true)
+		c.WantGate(drain.GateClosed)
+		wantGate(t, c, fake, drain.GateClosed)
+		c.WantGate(drain.GateCutOff)
+		wantGate(t, c, fake, drain.GateCutOff)
 		fake.Update(func(s *filterState) { s.rejects = true })
 		c.Fail("a fault")
 		time.Sleep(time.Minute)
-		c.WantGate(false)
-		wantGate(t, c, fake, false)
+		c.WantGate(drain.GateOpen)
+		wantGate(t, c, fake, drain.GateOpen)
 		wantStatus(t, c, Failed)
 	})
 }
@@ -146,14 +151,14 @@ func TestALateAnswerConfirmsNoNewerWish(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, fake := startLoaded(t)
 		fake.Update(func(s *filterState) { s.stalled = true })
-		c.WantGate(true)
+		c.WantGate(drain.GateClosed)
 		synctest.Wait()
-		c.WantGate(false)
-		if c.GateIs(true) || c.GateIs(false) {
+		c.WantGate(drain.GateOpen)
+		if _, confirmed := c.Gate(); confirmed {
 			t.Error("the gate is confirmed with no answer")
 		}
 		fake.Update(func(s *filterState) { s.stalled = false })
-		wantGate(t, c, fake, false)
+		wantGate(t, c, fake, drain.GateOpen)
 	})
 }
 
@@ -161,11 +166,11 @@ func TestTheAuditCorrectsTheGateAndFindsAFilterThatMissesRequests(t *testing.T) 
 	synctest.Test(t, func(t *testing.T) {
 		c, fake := startLoaded(t)
 		fake.Update(func(s *filterState) {
-			s.closed = true
+			s.gate = drain.GateClosed
 			s.arrivals = 100 // from before the load
 		})
 		time.Sleep(2 * auditEvery)
-		wantGate(t, c, fake, false)
+		wantGate(t, c, fake, drain.GateOpen)
 		wantStatus(t, c, On)
 		fake.Update(func(s *filterState) { s.arrivals += 2 })
 		time.Sleep(auditEvery)
@@ -177,14 +182,14 @@ func TestANewEnvoyGetsTheGateThatIsWanted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, fake := newController()
 		c.Allow()
-		c.WantGate(true)
+		c.WantGate(drain.GateClosed)
 		for range 2 {
 			ctx, kill := context.WithCancel(t.Context())
 			go c.Run(ctx)
-			wantGate(t, c, fake, true)
+			wantGate(t, c, fake, drain.GateClosed)
 			kill()
 			wantStatus(t, c, Loading)
-			if c.GateIs(true) {
+			if gate, confirmed := c.Gate(); confirmed || gate != drain.GateOpen {
 				t.Error("the gate is confirmed with no Envoy")
 			}
 		}

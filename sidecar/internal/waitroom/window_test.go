@@ -1,0 +1,130 @@
+package waitroom
+
+import (
+	"testing"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+const (
+	s     = time.Second
+	limit = 30 * s
+	// waits stands for any pause, among the outcomes that a test wants.
+	waits Outcome = "waits"
+)
+
+func at(d time.Duration) time.Time { return time.Unix(1e9, 0).Add(d) }
+
+func down(since, servedFor time.Duration) *routing.Outage {
+	return &routing.Outage{PodWanted: true, Since: at(since), ServedFor: servedFor}
+}
+
+// call is an attempt that comes to the room, late enough in its request to be failed.
+type call struct {
+	at     time.Duration
+	outage *routing.Outage
+	want   Outcome
+}
+
+func wantOutcomes(t *testing.T, calls []call) {
+	t.Helper()
+	var w window
+	for _, c := range calls {
+		var got plan
+		w, got = decide(w, c.outage, envoy.QuickAttempts, limit, at(c.at))
+		if got.pause > 0 {
+			got.outcome = waits
+		}
+		if got.outcome != c.want {
+			t.Errorf("at %v: got %q, want %q", c.at, got.outcome, c.want)
+		}
+	}
+}
+
+func TestCallsShareOneWindow(t *testing.T) {
+	first := down(0, time.Hour)
+	draining := &routing.Outage{PodWanted: true, ServedFor: time.Hour}
+	for name, calls := range map[string][]call{
+		"a Service that stays down": {
+			{0, first, waits}, {limit - 1, first, waits}, {limit, first, Expired}, {time.Hour, first, Expired},
+		},
+		"the limit is not from the first call": {{limit, first, Expired}},
+		"a crash loop": {
+			{0, first, waits},
+			{20 * s, down(20*s, 5*s), waits},
+			{limit, down(20*s, 5*s), Expired},
+			{40 * s, nil, Expired},
+			{41 * s, down(41*s, 5*s), Expired},
+		},
+		"a pod that served for almost the limit": {{0, first, waits}, {40 * s, down(40*s, limit-1), Expired}},
+		"a pod that served for the limit": {
+			{0, first, waits}, {70*s - 1, down(40*s, limit), waits}, {70 * s, down(40*s, limit), Expired},
+		},
+		"no pod is wanted": {{0, &routing.Outage{Since: at(0), ServedFor: time.Hour}, NoPod}},
+		"a draining last pod": {
+			{0, draining, waits},
+			{100 * s, draining, waits},
+			{130*s - 1, down(100*s, time.Hour), waits},
+			{130 * s, down(100*s, time.Hour), Expired},
+		},
+		"a first start, and then a restart": {
+			{0, down(0, 0), waits}, {limit, down(0, 0), Expired}, {60 * s, down(40*s, 5*s), waits},
+		},
+		"a new replica does not start it afresh": {{0, first, waits}, {40 * s, down(40*s, 0), Expired}},
+		"a crash that the control plane hears of late": {
+			{0, nil, waits}, {limit, down(s, time.Hour), waits}, {limit + s, down(s, time.Hour), Expired},
+		},
+		"a Service that only failed calls show to be down": {
+			{0, nil, waits},
+			{limit - 1, nil, waits},
+			{limit, nil, Expired},
+			{5 * time.Minute, nil, Expired},
+			{5*time.Minute + forgetExpired, nil, waits},
+		},
+		"failed calls, and more after a good while": {{0, nil, waits}, {limit, nil, waits}, {59 * s, nil, waits}},
+	} {
+		t.Run(name, func(t *testing.T) { wantOutcomes(t, calls) })
+	}
+}
+
+func TestAttemptsThatDoNotWait(t *testing.T) {
+	for name, c := range map[string]struct {
+		outage  *routing.Outage
+		attempt int
+		limit   time.Duration
+		want    Outcome
+	}{
+		"a few dead pods":             {nil, envoy.WaitEvery, limit, goOn},
+		"the last attempt":            {down(0, time.Hour), envoy.MaxAttempts, limit, Expired},
+		"0s in an outage":             {down(0, time.Hour), envoy.WaitEvery, 0, Expired},
+		"0s with a draining pod":      {&routing.Outage{PodWanted: true}, envoy.WaitEvery, 0, Expired},
+		"0s keeps the quick attempts": {nil, envoy.QuickAttempts - 1, 0, goOn},
+		"0s after the quick attempts": {nil, envoy.QuickAttempts, 0, Expired},
+	} {
+		if _, got := decide(window{}, c.outage, c.attempt, c.limit, at(0)); got != (plan{outcome: c.want}) {
+			t.Errorf("%s: got %+v, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestTheAttemptsLastForAnyLimit(t *testing.T) {
+	for _, limit := range []time.Duration{s, 5 * s, 30 * s, 10 * time.Minute, 24 * time.Hour, 720 * time.Hour} {
+		for _, outage := range []*routing.Outage{nil, down(0, 1000*time.Hour)} {
+			// An attempt also comes to the room early, if the clusters before it have no host.
+			for _, every := range []int{1, envoy.WaitEvery} {
+				var w window
+				var got plan
+				var waited time.Duration
+				for attempt := every; attempt <= envoy.MaxAttempts && got.outcome == goOn; attempt += every {
+					w, got = decide(w, outage, attempt, limit, at(waited))
+					waited += got.pause
+				}
+				if waited != limit || got.outcome != Expired {
+					t.Errorf("%v, outage %v, every %d: %q after %v", limit, outage, every, got.outcome, waited)
+				}
+			}
+		}
+	}
+}
