@@ -118,6 +118,10 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 		return
 	}
 	d.Gate = max(d.Gate, decision.Gate)
+	if d.Facts.Held {
+		// The gate of a pod with slow requests may have closed before it heard that it must go on serving.
+		d.Gate = decision.Gate
+	}
 	if decision.Release {
 		s.release(decision.Cause, e.Sockets, now)
 		return
