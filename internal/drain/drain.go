@@ -6,7 +6,7 @@ package drain
 
 import "time"
 
-// Gate is how the pod treats requests that arrive. In a drain it only moves forward.
+// Gate is how the pod treats requests that arrive. In a drain it only moves forward, unless the pod is held.
 type Gate int
 
 // The states of the gate.
@@ -38,9 +38,11 @@ type Observed struct {
 	// Counted is false when the counts could not be read.
 	Counted           bool
 	Requests, Streams int64
-	// GRPC is how many of the Requests are gRPC calls. Latecomers are requests besides, that came after the cut-off.
-	GRPC, Latecomers int64
-	LastArrival      time.Duration
+	// GRPC is how many of the Requests are gRPC calls.
+	GRPC int64
+	// Latecomers came after the cut-off. They are not among the Requests, and hold nothing.
+	Latecomers  int64
+	LastArrival time.Duration
 	// Longest is how long the longest of the pod's recent requests took.
 	Longest time.Duration
 	// SawOutside is true when the pod has had an outside caller, or may have.
@@ -187,7 +189,10 @@ func (p Policy) streamsUntil(o Observed) time.Duration {
 func (p Policy) gate(o Observed, now time.Duration) Gate {
 	_, cutAt := p.cutOff(o)
 	// Callers that never heard of the exit must be turned away in time for their requests to end.
-	lastCall := p.Deadline(o.Grace) - max(p.CleanupFor(o.Grace), 2*o.Longest)
+	lastCall := min(
+		p.Deadline(o.Grace)-max(p.CleanupFor(o.Grace), 2*o.Longest),
+		p.ownHookAt(o.Grace)-2*o.Longest,
+	)
 	switch {
 	case o.Held:
 		return GateOpen
