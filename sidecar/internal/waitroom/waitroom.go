@@ -94,17 +94,30 @@ func (r *Room) wait(ctx context.Context, service string, attempt int) Outcome {
 	wakeAt := time.Now().Add(plan.pause)
 	for change.Sleep(ctx, time.Until(wakeAt), changed) && time.Now().Before(wakeAt) {
 		changed = r.Changed.Next()
-		latest, plan := r.plan(service, attempt)
-		if plan.pause == 0 && plan.outcome != goOn {
-			return plan.outcome
-		}
-		if outage != nil && latest == nil {
+		if outage != nil && r.resume(service) {
 			change.Sleep(ctx, r.spread(), nil)
 			return Resumed
 		}
-		outage = latest
+		outage, plan = r.plan(service, attempt)
+		if plan.pause == 0 && plan.outcome != goOn {
+			return plan.outcome
+		}
 	}
 	return goOn
+}
+
+// resume reports whether the control plane says that the Service has a pod, and if so notes it in the window.
+func (r *Room) resume(service string) bool {
+	description, known := r.Describe(service)
+	if !known || description.Outage != nil {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := r.windows[service]
+	w.resumed = time.Now()
+	r.windows[service] = w
+	return true
 }
 
 // plan decides what to do with an attempt now, and notes it in the Service's window.

@@ -11,9 +11,13 @@ import (
 const (
 	// firstPause grows with each attempt. It is for when nothing will say that a pod is back.
 	firstPause = 50 * time.Millisecond
+	// pauseGrowth, for each attempt, brings the pause to about a second in half of the attempts.
+	pauseGrowth = 1.07
+	// justResumed is how long after a resume the requests that waited may still be on their way to the new pod.
+	justResumed = 2 * maxSpread
 	// outagePause is the least pause when the control plane will say so.
 	outagePause = time.Second
-	// forgetExpired is how long a Service stays known as down, when only failed calls say that it is.
+	// forgetExpired is how long a Service stays known as down after the last call that found it so.
 	forgetExpired = 10 * time.Minute
 )
 
@@ -23,6 +27,8 @@ type window struct {
 	start time.Time
 	// outage is the Since of the last outage that a call met, and lastCall is when one last came to the room.
 	outage, lastCall time.Time
+	// resumed is when a waiting request last heard that a pod was ready.
+	resumed time.Time
 }
 
 // plan is what to do with an attempt: hold it for a pause, or with none, answer it with the outcome.
@@ -38,6 +44,9 @@ func decide(w window, outage *routing.Outage, attempt int, limit time.Duration, 
 		return w, plan{outcome: NoPod}
 	case outage == nil && attempt <= envoy.WaitEvery:
 		// A few dead pods are no outage. The others, and the ClusterIP, are still to be tried.
+		return w, plan{outcome: goOn}
+	case outage == nil && now.Sub(w.resumed) < justResumed && attempt < envoy.MaxAttempts:
+		// A resumed request's next attempt may come here too, before it has tried the new pod.
 		return w, plan{outcome: goOn}
 	}
 
@@ -61,7 +70,8 @@ func decide(w window, outage *routing.Outage, attempt int, limit time.Duration, 
 
 // inOutage starts the window when the last pod went, if that pod had served for as long as the limit.
 func (w window) inOutage(outage routing.Outage, limit time.Duration, now time.Time) (next window, start time.Time) {
-	isFresh := w.start.IsZero() || outage.ServedFor >= limit
+	isForgotten := now.Sub(w.lastCall) >= max(limit, forgetExpired)
+	isFresh := w.start.IsZero() || outage.ServedFor >= limit || isForgotten
 	switch {
 	case outage.Since.IsZero() && isFresh:
 		return w, now // the last pod is still draining, and the limit counts from its release
@@ -92,7 +102,7 @@ func (w window) afterFailedCalls(limit time.Duration, now time.Time) window {
 
 // pauseFor grows so that Envoy's attempts last for all the time that is left, however long that is.
 func pauseFor(attempt int, willBeTold bool, left time.Duration) time.Duration {
-	pause := time.Duration(float64(firstPause) * math.Pow(1.07, float64(attempt)))
+	pause := time.Duration(float64(firstPause) * math.Pow(pauseGrowth, float64(attempt)))
 	if willBeTold {
 		pause = max(pause, outagePause)
 	}
