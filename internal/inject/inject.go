@@ -8,7 +8,6 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -181,8 +180,7 @@ func (in *injection) chooseMode(namespace *corev1.Namespace) podspec.Mode {
 // that it had.
 func (in *injection) graceSeconds() int64 {
 	own := ptr.Deref(in.pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	longestWait := max(in.options.Policy.QuietPeriod, in.options.Policy.MinDrain)
-	return own + int64(math.Ceil(longestWait.Seconds()))
+	return own + int64(in.options.Policy.AddedGrace()/time.Second)
 }
 
 func (in *injection) warn(format string, args ...any) {
