@@ -27,7 +27,10 @@ func (c Config) streams() []allHeaders {
 	ways := []allHeaders{
 		{hasHeader("upgrade")},
 		{headerMatches(":path", exactly(""))}, // only CONNECT has no path
-		{headerMatches("accept", exactly(traffic.EventStream)), not(headerMatches(":method", exactly(http.MethodPost)))},
+		{
+			headerMatches("accept", exactly(traffic.EventStream)),
+			not(headerMatches(":method", exactly(http.MethodPost))),
+		},
 	}
 	if paths := c.Settings.Rules.StreamPaths; len(paths) > 0 {
 		ways = append(ways, allHeaders{headerMatches(":path", startsWith(paths...))})

@@ -82,7 +82,8 @@ func (c Config) markingRouter(service string) *hcmv3.HttpFilter {
 	const name = "%UPSTREAM_METADATA(" + metadataKey + ":" + nameKey + ")%"
 	const isLocal = "%UPSTREAM_METADATA(" + metadataKey + ":" + localKey + ")%"
 	mark := strings.Join([]string{name, attemptNumber, earlierBytes, clientConnection, c.Secret}, " ")
-	// Setting an empty value does nothing, so each third step finds its header only if the endpoint has that key.
+	// Each header is removed, set from the endpoint's metadata, and then replaced if it is there. Setting
+	// an empty value does nothing, so an endpoint without that metadata does not get the header.
 	return router(
 		mutateRequest(
 			removeHeader(traffic.MarkHeader),

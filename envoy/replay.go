@@ -8,6 +8,8 @@ package envoy
 // undelivered, the replay is still unused, and the request passes that listener twice: once for each budget.
 
 import (
+	"strings"
+
 	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
@@ -81,8 +83,10 @@ func (c Config) addReplay(r *Resources) {
 	cluster := localCluster(replayName, internalAddress(replayName))
 	options := upstreamHTTP(appIdleTimeout)
 	// These replace the router's filters in the first of two passes. The mark then says that bytes were sent.
+	const oneByteSentAndNoneBack = "1 0" // in the place of earlierBytes
+	mark := strings.Join([]string{localKey, attemptNumber, oneByteSentAndNoneBack, c.Secret}, " ")
 	options.HttpFilters = []*hcmv3.HttpFilter{
-		mutateRequest(mutate(setHeader(traffic.MarkHeader, localKey+" "+attemptNumber+" 1 0 "+c.Secret))),
+		mutateRequest(mutate(setHeader(traffic.MarkHeader, mark))),
 		upstreamCodec(),
 	}
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}

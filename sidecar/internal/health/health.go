@@ -18,7 +18,7 @@ const (
 	checkEvery    = time.Second
 	quickestCheck = 25 * time.Millisecond
 
-	// An app is failing when, between two checks, at least minFailures and one in failingOneIn of its answers are errors.
+	// An app is failing when its errors between two checks are at least minFailures, and one answer in failingOneIn.
 	minFailures  = 3
 	failingOneIn = 10
 	// failingFor is how long it then counts as failing. A shorter time would have it attract traffic again and again.

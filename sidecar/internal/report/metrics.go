@@ -99,8 +99,11 @@ func (out emitter) traffic(counts inflight.Counts) {
 	out.gauge("lameduck_streams_in_flight", "Open WebSockets, event streams and TCP sessions.", counts.Streams)
 	out.gauge("lameduck_ejected_endpoints", "Endpoints that this caller has ejected now.", stats[envoy.StatEjected])
 	out.counter("lameduck_retries_total", "Undelivered requests that were sent again.", stats[envoy.StatRetries])
-	out.counter("lameduck_replays_total", "Requests that were sent once more because their pod died before it answered.",
-		stats[envoy.StatReplays])
+	out.counter(
+		"lameduck_replays_total",
+		"Requests that were sent once more because their pod died before it answered.",
+		stats[envoy.StatReplays],
+	)
 	out.counter("lameduck_too_large_to_retry_total", "Requests whose body was too large to keep for a retry.",
 		stats[envoy.StatTooLargeToRetry])
 	out.counter("lameduck_ejections_total", "Times that this caller ejected an endpoint.", stats[envoy.StatEjections])
