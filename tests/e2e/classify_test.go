@@ -1,6 +1,7 @@
 package e2e_test
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -59,11 +60,7 @@ func serveWithoutAnswering(t *testing.T, address string) *atomic.Int64 {
 
 // rawRequest writes a case as HTTP/1.1, with none of the headers that a client library would add.
 func rawRequest(c traffictest.Case) string {
-	line := "GET " + c.Path
-	if c.Path == "" {
-		line = "CONNECT web:80"
-	}
-	text := line + " HTTP/1.1\r\nhost: web:80\r\n"
+	text := c.Method + " " + cmp.Or(c.Path, "web:80") + " HTTP/1.1\r\nhost: web:80\r\n"
 	for name, value := range c.Header {
 		text += name + ": " + value + "\r\n"
 	}

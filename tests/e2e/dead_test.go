@@ -42,8 +42,12 @@ func TestDeadPodsAreEjectedAndReturn(t *testing.T) {
 				deaths = append(deaths, pod.Crash(c.wholePod))
 				load.Flow()
 			}
-			Await(t, "ejections", func() bool {
-				return gateway.Metric("lameduck_ejections_total") >= float64(2*c.dead)
+			Await(t, "the dead pods to be left out", func() bool {
+				if c.wholePod {
+					return gateway.Metric("lameduck_ejections_total") >= float64(2*c.dead)
+				}
+				// A sidecar that lives says that its app is dead.
+				return len(m.Replicas[0].Endpoints("web", true)) == c.of-c.dead
 			})
 			for _, pod := range dead {
 				before := len(m.Ledger.Events(pod.Name, "got"))
@@ -137,8 +141,10 @@ func TestNothingFromAnAppOrAClientCausesARetry(t *testing.T) {
 					URL: to.URL + path, Host: to.Host, Number: strconv.Itoa(n), Header: steering, HTTP2: http2,
 				}.Do(t.Context())
 				got := m.Ledger.Deliveries(strconv.Itoa(n))
-				if len(got) != 1 || answer.Status < 500 || answer.Status == 504 ||
-					answer.Header.Get(traffic.UndeliveredHeader) != "" {
+				echo := answer.Header.Get(traffic.UndeliveredHeader)
+				// A pod tells whoever sent a mark that the app took the request and gave no answer.
+				unanswered := to.URL == meshed[0].Address && path == "/drop" && strings.HasSuffix(echo, " unanswered")
+				if len(got) != 1 || answer.Status < 500 || answer.Status == 504 || (echo != "" && !unanswered) {
 					t.Errorf("%s%s: delivered to %v, with %+v", to.Host, path, got, answer)
 				}
 				retries := gateway.Metric("lameduck_retries_total")
@@ -165,7 +171,8 @@ func TestTheAppSeesOnlyTheForwardedHeaders(t *testing.T) {
 		direct := seen(Call{URL: pod.AppAddress + "/seen"})
 		through := seen(gateway.Call("/seen"))
 		for name := range through {
-			if direct[name] == nil && !strings.HasPrefix(name, "X-Forwarded-") {
+			// Connection belongs to the last hop, and a new client's first request has that hop to itself.
+			if direct[name] == nil && name != "Connection" && !strings.HasPrefix(name, "X-Forwarded-") {
 				t.Errorf("the app saw %s", name)
 			}
 		}

@@ -76,7 +76,7 @@ func TestAnIdlePodIsReleasedByWhatIsKnownOfIt(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pod := m.Pod(append(c.flags, "--quiet-period", "3s", "--guard", "500ms")...)
-			m.List(pod)
+			m.ListWithAnother(pod)
 			m.Gateway().Call("/").Want(t)
 			if c.agent != "" {
 				Call{URL: pod.Address, Header: map[string]string{"User-Agent": c.agent}}.Want(t)
@@ -118,7 +118,7 @@ func TestACallerThatHasNotAcknowledgedMeansTheQuietPeriod(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pod := m.Pod("--callers", "mesh", "--quiet-period", "4s")
-			m.List(pod)
+			m.ListWithAnother(pod)
 			caller := Subscribe(t, Dial(t, m.Replicas[0].Address), "by hand", nil, "web")
 			caller.Ack(caller.Next())
 			pod.Hook()

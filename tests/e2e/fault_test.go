@@ -70,7 +70,7 @@ func TestEnvoyIsStartedAgain(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pod := m.Pod("--dead-after", "12s", "--quiet-period", "1s", "--guard", "1s")
-			m.List(pod)
+			m.ListWithAnother(pod)
 			gateway := m.Gateway()
 			Check(t, syscall.Kill(pod.Child("envoy"), signal))
 			Await(t, "a restart", func() bool { return pod.Metric("lameduck_envoy_restarts_total") == 1 })

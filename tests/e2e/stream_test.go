@@ -20,7 +20,7 @@ func TestAStreamThatNeverEndsHoldsForStreamWaitAndGetsItsGoodbye(t *testing.T) {
 	withAndWithoutFilter(t, func(t *testing.T, filter string) {
 		m := NewMesh(t)
 		pod := m.CommandPod(filter, "--stream-wait", "3s", "--guard", "200ms", "--callers", "mesh")
-		m.List(pod)
+		m.ListWithAnother(pod)
 		gateway := m.Gateway()
 		options := &websocket.DialOptions{Host: "web"}
 		//nolint:bodyclose // the library does

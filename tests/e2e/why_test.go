@@ -121,7 +121,7 @@ func TestWhyNamesEachWait(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			p := m.Pod(patient(c.flags...)...)
-			m.List(p)
+			m.ListWithAnother(p)
 			c.before(t, m, p)
 			p.Hook()
 			p.AwaitHeld(c.held, 0)
@@ -179,26 +179,29 @@ func TestStatusFollowsAMesh(t *testing.T) {
 	staying := m.Pod(patient()...)
 	leaving := m.Pod(patient("--min-drain", "5m")...)
 	dead := m.Pod(patient()...)
-	m.List(staying, leaving, dead)
+	crashed := m.Pod(patient()...)
+	m.List(staying, leaving, dead, crashed)
 	gateway := m.Gateway()
 	args := []string{"status", "--admin", m.Replicas[0].Admin, "--admin", m.Replicas[1].Admin}
 	watch := Run(t, "the watch", Built(t, "lameduck"), append(args, "--watch")...)
-	watch.AwaitLog("4 of ")
+	watch.AwaitLog("5 of ")
 
 	deaf := Subscribe(t, Dial(t, m.Replicas[1].Address), "the deaf one", nil, "web")
 	deaf.Ack(deaf.Next())
-	dead.App.Kill()
+	dead.Crash(true)
+	crashed.Crash(false)
 	leaving.Hook()
 	traffic := gateway.Load(2, false)
 	Await(t, "the watch to show it all", func() bool {
 		return regexp.MustCompile(regexp.QuoteMeta(leaving.Address) + ` +draining +no .*\n.*` +
-			regexp.QuoteMeta(dead.Address) + ` +serving +yes +\S+ +gateway ` +
+			regexp.QuoteMeta(dead.Address) + ` +\S+ +yes +\S+ +gateway .*\n.*` +
+			regexp.QuoteMeta(crashed.Address) + ` +serving, not accepting +no ` +
 			`(?s:.*)behind: the deaf one`).MatchString(watch.Log())
 	})
 	traffic.WantNoLoss()
 	m.Replicas[0].Kill()
 	mesh := LameduckJSON[overview.Mesh](t, args...)
-	if len(mesh.Services[0].Endpoints) != 3 || !strings.HasPrefix(mesh.Replicas[0].Problem, "no answer") ||
+	if len(mesh.Services[0].Endpoints) != 4 || !strings.HasPrefix(mesh.Replicas[0].Problem, "no answer") ||
 		mesh.Replicas[1].Problem != "" {
 		t.Errorf("got %+v", mesh)
 	}

@@ -104,6 +104,12 @@ func (m *Mesh) List(pods ...*Pod) {
 	m.ListAs("web", addresses...)
 }
 
+// ListWithAnother lists the pod and one more, which does not run, so that the pod is not its Service's last.
+func (m *Mesh) ListWithAnother(pod *Pod) {
+	m.t.Helper()
+	m.List(pod, m.NewPod())
+}
+
 // ListAs sets a Service's endpoints, and waits until the replicas and their callers have them.
 func (m *Mesh) ListAs(service string, addresses ...string) {
 	m.t.Helper()

@@ -100,6 +100,7 @@ func TestCallsToASilentPodEndWithinDeadAfter(t *testing.T) {
 		// This one has been sent in full, so nothing is being sent again that could time out.
 		call := gateway.Call("/hold")
 		call.HTTP2 = http2
+		call.Number = "post" // a GET would be replayed
 		waiting := silent.Hold(call)
 		m.List(silent, m.Pod("--filter", "off"))
 		load := gateway.Load(16, http2)
