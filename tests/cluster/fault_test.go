@@ -221,3 +221,31 @@ func TestACrashedAppOrEnvoyInAPod(t *testing.T) {
 	}
 	load.WantNoLossBut(deaths...)
 }
+
+func TestCallersGiveUpTheEndpointsOfAControlPlaneThatHasGone(t *testing.T) {
+	t.Parallel()
+	s, control := newPrivateMesh(t, nil, "filter=off")
+	web := s.expose("web")
+	old := s.run("web")
+	caller := s.run("client")
+	call := func() bool { return try(t, caller.dialer(), web.address).OK() }
+	fallbacks := func() float64 { return caller.sidecar.Metric("lameduck_fallbacks_total") }
+	usesClusterIP := func() bool {
+		before := fallbacks()
+		return call() && fallbacks() > before
+	}
+	Await(t, "calls to use the endpoints", func() bool { return call() && !usesClusterIP() })
+
+	control.Kill()
+	Await(t, "the endpoints to be given up", usesClusterIP)
+	s.deploy("web", 1, unmeshed)
+	s.await("web", 2)
+	old.delete()
+	old.awaitGone()
+	s.awaitAnswer(caller.dialer(), web.address)
+	retries := caller.sidecar.Metric("lameduck_retries_total")
+	s.load(caller.dialer(), web.address).WantNoLoss()
+	if more := caller.sidecar.Metric("lameduck_retries_total") - retries; more > 0 {
+		t.Errorf("%v calls tried the dead pod first", more)
+	}
+}
