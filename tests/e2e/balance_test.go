@@ -121,7 +121,11 @@ func TestSlowStartGivesANewPodLess(t *testing.T) {
 	added.Signal(syscall.SIGTERM)
 	added.Wait()
 	began := time.Now()
-	Await(t, "the old pod to be well into its own slow start", func() bool { return time.Since(began) > 12*time.Second })
+	Await(
+		t,
+		"the old pod to be well into its own slow start",
+		func() bool { return time.Since(began) > 12*time.Second },
+	)
 	added.StartSidecar("--filter", "off")
 	Await(t, "the new pod's first call", func() bool {
 		return gateway.Call("/").Want(t).Header.Get("Pod") == added.Name

@@ -76,7 +76,9 @@ func TestAnExitWithNoControlPlaneLosesNoLongRequest(t *testing.T) {
 		m.List(pod, m.Pod("--filter", "off"))
 		gateway := m.Gateway()
 		// Each is longer than cleanup, and the app ends at once on its SIGTERM.
-		long := m.Ledger.Load(load.Options{URL: "http://" + gateway.Address + "/?sleep=1800ms", Host: "web", Clients: 12})
+		long := m.Ledger.Load(
+			load.Options{URL: "http://" + gateway.Address + "/?sleep=1800ms", Host: "web", Clients: 12},
+		)
 		m.Replicas[0].Kill()
 		pod.Signal(syscall.SIGTERM)
 		pod.Wait()
@@ -135,7 +137,17 @@ func TestAnAppsOwnHookIsNotKeptWaitingByOutsideCallers(t *testing.T) {
 			pod := m.NewPod()
 			pod.StartApp()
 			containers := []podspec.Container{c.container}
-			startInjected(t, pod, routing.HTTP, containers, "--filter=off", "--grace-period", "9s", "--quiet-period", "2s")
+			startInjected(
+				t,
+				pod,
+				routing.HTTP,
+				containers,
+				"--filter=off",
+				"--grace-period",
+				"9s",
+				"--quiet-period",
+				"2s",
+			)
 			outside := neverStops(m, pod)
 			WantOK(t, pod.Hook())
 			pod.WantRelease(c.reason)
