@@ -1,4 +1,4 @@
-// Package load sends numbered POSTs on keep-alive connections, and records which of them failed.
+// Package load sends numbered requests, and records which of them failed.
 //
 // The demo and the tests use it with apps that write each number they receive in a ledger. Together the two records
 // show whether a request was lost or delivered twice.
@@ -45,7 +45,7 @@ type Loss struct {
 	Ended  time.Time
 }
 
-// Load is a set of clients that send until Stop is called.
+// Load is a set of clients that send POSTs on keep-alive connections until Stop is called.
 type Load struct {
 	stop     context.CancelFunc
 	clients  sync.WaitGroup
@@ -86,7 +86,7 @@ func Transport(http2 bool) *http.Transport {
 func (l *Load) send(ctx context.Context, client *http.Client, o Options) {
 	number := o.Name + strconv.FormatInt(l.sent.Add(1), 10)
 	sent := time.Now()
-	if err := post(ctx, client, o, number); err != nil {
+	if err := call(ctx, client, http.MethodPost, o, number); err != nil {
 		l.mu.Lock()
 		l.lost = append(l.lost, Loss{Number: number, Cause: err.Error(), Sent: sent, Ended: time.Now()})
 		l.mu.Unlock()
@@ -95,8 +95,12 @@ func (l *Load) send(ctx context.Context, client *http.Client, o Options) {
 	l.answered.Add(1)
 }
 
-func post(ctx context.Context, client *http.Client, o Options, number string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, o.URL, strings.NewReader(number))
+func call(ctx context.Context, client *http.Client, method string, o Options, number string) error {
+	var content io.Reader
+	if method == http.MethodPost {
+		content = strings.NewReader(number)
+	}
+	request, err := http.NewRequestWithContext(ctx, method, o.URL, content)
 	if err != nil {
 		return err
 	}
