@@ -19,6 +19,7 @@ import (
 func (a *app) routes() http.Handler {
 	routes := http.NewServeMux()
 	var sick atomic.Bool
+	var crash crasher
 	number := func(r *http.Request, name string) int {
 		n, _ := strconv.Atoi(r.URL.Query().Get(name))
 		return n
@@ -66,6 +67,7 @@ func (a *app) routes() http.Handler {
 		_, _ = w.Write(make([]byte, number(r, "size")))
 	})
 	routes.HandleFunc("/exit", func(_ http.ResponseWriter, r *http.Request) { os.Exit(number(r, "status")) })
+	routes.HandleFunc("/crash-when-busy", func(http.ResponseWriter, *http.Request) { crash.armed.Store(true) })
 	routes.HandleFunc("/note", func(_ http.ResponseWriter, r *http.Request) { a.write(r.URL.Query().Get("event"), "") })
 	routes.HandleFunc("/sicken", func(http.ResponseWriter, *http.Request) { sick.Store(true) })
 	routes.HandleFunc("/health", func(w http.ResponseWriter, _ *http.Request) {
@@ -79,6 +81,8 @@ func (a *app) routes() http.Handler {
 		if n := r.Header.Get(load.NumberHeader); n != "" {
 			a.write("got", n)
 			defer a.write("done", n)
+			crash.enter(r)
+			defer crash.leave(r)
 		}
 		routes.ServeHTTP(w, r)
 	})
