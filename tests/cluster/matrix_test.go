@@ -1,0 +1,249 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/load"
+)
+
+// TestOperationsMatrix is a few rows of TestLongOperationsMatrix. Neither runs beside other tests, whose load would
+// fall unevenly on the two sides of a row.
+func TestOperationsMatrix(t *testing.T) {
+	runMatrix(t, []row{
+		{statefulSetOfOne, deleted},
+		{recreateOfOne, rolled},
+		{deploymentOfThree, appCrashed},
+		{deploymentOfOne, scaledToZero},
+		{deploymentOfOne, namespaceDeleted},
+	})
+}
+
+// row is one operation on one workload. It runs twice: with no lameduck anywhere, and with lameduck's defaults.
+type row struct {
+	workload  workload
+	operation operation
+}
+
+// restartsLastPod is true if the Service's last pod has to go before its replacement can start.
+func (r row) restartsLastPod() bool {
+	if r.operation.endsService() || r.operation.restartsApp() {
+		return false
+	}
+	return r.workload == statefulSetOfOne || r.workload.recreate && r.operation == rolled
+}
+
+// comparison is the two sides of a row. A side is nil if it was not run to its end.
+type comparison struct {
+	row
+	control, meshed *score
+}
+
+// runMatrix runs the rows in parallel, and prints their table in Markdown.
+func runMatrix(t *testing.T, rows []row) {
+	callers := newSpace(t)
+	plain := callers.run("plain", unmeshed).dialer()
+	// It carries the requests of every row, so it needs more than the tests' usual share of the CPU.
+	meshed := callers.run("meshed", with("cpu-request=200m")).dialer()
+	comparisons := make([]comparison, len(rows))
+	t.Cleanup(func() { fmt.Print(matrixTable(comparisons)) })
+	for i, r := range rows {
+		c := &comparisons[i]
+		c.row = r
+		t.Run(r.workload.name+" "+string(r.operation), func(t *testing.T) {
+			t.Parallel()
+			t.Run("the control", func(t *testing.T) {
+				seen := startTrial(newLabelledSpace(t, nil), plain, r.workload, r.operation).run()
+				c.control = newScore(r.operation, seen)
+				checkControl(t, r, c.control)
+			})
+			t.Run("with lameduck", func(t *testing.T) {
+				seen := startTrial(newSpace(t), meshed, r.workload, r.operation).run()
+				c.meshed = newScore(r.operation, seen)
+				checkDeliveries(t, c.meshed)
+				checkLosses(t, r, c.meshed)
+				checkReleases(t, r, c.meshed)
+			})
+			if c.control != nil && c.meshed != nil && len(c.meshed.lost) > len(c.control.lost) {
+				t.Errorf("the control lost %d, and lameduck %s", len(c.control.lost), describe(c.meshed.lost))
+			}
+		})
+	}
+}
+
+// score is a record, with its requests sorted into those that count and those that were lost.
+type score struct {
+	record
+	counted, lost []load.Result
+}
+
+// newScore counts every request, unless the operation ends the Service.
+//
+// Then every request fails from some moment on. That moment is kubelet's SIGTERM on one side and the removal of the
+// endpoint on the other, so a count over a fixed time would say only which was quicker that day. Both sides are
+// instead held to the same window, which ends when the last pod is told to go. A request counts if it was sent before
+// the operation, or ended while a pod was still wanted, or reached an app at any time.
+func newScore(o operation, r record) *score {
+	s := &score{record: r}
+	for _, result := range r.results {
+		inWindow := result.Sent.Before(r.began) || result.Ended.Before(r.lastWanted)
+		reachedApp := len(r.deliveries[result.Number]) > 0
+		if o.endsService() && !inWindow && !reachedApp {
+			continue
+		}
+		s.counted = append(s.counted, result)
+		if result.Err != nil {
+			s.lost = append(s.lost, result)
+		}
+	}
+	return s
+}
+
+// checkControl wants a loss wherever lameduck is held to more than the comparison.
+func checkControl(t *testing.T, r row, control *score) {
+	t.Helper()
+	if r.restartsLastPod() && len(control.lost) == 0 {
+		t.Error("the control lost nothing, so the row shows nothing")
+	}
+	if r.operation == appCrashed && countMethod(control.lost, http.MethodGet) == 0 {
+		t.Error("the control lost no GET, so the row shows nothing")
+	}
+}
+
+// checkDeliveries allows a GET one replay, and a POST none.
+func checkDeliveries(t *testing.T, s *score) {
+	t.Helper()
+	most := map[string]int{http.MethodGet: 2, http.MethodPost: 1}
+	for _, result := range s.results {
+		deliveries := s.deliveries[result.Number]
+		if len(deliveries) > most[result.Method] {
+			t.Errorf("a %s was delivered %d times: %+v", result.Method, len(deliveries), deliveries)
+		}
+		if result.Err == nil && len(deliveries) == 0 {
+			t.Errorf("%s %s was answered, but no app saw it", result.Method, result.Number)
+		}
+	}
+}
+
+func checkLosses(t *testing.T, r row, s *score) {
+	t.Helper()
+	var wrong []load.Result
+	switch {
+	case r.restartsLastPod():
+		if len(s.lost) > 0 {
+			t.Errorf("want nothing lost; lost %s", describe(s.lost))
+		}
+	case r.operation == appCrashed:
+		for _, result := range s.lost {
+			if result.Method != http.MethodPost || !s.insideAtCrash[result.Number] {
+				wrong = append(wrong, result)
+			}
+		}
+		if len(wrong) > 0 {
+			t.Errorf("beside the POSTs that were inside the app, lost %s", describe(wrong))
+		}
+	case r.operation.endsService():
+		for _, result := range s.results {
+			if errors.Is(result.Err, context.DeadlineExceeded) {
+				wrong = append(wrong, result)
+			}
+		}
+		if len(wrong) > 0 {
+			t.Errorf("with no pod wanted, calls should fail and not wait; the client gave up on %s", describe(wrong))
+		}
+	}
+}
+
+// checkReleases wants a pod that has no replacement to wait for to go without any of the long waits.
+func checkReleases(t *testing.T, r row, s *score) {
+	t.Helper()
+	if !r.restartsLastPod() && !r.operation.endsService() {
+		return
+	}
+	// A pod that is held for a replacement also ends on guard, so only its time tells. This is no claim about speed:
+	// the hold lasts 48 s, and the quiet period 30 s.
+	const heldSeconds = 15
+	prompt := []drain.Cause{drain.Guard, drain.Settle, drain.LastPod}
+	for _, release := range s.releases {
+		if !slices.Contains(prompt, release.reason) || release.seconds > heldSeconds {
+			t.Errorf("want a release on one of %s, with no hold; got %+v", prompt, release)
+		}
+	}
+}
+
+// describe gives the number of some failed requests, and a line for each of their errors.
+func describe(failed []load.Result) string {
+	byError := map[string][]load.Result{}
+	for _, result := range failed {
+		byError[result.Err.Error()] = append(byError[result.Err.Error()], result)
+	}
+	const clock = "15:04:05.000"
+	text := fmt.Sprintf("%d:", len(failed))
+	for cause, results := range byError {
+		slices.SortFunc(results, func(a, b load.Result) int { return a.Sent.Compare(b.Sent) })
+		first := results[0]
+		last := results[len(results)-1]
+		text += fmt.Sprintf("\n%d sent from %s (%s %s) to %s: %s",
+			len(results), first.Sent.Format(clock), first.Method, first.Number, last.Sent.Format(clock), cause)
+	}
+	return text
+}
+
+func countMethod(results []load.Result, method string) (count int) {
+	for _, result := range results {
+		if result.Method == method {
+			count++
+		}
+	}
+	return count
+}
+
+func matrixTable(comparisons []comparison) string {
+	var table strings.Builder
+	table.WriteString("| workload | operation | mesh | GETs lost | POSTs lost | delivered twice | slowest request " +
+		"| gone, or serving again | released |\n|---|---|---|---|---|---|---|---|---|\n")
+	line := func(r row, mesh string, s *score) {
+		if s != nil {
+			fmt.Fprintf(&table, "| %s | %s | %s | %s |\n", r.workload.name, r.operation, mesh, s.cells())
+		}
+	}
+	for _, c := range comparisons {
+		line(c.row, "none", c.control)
+		line(c.row, "lameduck", c.meshed)
+	}
+	return table.String()
+}
+
+// cells are the table's columns from "GETs lost" on.
+func (s *score) cells() string {
+	lost := func(method string) string {
+		return fmt.Sprintf("%d of %d", countMethod(s.lost, method), countMethod(s.counted, method))
+	}
+	var twice int
+	var slowest time.Duration
+	for _, result := range s.results {
+		if len(s.deliveries[result.Number]) > 1 {
+			twice++
+		}
+		slowest = max(slowest, result.Ended.Sub(result.Sent))
+	}
+	took := fmt.Sprintf("%.1f s", s.took.Seconds())
+	if s.namespaceTook > 0 {
+		took += fmt.Sprintf(" (the namespace: %.1f s)", s.namespaceTook.Seconds())
+	}
+	var releases []string
+	for _, release := range s.releases {
+		releases = append(releases, fmt.Sprintf("%.1f s on `%s`", release.seconds, release.reason))
+	}
+	return fmt.Sprintf("%s | %s | %d | %.2f s | %s | %s",
+		lost(http.MethodGet), lost(http.MethodPost), twice, slowest.Seconds(), took, strings.Join(releases, ", "))
+}
