@@ -43,7 +43,9 @@ type Config struct {
 	Gateway netip.AddrPort
 	// Services are the control plane's clusters, by the name that this Envoy asked for.
 	Services map[string]*clusterv3.Cluster
-	// ControlPlaneGone is true when no replica has answered for so long that the endpoints cannot be trusted.
+	// ControlPlaneSilent is true while no replica answers.
+	ControlPlaneSilent bool
+	// ControlPlaneGone is true when that has lasted so long that the endpoints cannot be trusted.
 	ControlPlaneGone bool
 
 	// Certificate, if set, is served to outside callers.

@@ -140,6 +140,11 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
 	c.tuneForCalls(fallback, s.Protocol, upstreamHTTP(appIdleTimeout))
 
+	if _, ok := s.clusterIP(); ok && s.Outage != nil && s.Outage.Deserted && !c.ControlPlaneSilent {
+		// Kube-proxy would lead calls to a pod that is about to vanish, and keeps doing so for a moment after it has.
+		fallback.LoadAssignment.Endpoints = nil
+	}
+
 	first := pods.GetName()
 	choices := []string{first, fallback.GetName()}
 	if _, ok := s.clusterIP(); ok && c.ControlPlaneGone {

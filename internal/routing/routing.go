@@ -79,6 +79,8 @@ type Outage struct {
 	Since time.Time `json:"since,omitzero"`
 	// ServedFor is how long the Service had had a pod before. It is zero if the replica never knew one.
 	ServedFor time.Duration `json:"servedFor,omitempty"`
+	// Deserted is true when kube-proxy knows no pod either, other than meshed ones that are terminating.
+	Deserted bool `json:"deserted,omitempty"`
 }
 
 // Endpoint is one place to send a Service's traffic.

@@ -129,7 +129,11 @@ func (m *Mesh) describeOutage(record *serviceRecord) *routing.Outage {
 	listsWantedPod := slices.ContainsFunc(record.source.Endpoints, func(e Endpoint) bool {
 		return !e.Terminating && m.reportOf(e.Pod).Successor != SuccessorUnwanted
 	})
+	kubeProxyHasPod := slices.ContainsFunc(record.source.Endpoints, func(e Endpoint) bool {
+		return e.Serving && (!e.Terminating || e.Name == "")
+	})
 	return &routing.Outage{
+		Deserted:  !kubeProxyHasPod,
 		PodWanted: listsWantedPod || record.lastToLeave.successor == SuccessorWanted,
 		Since:     o.since.UTC(),
 		ServedFor: o.servedFor,

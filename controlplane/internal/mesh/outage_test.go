@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
@@ -63,7 +64,7 @@ func (s scene) wantRouted(want string) {
 // wantOutage checks the published outage, and then lets a second pass.
 func (s scene) wantOutage(want *routing.Outage) {
 	s.t.Helper()
-	if diff := cmp.Diff(want, s.out.service.Outage); diff != "" {
+	if diff := cmp.Diff(want, s.out.service.Outage, cmpopts.IgnoreFields(routing.Outage{}, "Deserted")); diff != "" {
 		s.t.Error(diff)
 	}
 	time.Sleep(time.Second)
@@ -175,6 +176,27 @@ func TestAnOutageThatBeganBeforeTheReplica(t *testing.T) {
 		s.connect(notReady, draining)
 		s.wantOutage(&routing.Outage{PodWanted: true})
 	})
+}
+
+func TestAServiceIsDesertedWhenKubeProxyHasNoGoodPodEither(t *testing.T) {
+	for name, c := range map[string]struct {
+		listed []mesh.Endpoint
+		want   bool
+	}{
+		"no pod":                             {nil, true},
+		"a pod that is not ready":            {[]mesh.Endpoint{endpoint(2, false, false, true)}, true},
+		"the leaving pod, terminating":       {[]mesh.Endpoint{terminating(podA)}, true},
+		"the leaving pod, in a stale watch":  {[]mesh.Endpoint{podA}, false},
+		"a terminating pod without lameduck": {[]mesh.Endpoint{endpoint(2, true, true, false)}, false},
+	} {
+		play(t, []mesh.Endpoint{podA}, func(s scene) {
+			s.connect(podA, draining)
+			list(s.mesh, c.listed...)
+			if outage := s.out.service.Outage; outage == nil || outage.Deserted != c.want {
+				t.Errorf("%s: got %+v", name, outage)
+			}
+		})
+	}
 }
 
 func TestThePodsOfAnUntouchedServiceCountForEachOther(t *testing.T) {

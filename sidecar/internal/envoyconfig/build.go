@@ -14,16 +14,17 @@ import (
 func Build(in Inputs) envoy.Config {
 	pod := in.Pod
 	config := envoy.Config{
-		Dir:              pod.Dir,
-		Settings:         pod.Settings,
-		Secret:           pod.Secret,
-		Ports:            in.AppPorts(),
-		Names:            pod.Names,
-		Services:         in.Catalog.Clusters,
-		PortTable:        in.Catalog.Ports,
-		Certificate:      in.Certificate,
-		Gate:             in.Gate,
-		ControlPlaneGone: in.ControlPlaneGone,
+		Dir:                pod.Dir,
+		Settings:           pod.Settings,
+		Secret:             pod.Secret,
+		Ports:              in.AppPorts(),
+		Names:              pod.Names,
+		Services:           in.Catalog.Clusters,
+		PortTable:          in.Catalog.Ports,
+		Certificate:        in.Certificate,
+		Gate:               in.Gate,
+		ControlPlaneSilent: in.ControlPlaneSilent,
+		ControlPlaneGone:   in.ControlPlaneGone,
 	}
 	if len(config.Names) == 0 {
 		config.Names = in.Mesh.Names

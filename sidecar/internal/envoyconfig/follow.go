@@ -28,18 +28,21 @@ func (s *Store) FollowMesh(ctx context.Context, replicas *link.Link, trust func(
 // goneAfter is how long no replica must answer before its last endpoints are given up. It outlasts a restart.
 const goneAfter = 30 * time.Second
 
-// FollowControlPlane is the writer of Inputs.ControlPlaneGone. Changed is notified when answers may have changed.
+// FollowControlPlane is the writer of Inputs.ControlPlaneSilent and Inputs.ControlPlaneGone.
+// Changed is notified when answers may have changed.
 func (s *Store) FollowControlPlane(ctx context.Context, changed *change.Signal, answers func() bool) {
 	for changed.Until(ctx, func() bool { return !answers() }) {
+		s.set(controlPlaneGoneInput, Inputs{ControlPlaneSilent: true})
 		waiting, cancel := context.WithTimeout(ctx, goneAfter)
 		isBack := changed.Until(waiting, answers)
 		cancel()
-		if isBack || ctx.Err() != nil {
-			continue
+		if !isBack {
+			s.set(controlPlaneGoneInput, Inputs{ControlPlaneSilent: true, ControlPlaneGone: true})
+			if !changed.Until(ctx, answers) {
+				return
+			}
 		}
-		s.set(controlPlaneGoneInput, Inputs{ControlPlaneGone: true})
-		changed.Until(ctx, answers)
-		s.set(controlPlaneGoneInput, Inputs{ControlPlaneGone: false})
+		s.set(controlPlaneGoneInput, Inputs{})
 	}
 }
 

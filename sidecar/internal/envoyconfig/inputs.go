@@ -33,8 +33,8 @@ type Inputs struct {
 	Stage       envoy.Stage
 	// Gate is the lifecycle's. Routes keep it too, so that it needs no filter.
 	Gate drain.Gate
-	// ControlPlaneGone is true when no replica has answered for a long time.
-	ControlPlaneGone bool
+	// ControlPlaneSilent is true while no replica answers, and ControlPlaneGone once that has lasted a long time.
+	ControlPlaneSilent, ControlPlaneGone bool
 }
 
 // Pod is what the sidecar was told at its start.

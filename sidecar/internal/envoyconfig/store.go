@@ -35,6 +35,7 @@ func (in Inputs) with(field input, from Inputs) Inputs {
 	case gateInput:
 		in.Gate = from.Gate
 	case controlPlaneGoneInput:
+		in.ControlPlaneSilent = from.ControlPlaneSilent
 		in.ControlPlaneGone = from.ControlPlaneGone
 	case meshInput:
 		in.Mesh = from.Mesh

@@ -143,8 +143,9 @@ func TestTheControlPlaneIsGoneOnlyAfterALongSilence(t *testing.T) {
 			changed.Notify()
 			time.Sleep(step.lasts)
 			synctest.Wait()
-			if got := Build(store.Applied()).ControlPlaneGone; got != step.gone {
-				t.Errorf("step %d: gone is %t", i, got)
+			got := Build(store.Applied())
+			if got.ControlPlaneGone != step.gone || got.ControlPlaneSilent == step.answers {
+				t.Errorf("step %d: gone is %t, and silent %t", i, got.ControlPlaneGone, got.ControlPlaneSilent)
 			}
 		}
 	})
