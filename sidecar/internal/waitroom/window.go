@@ -17,6 +17,8 @@ const (
 	justResumed = 2 * maxSpread
 	// outagePause is the least pause when the control plane will say so.
 	outagePause = time.Second
+	// desertedPause is longer, since the next attempt has nowhere to go and a thousand of them cost CPU.
+	desertedPause = 5 * time.Second
 	// forgetExpired is how long a Service stays known as down after the last call that found it so.
 	forgetExpired = 10 * time.Minute
 )
@@ -60,7 +62,7 @@ func decide(w window, outage *routing.Outage, attempt int, limit time.Duration, 
 	left := start.Add(limit).Sub(now)
 	switch {
 	case left > 0 && attempt < envoy.MaxAttempts:
-		return w, plan{pause: pauseFor(attempt, outage != nil, left)}
+		return w, plan{pause: pauseFor(attempt, outage, left)}
 	case outage == nil && attempt < envoy.QuickAttempts:
 		return w, plan{outcome: goOn}
 	default:
@@ -101,9 +103,12 @@ func (w window) afterFailedCalls(limit time.Duration, now time.Time) window {
 }
 
 // pauseFor grows so that Envoy's attempts last for all the time that is left, however long that is.
-func pauseFor(attempt int, willBeTold bool, left time.Duration) time.Duration {
+func pauseFor(attempt int, outage *routing.Outage, left time.Duration) time.Duration {
 	pause := time.Duration(float64(firstPause) * math.Pow(pauseGrowth, float64(attempt)))
-	if willBeTold {
+	switch {
+	case outage != nil && outage.Deserted:
+		pause = max(pause, desertedPause)
+	case outage != nil:
 		pause = max(pause, outagePause)
 	}
 	roundsLeft := time.Duration(max((envoy.MaxAttempts-attempt)/envoy.WaitEvery, 1))
