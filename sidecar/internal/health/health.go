@@ -63,6 +63,7 @@ func (w *Watcher) Check(ctx context.Context) time.Duration {
 	if w.changedAt.IsZero() || !slices.Equal(listening, w.listening) {
 		w.listening = listening
 		w.changedAt = time.Now()
+		w.failingUntil = time.Time{}
 	}
 	w.Report(&protocol.AppReport{Listening: listening, Failing: time.Now().Before(w.failingUntil)})
 	if !anyMissing {
@@ -73,13 +74,15 @@ func (w *Watcher) Check(ctx context.Context) time.Duration {
 }
 
 func (w *Watcher) checkAnswers(ctx context.Context) {
+	// Envoy's own errors for an app that was not listening say nothing of the app that now does.
+	portsChanged := w.changedAt.After(w.answersReadAt)
 	w.answersReadAt = time.Now()
 	answers, ok := w.Answers(ctx)
 	if !ok {
 		return
 	}
 	failed := answers.Failed - w.answers.Failed
-	if failed >= minFailures && failed*failingOneIn >= answers.Total-w.answers.Total {
+	if !portsChanged && failed >= minFailures && failed*failingOneIn >= answers.Total-w.answers.Total {
 		w.failingUntil = time.Now().Add(failingFor)
 	}
 	w.answers = answers

@@ -176,3 +176,14 @@ func TestAnAppThatListensJustBeforeTheDialIsNotTakenToBeElsewhere(t *testing.T) 
 		t.Error("its crash was missed")
 	}
 }
+
+func TestAnAppIsNotFailingForTheTimeThatItWasDown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := watch(t)
+		w.after(2*checkEvery, app{down: true})
+		w.after(checkEvery*3/2, app{down: true, answers: inflight.Answers{Total: 50, Failed: 50}})
+		if w.after(2*checkEvery, app{answers: inflight.Answers{Total: 100, Failed: 75}}).Failing {
+			t.Error("an app that has given no error is failing")
+		}
+	})
+}
