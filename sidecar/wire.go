@@ -183,8 +183,13 @@ func (o *options) injectedPolicy() drain.Policy {
 // describe is what the control plane says of a Service that the pod calls. It is false if that is unknown or too old.
 func (p *parts) describe(name string) (routing.Service, bool) {
 	service, err := envoy.Describe(p.catalog.Contents().Clusters[name])
-	if err != nil || p.config.Applied().ControlPlaneGone {
+	if err != nil {
 		return routing.Service{}, false
+	}
+	if p.config.Applied().ControlPlaneGone {
+		// Outside Kubernetes a pod comes back at its address, so it is still worth waiting for.
+		service.Outage = nil
+		return service, len(service.ClusterIPs) == 0
 	}
 	return service, true
 }
