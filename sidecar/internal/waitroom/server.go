@@ -95,7 +95,7 @@ func answer(outcome Outcome, mark string) string {
 	case NoPod:
 		body = "this Service has no pod, and none is on its way\n"
 	case Expired:
-		body = "no pod of this Service took the request in time\n"
+		body = "no pod of this Service took the request, and the time to wait for one is used up\n"
 	case Full:
 		body = "this Service has no pod, and too many requests are waiting for one\n"
 	}

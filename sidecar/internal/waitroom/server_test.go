@@ -72,7 +72,7 @@ func TestAnswers(t *testing.T) {
 	}{
 		"resumed": {nil, lateMark, ""},
 		"no pod":  {&routing.Outage{}, "", "this Service has no pod, and none is on its way\n"},
-		"expired": {longAgo, "", "no pod of this Service took the request in time\n"},
+		"expired": {longAgo, "", "no pod of this Service took the request, and the time to wait for one is used up\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMesh()
