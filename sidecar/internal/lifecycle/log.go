@@ -30,6 +30,9 @@ func logChanges(log *slog.Logger, before, after State) {
 		}
 		log.Info("draining", "cause", cause)
 	}
+	if after.Phase >= Exiting && before.Phase == Serving && after.Ending.Status != 0 {
+		log.Warn("the app has exited by itself", "status", after.Ending.Status)
+	}
 	if lingering := after.Drain.lingering(); len(lingering) > 0 && len(before.Drain.lingering()) == 0 {
 		log.Warn("the app still runs after its SIGTERM", "containers", lingering,
 			"seconds", int(time.Since(after.LastAnswered()).Seconds()))
