@@ -73,5 +73,5 @@ func TestCheckNamesWhatWillHurt(t *testing.T) {
 func TestCheckNamesABrokenInstall(t *testing.T) {
 	t.Cleanup(func() { Check(t, install()) })
 	kubectl(t, "delete", "mutatingwebhookconfiguration/lameduck", "clusterrolebinding/lameduck-controlplane")
-	wantFindings(t, "default", "error webhook webhook", "error rbac control")
+	wantFindings(t, "default", "error webhook webhook", "error rbac control", "warning rbac control")
 }
