@@ -52,8 +52,8 @@ type comparison struct {
 func runMatrix(t *testing.T, rows []row) {
 	callers := newSpace(t)
 	plain := callers.run("plain", unmeshed).dialer()
-	// It carries the requests of every row, so it needs more than the tests' usual share of the CPU.
-	meshed := callers.run("meshed", with("cpu-request=200m")).dialer()
+	// Each new pod compiles the filter. More rows at once would measure the node's lack of CPU.
+	meshedRows := make(chan struct{}, 2)
 	comparisons := make([]comparison, len(rows))
 	t.Cleanup(func() { fmt.Print(matrixTable(comparisons)) })
 	for i, r := range rows {
@@ -67,6 +67,10 @@ func runMatrix(t *testing.T, rows []row) {
 				checkControl(t, r, c.control)
 			})
 			t.Run("with lameduck", func(t *testing.T) {
+				meshedRows <- struct{}{}
+				defer func() { <-meshedRows }()
+				// A caller bounds its waiting requests, so each row has its own. A filter plays no part in a call.
+				meshed := newSpace(t).run("caller", light).dialer()
 				seen := startTrial(newSpace(t), meshed, r.workload, r.operation).run()
 				c.meshed = newScore(r.operation, seen)
 				checkDeliveries(t, c.meshed)
