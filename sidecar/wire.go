@@ -140,7 +140,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Applied:   p.config.Applied,
 		Started:   p.started.Load,
 		Filter:    p.proxy.Filter,
-		InFlight:  reader,
+		InFlight:  &inflight.Shared{Reader: reader},
 		App:       p.app,
 		Sample:    p.proxy.Traces.InFlight.Sample,
 		Waits:     p.waitingRoom.Stats,
