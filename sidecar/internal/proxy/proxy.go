@@ -99,7 +99,7 @@ func makeDir() (envoy.Dir, error) {
 	return envoy.Dir(dir), nil
 }
 
-// Run keeps Envoy running, and answers it, until ctx ends. It fails only if Envoy has never served.
+// Run keeps Envoy running, and answers it, until ctx ends. It fails if Envoy cannot be started.
 func (p *Proxy) Run(ctx context.Context, relay localxds.Relay, lookup localxds.Lookup) error {
 	defer os.RemoveAll(string(p.Dir))
 	socket, err := new(net.ListenConfig).Listen(ctx, "unix", p.Dir.XDS())

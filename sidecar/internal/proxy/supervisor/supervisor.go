@@ -4,6 +4,7 @@ package supervisor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -21,6 +22,10 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 )
+
+// errFolder ends the sidecar, so that whatever runs it starts another, with a new folder.
+var errFolder = errors.New("the folder of Envoy's sockets is gone or full " +
+	"(set TMPDIR to one that has room and is not cleaned)")
 
 // Supervisor keeps one Envoy running.
 type Supervisor struct {
@@ -68,7 +73,7 @@ func (s *Supervisor) AwaitServing(ctx context.Context) bool {
 	return ok
 }
 
-// Run keeps Envoy running until ctx ends. It fails only if Envoy has never served.
+// Run keeps Envoy running until ctx ends. It fails if Envoy has never served, or its folder cannot be written.
 func (s *Supervisor) Run(ctx context.Context) error {
 	var everServed bool
 	var pause time.Duration
@@ -79,7 +84,7 @@ func (s *Supervisor) Run(ctx context.Context) error {
 		switch {
 		case ctx.Err() != nil:
 			continue
-		case !everServed:
+		case !everServed, errors.Is(err, errFolder):
 			return err
 		case time.Since(began) > 10*time.Second:
 			pause = 0
@@ -125,11 +130,11 @@ func (s *Supervisor) runOnce(ctx context.Context) (served bool, err error) {
 // start starts Envoy, and adds the readers of its output to tasks.
 func (s *Supervisor) start(tasks *sync.WaitGroup) (*child.Process, error) {
 	bootstrap, err := s.writeBootstrap()
-	if err != nil {
-		return nil, err
+	if err == nil {
+		err = s.BeforeStart()
 	}
-	if err := s.BeforeStart(); err != nil {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errFolder, err)
 	}
 	stdout, err := pipeTo(tasks, s.ReadOutput)
 	if err != nil {
