@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -232,6 +233,26 @@ func (s service) clusterIP() (netip.AddrPort, bool) {
 	return s.ClusterIPs[0], true
 }
 
+// The kernel refuses a socket whose options are beyond these.
+const (
+	maxKeepAliveSeconds = 32767
+	maxKeepAliveProbes  = 127
+	longestUserTimeout  = math.MaxInt32 * time.Millisecond
+)
+
+// keepAlive has the kernel end an idle connection whose peer has been silent for that long.
+func keepAlive(silence time.Duration) *corev3.TcpKeepalive {
+	seconds := uint32(silence.Seconds())
+	idle := min(max(seconds/2, 1), maxKeepAliveSeconds)
+	probing := max(seconds-idle, 1)
+	interval := (probing + maxKeepAliveProbes - 1) / maxKeepAliveProbes
+	return &corev3.TcpKeepalive{
+		KeepaliveTime:     u32(idle),
+		KeepaliveInterval: u32(interval),
+		KeepaliveProbes:   u32(probing / interval),
+	}
+}
+
 // tuneForCalls sets the timeouts by which the kernel ends calls to a silent pod within the dead-after setting.
 func (c Config) tuneForCalls(
 	cluster *clusterv3.Cluster,
@@ -241,15 +262,10 @@ func (c Config) tuneForCalls(
 	deadAfter := c.Settings.DeadAfter
 	// Keep-alive probes are sent on whole seconds, and the kernel's timers run late.
 	silence := (deadAfter - time.Second - deadAfter/20).Truncate(time.Second)
-	silence = max(silence, time.Second)
-	idle := max(silence/2, time.Second).Truncate(time.Second)
+	silence = min(max(silence, time.Second), longestUserTimeout)
 	// The default would spend 5 s on each dead pod.
 	cluster.ConnectTimeout = durationpb.New(max(deadAfter/10, 500*time.Millisecond))
-	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: &corev3.TcpKeepalive{
-		KeepaliveTime:     u32(uint32(idle.Seconds())),
-		KeepaliveInterval: u32(1),
-		KeepaliveProbes:   u32(uint32(max(silence-idle, time.Second).Seconds())),
-	}}
+	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: keepAlive(silence)}
 	if protocol == routing.TCP {
 		return // a session may be left unread for any length of time, which the timeout below would cut
 	}

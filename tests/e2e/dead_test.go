@@ -234,3 +234,20 @@ func TestCallsToAFrozenPodEndOverHTTP2(t *testing.T) {
 		t.Errorf("got %+v", answer)
 	}
 }
+
+func TestDeadAfterWorksOverItsWholeRange(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	lightPods(m, 1)
+	for _, deadAfter := range []string{"2s", "270s", "24h", "720h"} {
+		gateway := m.Gateway("--dead-after", deadAfter, "--pod-wait", "0s")
+		for _, http2 := range []bool{false, true} {
+			call := gateway.Call("/")
+			call.HTTP2 = http2
+			if answer := call.Do(t.Context()); !answer.OK() {
+				t.Errorf("with %s: %+v", deadAfter, answer)
+			}
+		}
+		gateway.Kill()
+	}
+}
