@@ -21,8 +21,11 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
-// singleUseSuffix names the copy of the app's cluster whose connections carry one request each.
-const singleUseSuffix = "|single-use"
+// These name the copies of the app's cluster whose connections carry one request each.
+const (
+	singleUseSuffix = "|single-use"
+	uploadSuffix    = "|upload"
+)
 
 // tuneForApp completes the cluster from which all the copies are made. Raw TCP uses it as it is.
 func (c Config) tuneForApp(app *clusterv3.Cluster) {
@@ -45,6 +48,12 @@ func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
 		cluster := proto.CloneOf(app)
 		cluster.Name = name
 		cluster.AltStatName = string(class)
+		// Clients that share no connection to the pod share none to the app.
+		cluster.ConnectionPoolPerDownstreamConnection = true
+		if class != Streams && class != Latecomers {
+			// Envoy reads an answer up to this limit too. HTTP/2 needs no more, since its windows stop the sender.
+			cluster.PerConnectionBufferLimitBytes = u32(connectionBuffer)
+		}
 		options := upstreamHTTP(appIdleTimeout)
 		if maxRequests > 0 {
 			options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(maxRequests)
@@ -52,7 +61,9 @@ func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
 		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
 		return cluster
 	}
-	copies := []*clusterv3.Cluster{copyFor(Requests, app.GetName()+singleUseSuffix, 1)}
+	upload := copyFor(Requests, app.GetName()+uploadSuffix, 1)
+	upload.PerConnectionBufferLimitBytes = app.GetPerConnectionBufferLimitBytes()
+	copies := []*clusterv3.Cluster{upload, copyFor(Requests, app.GetName()+singleUseSuffix, 1)}
 	for _, class := range Classes() {
 		copies = append(copies, copyFor(class, class.cluster(app.GetName()), 0))
 	}
@@ -103,16 +114,18 @@ func toApp(cluster string, headers ...*routev3.HeaderMatcher) *routev3.Route {
 	// No connect-failure here: its flag would outlive the retry, and mark a later reset as undelivered.
 	route := forward(cluster, &routev3.RetryPolicy{RetryOn: "refused-stream", NumRetries: u32(2)})
 	route.Match.Headers = headers
-	route.RequestHeadersToRemove = []string{traffic.MarkHeader, connectionHeader}
+	route.RequestHeadersToRemove = []string{traffic.MarkHeader}
 	return route
 }
 
 // singleUseRoutes give a request a new connection to the app if it came on a new HTTP/1 connection of the client's.
+// So does a large upload, for the sake of its larger buffer.
 //
 // An app may close an idle connection at any moment, as nginx does when it reloads. A request
 // that is sent just then is lost, and a client that connects for each request never meets that.
 func singleUseRoutes(app string) []*routev3.Route {
 	routes := []*routev3.Route{
+		toApp(app+uploadSuffix, mayBeLargeUpload()...),
 		toApp(app+singleUseSuffix, headerMatches(traffic.MarkHeader, matches(markOfNewConnection))),
 		toApp(app+singleUseSuffix, not(hasHeader(traffic.MarkHeader)), headerMatches(connectionHeader, matches(isNew))),
 	}

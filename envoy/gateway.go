@@ -10,7 +10,10 @@ import (
 // addGateway adds a gateway's listener, which routes to Services by the Host header.
 func (c Config) addGateway(r *Resources, services []service) {
 	const name = "gateway"
-	manager := connectionManager(inboundStats, name, removeHeader(traffic.MarkHeader))
+	manager := connectionManager(inboundStats, name,
+		removeHeader(traffic.MarkHeader),
+		mutate(setHeader(connectionHeader, "%PROTOCOL%")),
+	)
 	// A gateway is the edge, so it does not trust a client's X-Forwarded-Proto.
 	manager.XffNumTrustedHops = 0
 	c.makeDrainable(manager)

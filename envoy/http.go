@@ -51,7 +51,7 @@ func connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation
 			Rds: &hcmv3.Rds{RouteConfigName: routes, ConfigSource: fromSidecar()},
 		},
 		HttpProtocolOptions:  http1,
-		Http2ProtocolOptions: http2Options(),
+		Http2ProtocolOptions: http2Options(windowForClients),
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{
 			MaxHeadersCount: u32(maxHeaders),
 			// The client decides how long to keep a connection.
@@ -94,11 +94,6 @@ func http1Options() *corev3.Http1ProtocolOptions {
 	}
 }
 
-func http2Options() *corev3.Http2ProtocolOptions {
-	// WebSockets over HTTP/2 use CONNECT.
-	return &corev3.Http2ProtocolOptions{AllowConnect: true}
-}
-
 // upstreamHTTP uses the client's HTTP version upstream too, and closes a connection that has been idle for idle.
 func upstreamHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
 	return &httpv3.HttpProtocolOptions{
@@ -110,10 +105,18 @@ func upstreamHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
 		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_UseDownstreamProtocolConfig{
 			UseDownstreamProtocolConfig: &httpv3.HttpProtocolOptions_UseDownstreamHttpConfig{
 				HttpProtocolOptions:  http1Options(),
-				Http2ProtocolOptions: http2Options(),
+				Http2ProtocolOptions: http2Options(windowForApp),
 			},
 		},
 	}
+}
+
+// sharedHTTP is upstreamHTTP for a caller, whose connections may carry the requests of several clients.
+func sharedHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
+	options := upstreamHTTP(idle)
+	options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(sharedRequests)
+	options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions = http2Options(windowForPods)
+	return options
 }
 
 func httpFilter(name string, config proto.Message) *hcmv3.HttpFilter {

@@ -19,6 +19,8 @@ func listener(name string, first netip.AddrPort, more ...netip.AddrPort) *listen
 	l := &listenerv3.Listener{
 		Name:    name,
 		Address: socketAddress(first),
+		// The default is 1 MiB.
+		PerConnectionBufferLimitBytes: u32(connectionBuffer),
 		// With the default, two sidecars given one address would silently share it.
 		EnableReusePort: wrapperspb.Bool(false),
 		// Workers that share a socket would otherwise leave most connections to one of them.
@@ -40,7 +42,8 @@ func listener(name string, first netip.AddrPort, more ...netip.AddrPort) *listen
 // internalListener is one that only Envoy itself can connect to, at internalAddress.
 func internalListener(name string) *listenerv3.Listener {
 	return &listenerv3.Listener{
-		Name: name,
+		Name:                          name,
+		PerConnectionBufferLimitBytes: u32(connectionBuffer),
 		ListenerSpecifier: &listenerv3.Listener_InternalListener{
 			InternalListener: &listenerv3.Listener_InternalListenerConfig{},
 		},

@@ -32,7 +32,7 @@ const (
 	// localKey, in an endpoint's metadata, is set for the endpoints of such attempts.
 	localKey = "local"
 
-	// connectionHeader holds clientConnection for a request that has no mark.
+	// connectionHeader holds clientConnection in a pod, and only the protocol in a caller.
 	connectionHeader = "x-lameduck-connection"
 	// clientConnection is the client's protocol, and how many milliseconds old its connection was at the request.
 	clientConnection = "%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%"

@@ -82,7 +82,8 @@ func (c Config) clusterIPClusters() []*clusterv3.Cluster {
 	tcp := originalDestinationCluster(byClusterIPTCP)
 	http.AltStatName = fallbackStats
 	tcp.AltStatName = "passthrough"
-	options := upstreamHTTP(appIdleTimeout)
+	http.ConnectionPoolPerDownstreamConnection = true
+	options := sharedHTTP(appIdleTimeout)
 	// Replace the router's upstream filters, which would remove the mark that the look-up has set.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
 	c.tuneForCalls(http, routing.HTTP, options)
@@ -100,7 +101,10 @@ func (c Config) clusterIPClusters() []*clusterv3.Cluster {
 
 func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	manager := connectionManager("outbound", routes,
-		removeHeader(traffic.MarkHeader), mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")))
+		removeHeader(traffic.MarkHeader),
+		mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")),
+		mutate(setHeader(connectionHeader, "%PROTOCOL%")),
+	)
 	// The pod that is called adds our address.
 	manager.SkipXffAppend = true
 	// Any timeout would cut off a response that the app is slow to read, and delay the end of an upgrade by as much.

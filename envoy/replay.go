@@ -38,7 +38,10 @@ func (c Config) serviceRoutes(s service) []*routev3.Route {
 		retry.RetriableHeaders = append(retry.RetriableHeaders, c.unanswered())
 		routes = append(routes, route)
 	}
-	routes = append(routes, c.retryingRoute(s.called, MaxAttempts))
+	// A body that an app leaves unread can fill the app's window for a whole HTTP/2 connection.
+	perClient := c.retryingRoute(s.called+perClientSuffix, MaxAttempts)
+	perClient.Match.Headers = allHeaders{isHTTP2()}
+	routes = append(routes, perClient, c.retryingRoute(s.called, MaxAttempts))
 	for _, route := range routes {
 		route.Name = s.called
 	}
@@ -81,7 +84,7 @@ func (c Config) addReplay(r *Resources) {
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 
 	cluster := localCluster(replayName, internalAddress(replayName))
-	options := upstreamHTTP(appIdleTimeout)
+	options := sharedHTTP(appIdleTimeout)
 	// These replace the router's filters in the first of two passes. The mark then says that bytes were sent.
 	const oneByteSentAndNoneBack = "1 0" // in the place of earlierBytes
 	mark := strings.Join([]string{localKey, attemptNumber, oneByteSentAndNoneBack, c.Secret}, " ")

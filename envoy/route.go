@@ -15,9 +15,14 @@ import (
 // routeTable is a route configuration that removes lameduck's own headers from every request that it forwards.
 func routeTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	return &routev3.RouteConfiguration{
-		Name:                   name,
-		VirtualHosts:           hosts,
-		RequestHeadersToRemove: []string{"x-envoy-external-address", upgradeHeader, destinationHeader},
+		Name:         name,
+		VirtualHosts: hosts,
+		RequestHeadersToRemove: []string{
+			"x-envoy-external-address",
+			upgradeHeader,
+			destinationHeader,
+			connectionHeader,
+		},
 	}
 }
 

@@ -139,7 +139,7 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 
 	c.tuneForCalls(pods, s.Protocol, c.httpToPods(s))
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
-	c.tuneForCalls(fallback, s.Protocol, upstreamHTTP(appIdleTimeout))
+	c.tuneForCalls(fallback, s.Protocol, sharedHTTP(appIdleTimeout))
 
 	if _, ok := s.clusterIP(); ok && s.Outage != nil && s.Outage.Deserted && !c.ControlPlaneSilent {
 		// Kube-proxy would lead calls to a pod that is about to vanish, and keeps doing so for a moment after it has.
@@ -154,11 +154,15 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 		choices = choices[1:]
 	}
 	either := aggregateCluster(s.called+eitherSuffix, choices)
+	order := attemptOrder(either.GetName(), first, fallback.GetName())
+	perClient := c.compositeCluster(s.called+perClientSuffix, order)
+	perClient.ConnectionPoolPerDownstreamConnection = true
 	return []*clusterv3.Cluster{
 		pods,
 		fallback,
 		either,
-		c.compositeCluster(s.called, attemptOrder(either.GetName(), first, fallback.GetName())),
+		perClient,
+		c.compositeCluster(s.called, order),
 		c.compositeCluster(s.called+replayableSuffix, []string{either.GetName(), replayName}),
 	}
 }
@@ -185,12 +189,12 @@ func (s service) fallbackCluster(pods *clusterv3.Cluster) *clusterv3.Cluster {
 // httpToPods returns the HTTP options of connections to the Service's pods.
 func (c Config) httpToPods(s service) *httpv3.HttpProtocolOptions {
 	// Keep idle connections for long only to a sidecar's declared HTTP port. On a sniffed port, a connection that
-	// stays unused is taken for raw TCP.
+	// stays unused is taken for raw TCP. A client's own connections outlive it by as long, so it is not very long.
 	idle := appIdleTimeout
 	if s.Meshed && s.Protocol == routing.HTTP && len(s.ClusterIPs) > 0 {
-		idle = 30 * time.Second
+		idle = 5 * time.Second
 	}
-	options := upstreamHTTP(idle)
+	options := sharedHTTP(idle)
 	if s.Meshed {
 		// Pings find a frozen Envoy, whose kernel still answers. Only sidecars get them: a gRPC server would hang up.
 		options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
@@ -266,6 +270,7 @@ func (c Config) tuneForCalls(
 	// The default would spend 5 s on each dead pod.
 	cluster.ConnectTimeout = durationpb.New(max(deadAfter/10, 500*time.Millisecond))
 	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: keepAlive(silence)}
+	cluster.PerConnectionBufferLimitBytes = u32(connectionBuffer)
 	if protocol == routing.TCP {
 		return // a session may be left unread for any length of time, which the timeout below would cut
 	}

@@ -161,6 +161,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         http_filters:
         - name: envoy.filters.http.header_mutation
@@ -187,6 +188,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
       thresholds:
@@ -217,13 +221,15 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
     type: EDS
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         common_http_protocol_options:
-          idle_timeout: 30s
+          idle_timeout: 5s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -239,6 +245,9 @@ static_resources:
             connection_keepalive:
               interval: 2s
               timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -272,6 +281,7 @@ static_resources:
               lameduck:
                 name: '*'
     name: orders|fallback
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -279,6 +289,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -291,6 +302,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -427,6 +441,146 @@ static_resources:
         - name: orders|fallback
         - name: orders|fallback
         - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: orders|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: orders|either
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: orders
     typed_extension_protocol_options:
@@ -455,6 +609,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
       thresholds:
@@ -497,6 +654,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
       thresholds:
@@ -522,6 +682,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
     round_robin_lb_config:
       slow_start_config:
         slow_start_window: 60s
@@ -532,6 +693,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -544,6 +706,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -573,6 +738,7 @@ static_resources:
         resource_api_version: V3
       service_name: unmeshed
     name: unmeshed|fallback
+    per_connection_buffer_limit_bytes: 131072
     round_robin_lb_config:
       slow_start_config:
         slow_start_window: 60s
@@ -583,6 +749,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -595,6 +762,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -732,6 +902,146 @@ static_resources:
         - name: unmeshed|fallback
         - name: unmeshed|pods
         - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: unmeshed|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: unmeshed|either
+        - name: unmeshed|pods
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: unmeshed
     typed_extension_protocol_options:
@@ -760,6 +1070,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
       thresholds:
@@ -802,6 +1115,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   listeners:
   - address:
       pipe:
@@ -863,6 +1179,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -1002,6 +1319,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -1024,6 +1344,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -1165,6 +1486,7 @@ static_resources:
       name: http
     internal_listener: {}
     name: replay
+    per_connection_buffer_limit_bytes: 131072
   - address:
       socket_address:
         address: 127.0.0.1
@@ -1641,6 +1963,11 @@ static_resources:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
               - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -1729,6 +2056,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -1738,6 +2068,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - orders
@@ -1830,6 +2161,41 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
                   timeout: 0s
               - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: orders
                 request_body_buffer_limit: "16777216"
@@ -1947,6 +2313,41 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: orders
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -1980,6 +2381,41 @@ static_resources:
               name: unmeshed
               routes:
               - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: unmeshed
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: unmeshed
                 request_body_buffer_limit: "16777216"
@@ -1992,6 +2428,41 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: unmeshed
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: unmeshed
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|per-client
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 95
@@ -2066,6 +2537,7 @@ static_resources:
           use_remote_address: true
       name: http
     name: gateway
+    per_connection_buffer_limit_bytes: 131072
     socket_options:
     - description: TCP_NOTSENT_LOWAT
       int_value: "16384"

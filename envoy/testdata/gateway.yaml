@@ -161,6 +161,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         http_filters:
         - name: envoy.filters.http.header_mutation
@@ -187,6 +188,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
       thresholds:
@@ -215,6 +219,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
     transport_socket_matches:
     - match:
         tls: required
@@ -236,6 +241,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -251,6 +257,9 @@ static_resources:
             connection_keepalive:
               interval: 2s
               timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -283,6 +292,7 @@ static_resources:
     least_request_lb_config:
       active_request_bias: {}
     name: web|fallback
+    per_connection_buffer_limit_bytes: 131072
     transport_socket_matches:
     - match:
         tls: required
@@ -304,6 +314,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -316,6 +327,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -453,6 +467,146 @@ static_resources:
         - name: web|fallback
         - name: web|pods
         - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: web|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: web|either
+        - name: web|pods
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: web
     typed_extension_protocol_options:
@@ -481,6 +635,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
       thresholds:
@@ -523,6 +680,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   listeners:
   - address:
       pipe:
@@ -563,6 +723,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -702,6 +863,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -724,6 +888,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -865,6 +1030,7 @@ static_resources:
       name: http
     internal_listener: {}
     name: replay
+    per_connection_buffer_limit_bytes: 131072
   - address:
       socket_address:
         address: 127.0.0.1
@@ -1341,6 +1507,11 @@ static_resources:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
               - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -1408,6 +1579,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -1417,6 +1591,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - web
@@ -1464,6 +1639,41 @@ static_resources:
                       typed_config:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: web
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   prefix: ""
@@ -1537,6 +1747,41 @@ static_resources:
                       typed_config:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: web
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   connect_matcher: {}
@@ -1618,6 +1863,7 @@ static_resources:
                   transport_api_version: V3
                 resource_api_version: V3
     name: gateway
+    per_connection_buffer_limit_bytes: 131072
     socket_options:
     - description: TCP_NOTSENT_LOWAT
       int_value: "16384"

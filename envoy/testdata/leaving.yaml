@@ -111,6 +111,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/[::]:8012
       endpoints:
@@ -120,7 +121,7 @@ static_resources:
               socket_address:
                 address: 127.0.0.1
                 port_value: 8080
-    name: app/[::]:8012|single-use
+    name: app/[::]:8012|upload
     per_connection_buffer_limit_bytes: 17825792
     type: STATIC
     typed_extension_protocol_options:
@@ -142,6 +143,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: requests
     circuit_breakers:
       thresholds:
@@ -150,6 +154,50 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012|single-use
+    per_connection_buffer_limit_bytes: 131072
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 1
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: requests
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/[::]:8012
       endpoints:
@@ -160,7 +208,7 @@ static_resources:
                 address: 127.0.0.1
                 port_value: 8080
     name: app/[::]:8012|requests
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -180,6 +228,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: grpc
     circuit_breakers:
       thresholds:
@@ -188,6 +239,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/[::]:8012
       endpoints:
@@ -198,7 +250,7 @@ static_resources:
                 address: 127.0.0.1
                 port_value: 8080
     name: app/[::]:8012|grpc
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -218,6 +270,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: streams
     circuit_breakers:
       thresholds:
@@ -226,6 +281,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/[::]:8012
       endpoints:
@@ -256,6 +312,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: probes
     circuit_breakers:
       thresholds:
@@ -264,6 +323,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/[::]:8012
       endpoints:
@@ -274,7 +334,7 @@ static_resources:
                 address: 127.0.0.1
                 port_value: 8080
     name: app/[::]:8012|probes
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -294,6 +354,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: latecomers
     circuit_breakers:
       thresholds:
@@ -302,6 +365,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/[::]:8012
       endpoints:
@@ -332,6 +396,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -384,6 +451,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -810,6 +878,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -852,6 +923,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -890,7 +962,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -913,7 +984,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -938,7 +1008,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -959,7 +1028,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -982,7 +1050,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1010,7 +1077,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1028,7 +1094,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1051,11 +1116,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/[::]:8012|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -1079,7 +1182,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1110,7 +1212,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1128,7 +1229,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1170,7 +1270,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1193,7 +1292,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1218,7 +1316,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1239,7 +1336,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1262,7 +1358,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1290,7 +1385,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1308,7 +1402,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1331,11 +1424,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/[::]:8012|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -1359,7 +1490,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1390,7 +1520,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1408,7 +1537,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -1439,6 +1567,7 @@ static_resources:
           xff_num_trusted_hops: 1
       name: http
     name: app/[::]:8012
+    per_connection_buffer_limit_bytes: 131072
     socket_options:
     - description: TCP_NOTSENT_LOWAT
       int_value: "16384"

@@ -111,6 +111,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/10.244.0.5:8080
       endpoints:
@@ -120,7 +121,7 @@ static_resources:
               socket_address:
                 address: 10.244.0.5
                 port_value: 8080
-    name: app/10.244.0.5:8080|single-use
+    name: app/10.244.0.5:8080|upload
     per_connection_buffer_limit_bytes: 17825792
     type: STATIC
     typed_extension_protocol_options:
@@ -142,6 +143,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -156,6 +160,56 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
+    load_assignment:
+      cluster_name: app/10.244.0.5:8080
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.244.0.5
+                port_value: 8080
+    name: app/10.244.0.5:8080|single-use
+    per_connection_buffer_limit_bytes: 131072
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 1
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: requests
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/10.244.0.5:8080
       endpoints:
@@ -166,7 +220,7 @@ static_resources:
                 address: 10.244.0.5
                 port_value: 8080
     name: app/10.244.0.5:8080|requests
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -186,6 +240,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -200,6 +257,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/10.244.0.5:8080
       endpoints:
@@ -210,7 +268,7 @@ static_resources:
                 address: 10.244.0.5
                 port_value: 8080
     name: app/10.244.0.5:8080|grpc
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -230,6 +288,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -244,6 +305,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/10.244.0.5:8080
       endpoints:
@@ -274,6 +336,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -288,6 +353,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/10.244.0.5:8080
       endpoints:
@@ -298,7 +364,7 @@ static_resources:
                 address: 10.244.0.5
                 port_value: 8080
     name: app/10.244.0.5:8080|probes
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -318,6 +384,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -332,6 +401,7 @@ static_resources:
         max_requests: 4294967295
         max_retries: 4294967295
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     load_assignment:
       cluster_name: app/10.244.0.5:8080
       endpoints:
@@ -362,6 +432,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -401,8 +474,9 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
-    name: app/any|single-use
+    name: app/any|upload
     per_connection_buffer_limit_bytes: 17825792
     type: ORIGINAL_DST
     typed_extension_protocol_options:
@@ -424,6 +498,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -439,9 +516,52 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: app/any|single-use
+    per_connection_buffer_limit_bytes: 131072
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 1
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: SO_PRIORITY
+        int_value: "1"
+        level: "1"
+        name: "12"
+  - alt_stat_name: requests
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|requests
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -461,6 +581,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -476,9 +599,10 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|grpc
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -498,6 +622,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -513,6 +640,7 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|streams
     per_connection_buffer_limit_bytes: 17825792
@@ -535,6 +663,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -550,9 +681,10 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|probes
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -572,6 +704,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -587,6 +722,7 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 30s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|latecomers
     per_connection_buffer_limit_bytes: 17825792
@@ -609,6 +745,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: SO_PRIORITY
@@ -704,6 +843,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         http_filters:
         - name: envoy.filters.http.header_mutation
@@ -730,6 +870,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
       thresholds:
@@ -758,6 +901,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
     transport_socket_matches:
     - match:
         tls: required
@@ -856,8 +1000,9 @@ static_resources:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
         common_http_protocol_options:
-          idle_timeout: 30s
+          idle_timeout: 5s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -873,6 +1018,9 @@ static_resources:
             connection_keepalive:
               interval: 2s
               timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -908,6 +1056,7 @@ static_resources:
               lameduck:
                 name: '*'
     name: 10.96.0.7:80|fallback
+    per_connection_buffer_limit_bytes: 131072
     transport_socket_matches:
     - match:
         tls: required
@@ -1008,6 +1157,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         use_downstream_protocol_config:
           http_protocol_options:
@@ -1020,6 +1170,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -1157,6 +1310,146 @@ static_resources:
         - name: 10.96.0.7:80|fallback
         - name: 10.96.0.7:80|pods
         - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: 10.96.0.7:80|either
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: 10.96.0.7:80
     typed_extension_protocol_options:
@@ -1185,6 +1478,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
       thresholds:
@@ -1227,6 +1523,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -1260,8 +1559,10 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 1s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: cluster-ip
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -1269,6 +1570,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         http_filters:
         - name: envoy.filters.http.upstream_codec
@@ -1285,6 +1587,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -1305,8 +1610,10 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 1s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: cluster-ip-tls
+    per_connection_buffer_limit_bytes: 131072
     transport_socket:
       name: envoy.transport_sockets.tls
       typed_config:
@@ -1357,6 +1664,7 @@ static_resources:
         common_http_protocol_options:
           idle_timeout: 0.500s
           max_headers_count: 10000
+          max_requests_per_connection: 200
           max_response_headers_kb: 1024
         http_filters:
         - name: envoy.filters.http.upstream_codec
@@ -1373,6 +1681,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
       - description: TCP_USER_TIMEOUT
@@ -1512,6 +1823,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -1957,6 +2269,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -1999,6 +2314,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -2046,7 +2362,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2083,7 +2398,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2108,7 +2422,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2129,7 +2442,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2152,7 +2464,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2180,7 +2491,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2203,11 +2513,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -2231,7 +2579,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2262,7 +2609,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2280,7 +2626,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2338,7 +2683,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2363,7 +2707,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2384,7 +2727,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2407,7 +2749,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2435,7 +2776,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2458,11 +2798,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -2486,7 +2864,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2517,7 +2894,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2535,7 +2911,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -2986,6 +3361,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -3028,6 +3406,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -3075,7 +3454,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3112,7 +3490,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3137,7 +3514,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3158,7 +3534,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3181,7 +3556,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3209,7 +3583,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3232,11 +3605,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -3260,7 +3671,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3291,7 +3701,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3309,7 +3718,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3367,7 +3775,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3392,7 +3799,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3413,7 +3819,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3436,7 +3841,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3464,7 +3868,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3487,11 +3890,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -3515,7 +3956,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3546,7 +3986,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3564,7 +4003,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -3644,6 +4082,7 @@ static_resources:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.tls_inspector.v3.TlsInspector
     listener_filters_timeout: 1s
     name: app/10.244.0.5:8080
+    per_connection_buffer_limit_bytes: 131072
   - additional_addresses:
     - address:
         socket_address:
@@ -3680,6 +4119,7 @@ static_resources:
           stat_prefix: tcp
       name: sniff
     name: inbound
+    per_connection_buffer_limit_bytes: 131072
     socket_options:
     - description: TCP_NOTSENT_LOWAT
       int_value: "16384"
@@ -4112,6 +4552,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -4154,6 +4597,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -4208,7 +4652,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4233,7 +4676,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4254,7 +4696,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4277,7 +4718,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4305,7 +4745,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4328,11 +4767,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -4356,7 +4833,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4387,7 +4863,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4405,7 +4880,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4463,7 +4937,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4488,7 +4961,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4509,7 +4981,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4532,7 +5003,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4560,7 +5030,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4583,11 +5052,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -4611,7 +5118,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4642,7 +5148,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -4660,7 +5165,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5156,6 +5660,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -5198,6 +5705,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -5252,7 +5760,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5277,7 +5784,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5298,7 +5804,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5321,7 +5826,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5349,7 +5853,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5372,11 +5875,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -5400,7 +5941,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5431,7 +5971,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5449,7 +5988,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5507,7 +6045,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5532,7 +6069,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5553,7 +6089,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5576,7 +6111,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5604,7 +6138,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5627,11 +6160,49 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -5655,7 +6226,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5686,7 +6256,6 @@ static_resources:
                     value: close
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5704,7 +6273,6 @@ static_resources:
                     value: '%REQ(x-lameduck-upgrade)%'
                 request_headers_to_remove:
                 - x-lameduck-service
-                - x-lameduck-connection
                 response_headers_to_remove:
                 - x-lameduck-undelivered
                 route:
@@ -5908,6 +6476,7 @@ static_resources:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
     listener_filters_timeout: 1s
     name: inbound-sniff
+    per_connection_buffer_limit_bytes: 131072
   - drain_type: MODIFY_ONLY
     filter_chains:
     - filters:
@@ -6025,6 +6594,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
             - filter:
@@ -6047,6 +6619,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             virtual_hosts:
             - domains:
               - '*'
@@ -6188,6 +6761,7 @@ static_resources:
       name: http
     internal_listener: {}
     name: replay
+    per_connection_buffer_limit_bytes: 131072
   - additional_addresses:
     - address:
         socket_address:
@@ -6278,6 +6852,11 @@ static_resources:
                   header:
                     key: x-lameduck-destination
                     value: '%DOWNSTREAM_LOCAL_ADDRESS%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -6370,6 +6949,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -6378,6 +6960,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             vhost_header: x-lameduck-destination
             virtual_hosts:
             - domains:
@@ -6567,6 +7150,41 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
                   timeout: 0s
               - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
@@ -6638,6 +7256,41 @@ static_resources:
                       typed_config:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   connect_matcher: {}
@@ -6748,6 +7401,7 @@ static_resources:
       typed_config:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.original_dst.v3.OriginalDst
     name: outbound
+    per_connection_buffer_limit_bytes: 131072
   - continue_on_listener_filters_timeout: true
     drain_type: MODIFY_ONLY
     filter_chain_matcher:
@@ -6817,6 +7471,11 @@ static_resources:
                   header:
                     key: x-lameduck-destination
                     value: '%DOWNSTREAM_LOCAL_ADDRESS%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL%'
               - remove: x-lameduck-upgrade
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
@@ -6909,6 +7568,9 @@ static_resources:
             - prefix: TLS/
           http2_protocol_options:
             allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -6917,6 +7579,7 @@ static_resources:
             - x-envoy-external-address
             - x-lameduck-upgrade
             - x-lameduck-destination
+            - x-lameduck-connection
             vhost_header: x-lameduck-destination
             virtual_hosts:
             - domains:
@@ -7106,6 +7769,41 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
                   timeout: 0s
               - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
@@ -7177,6 +7875,41 @@ static_resources:
                       typed_config:
                         '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   connect_matcher: {}
@@ -7292,6 +8025,7 @@ static_resources:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
     listener_filters_timeout: 1s
     name: outbound-sniff
+    per_connection_buffer_limit_bytes: 131072
 stats_config:
   stats_matcher:
     inclusion_list:

@@ -80,7 +80,7 @@ func TestCloseWaitCoversAReaderThatStallsOnAClosingConnection(t *testing.T) {
 			m := NewMesh(t)
 			p := m.Pod("--filter", "off", "--close-wait", closeWait)
 			response, err := Call{
-				URL:    p.Address + "/download?size=900000",
+				URL:    p.Address + "/download?size=200000",
 				Number: "1",
 				Dial:   Narrow(64 << 10),
 				Header: map[string]string{"Connection": "close"},

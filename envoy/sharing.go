@@ -1,0 +1,53 @@
+package envoy
+
+// This file holds the limits that keep one client from harming another, and a stalled one from filling memory.
+
+import (
+	"math"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+)
+
+const (
+	// connectionBuffer is about how much Envoy holds for an HTTP/1 connection whose reader is slow.
+	connectionBuffer = 128 << 10
+
+	// A stream's window is how much of it Envoy takes unread, and so how much can be on its way in one round trip.
+	windowForApp     = 256 << 10
+	windowForClients = 512 << 10
+	// windowForPods is large, since that hop may be long. TCP's own window is seldom larger.
+	windowForPods = 4 << 20
+
+	// sharedRequests is how many requests a connection carries that several clients may share. Envoy takes 250
+	// cancellations on one connection for a rapid-reset attack and closes it, and so do other servers.
+	sharedRequests = 200
+
+	// perClientSuffix names a Service's cluster in which each client has connections of its own.
+	perClientSuffix = "|per-client"
+)
+
+// http2Options lifts each limit on a whole connection, so that a stream can hold up only itself.
+func http2Options(streamWindow uint32) *corev3.Http2ProtocolOptions {
+	return &corev3.Http2ProtocolOptions{
+		// WebSockets over HTTP/2 use CONNECT.
+		AllowConnect:            true,
+		InitialStreamWindowSize: u32(streamWindow),
+		// With the default, two stalled streams use it all up.
+		InitialConnectionWindowSize: u32(math.MaxInt32),
+		// The default is 1,024.
+		MaxConcurrentStreams: u32(math.MaxInt32),
+	}
+}
+
+// isHTTP2 needs connectionHeader to have been set.
+func isHTTP2() *routev3.HeaderMatcher { return headerMatches(connectionHeader, startsWith("HTTP/2")) }
+
+// mayBeLargeUpload matches an HTTP/1 request whose body may not fit in the sockets on its way.
+func mayBeLargeUpload() allHeaders {
+	return allHeaders{
+		not(headerMatches(":method", matches("GET|HEAD|OPTIONS|DELETE"))),
+		not(isHTTP2()),
+		not(headerMatches("content-length", matches(`[0-5]?\d{1,4}`))),
+	}
+}
