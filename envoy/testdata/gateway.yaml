@@ -1499,7 +1499,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 1s
+          delayed_close_timeout: 0s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation

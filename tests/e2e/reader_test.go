@@ -96,3 +96,24 @@ func TestCloseWaitCoversAReaderThatStallsOnAClosingConnection(t *testing.T) {
 		})
 	}
 }
+
+func TestAGatewayCutsNoReaderThatStallsOnAClosingConnection(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	lightPods(m, 1)
+	gateway := m.Gateway()
+	// Some of these sizes end in Envoy's buffer, which is where a timer would cut them.
+	var bodies []io.Reader
+	for size := 100_000; size <= 1_000_000; size += 50_000 {
+		call := gateway.Call(fmt.Sprint("/download?size=", size))
+		call.Dial = Narrow(64 << 10)
+		call.Header = map[string]string{"Connection": "close"}
+		bodies = append(bodies, Must(call.Open(t.Context()))(t).Body) //nolint:bodyclose // the context ends it
+	}
+	time.Sleep(3 * time.Second) // the readers' own stall
+	for _, body := range bodies {
+		if size, err := io.Copy(io.Discard, body); err != nil {
+			t.Errorf("got %d bytes, %v", size, err)
+		}
+	}
+}
