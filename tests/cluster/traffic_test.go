@@ -4,6 +4,7 @@ package cluster_test
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/load"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
@@ -100,9 +102,30 @@ func TestATCPProbeFailsUntilTheAppListens(t *testing.T) {
 	}
 }
 
+// keepTalking has a byte echoed again and again until stop is called, since an idle session holds no drain.
+func keepTalking(t *testing.T, conn net.Conn) (stop func()) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := Go(func() error {
+		for change.Sleep(ctx, 50*time.Millisecond, nil) {
+			if _, err := conn.Write([]byte{'.'}); err != nil {
+				return err
+			}
+			if _, err := conn.Read(make([]byte, 1)); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	return func() {
+		cancel()
+		Check(t, ended.Wait(t))
+	}
+}
+
 func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 	t.Parallel()
-	s := newSpace(t, "filter=off", "callers=mesh", "guard=1s")
+	s := newSpace(t, "filter=off", "callers=mesh")
 	s.deploy("db", 2, flags("--echo", ":7000"))
 	declared := s.expose("db", func(db *corev1.Service) {
 		db.Spec.Ports = []corev1.ServicePort{
@@ -141,8 +164,9 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 	session, reader, name := open(":7000")
 	s.expose("another", func(another *corev1.Service) { another.Spec.Ports[0].Port = 7000 })
 	leaving := pods[slices.IndexFunc(pods, func(p *pod) bool { return p.Name == name })]
+	stopTalking := keepTalking(t, session)
 	leaving.delete()
-	leaving.sidecar.AwaitHeld("streams", 2)
+	leaving.sidecar.AwaitHeld("streams", 3)
 	for range 10 {
 		conn, reader, greeting := open(":7000")
 		finish(conn, reader)
@@ -150,6 +174,7 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 			t.Fatal("a new connection went to the pod that is leaving")
 		}
 	}
+	stopTalking()
 	finish(session, reader)
 	leaving.wantDrained("guard")
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,6 +85,9 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 	s.expose("last")
 	s.deploy("last", 1, unhurried)
 	exposed := s.run("exposed", with("quiet-period=5m"))
+	// With this one, the exposed pod is not its Service's last.
+	s.deploy("exposed", 1)
+	s.await("exposed", 2)
 	sleeper := s.run("sleeper", unhurried, func(p *corev1.PodTemplateSpec) {
 		sleep := &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: 200}}
 		app(p).Lifecycle = &corev1.Lifecycle{PreStop: sleep}
@@ -91,7 +95,7 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 	session := s.run("session", unhurried, with("stream-wait=4m", "port-protocols=7000=tcp"), flags("--echo", ":7000"))
 	conn := Must(s.await("last", 1)[0].dialer()(t.Context(), "tcp", session.Status.PodIP+":7000"))(t)
 	defer conn.Close()
-	fmt.Fprintln(conn, "hello")
+	defer keepTalking(t, conn)()
 	session.sidecar.AwaitCounts(0, 1)
 
 	last := s.await("last", 1)[0]
@@ -115,8 +119,10 @@ func TestWhyNamesWhatOnlyKubernetesCauses(t *testing.T) {
 	mesh := LameduckJSON[overview.Mesh](t, "status", "-n", s.name)
 	table, _ := Lameduck(t, "status", "-n", s.name)
 	t.Log("\n" + table)
-	if len(mesh.Services) != 2 || mesh.Services[0].Endpoints[0].State != statusapi.Draining ||
-		mesh.Services[0].Endpoints[0].Pod != "exposed" ||
+	exposedDrains := func(e statusapi.EndpointStatus) bool {
+		return e.Pod == "exposed" && e.State == statusapi.Draining
+	}
+	if len(mesh.Services) != 2 || !slices.ContainsFunc(mesh.Services[0].Endpoints, exposedDrains) ||
 		len(mesh.Replicas) != 2 ||
 		mesh.Replicas[0].WatchAge == nil {
 		t.Errorf("got %+v", mesh)
