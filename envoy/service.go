@@ -139,7 +139,12 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 
 	c.tuneForCalls(pods, s.Protocol, c.httpToPods(s))
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
-	c.tuneForCalls(fallback, s.Protocol, sharedHTTP(appIdleTimeout))
+	fallbackOptions := sharedHTTP(appIdleTimeout)
+	// With no control plane, the pods behind a ClusterIP may have lost their sidecars since we heard.
+	if s.Meshed && (len(s.ClusterIPs) == 0 || !c.ControlPlaneGone) {
+		c.ping(fallbackOptions)
+	}
+	c.tuneForCalls(fallback, s.Protocol, fallbackOptions)
 
 	if _, ok := s.clusterIP(); ok && s.Outage != nil && s.Outage.Deserted && !c.ControlPlaneSilent {
 		// Kube-proxy would lead calls to a pod that is about to vanish, and keeps doing so for a moment after it has.
@@ -196,13 +201,17 @@ func (c Config) httpToPods(s service) *httpv3.HttpProtocolOptions {
 	}
 	options := sharedHTTP(idle)
 	if s.Meshed {
-		// Pings find a frozen Envoy, whose kernel still answers. Only sidecars get them: a gRPC server would hang up.
-		options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
-			Interval: durationpb.New(c.Settings.DeadAfter / 5),
-			Timeout:  durationpb.New(c.Settings.DeadAfter * 7 / 10),
-		}
+		c.ping(options)
 	}
 	return options
+}
+
+// ping finds a frozen Envoy, whose kernel still answers. It is only for sidecars: a gRPC server would hang up.
+func (c Config) ping(options *httpv3.HttpProtocolOptions) {
+	options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.ConnectionKeepalive = &corev3.KeepaliveSettings{
+		Interval: durationpb.New(c.Settings.DeadAfter / 5),
+		Timeout:  durationpb.New(c.Settings.DeadAfter * 7 / 10),
+	}
 }
 
 // aggregateCluster sends to the first of the clusters that has a host which is not ejected.

@@ -327,6 +327,9 @@ static_resources:
                   forward_reason_phrase: true
           http2_protocol_options:
             allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 4194304
             max_concurrent_streams: 2147483647
