@@ -50,6 +50,7 @@ func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
 		cluster.AltStatName = string(class)
 		// Clients that share no connection to the pod share none to the app.
 		cluster.ConnectionPoolPerDownstreamConnection = true
+		// Streams and latecomers may be uploads too, so they keep the large buffer.
 		if class != Streams && class != Latecomers {
 			// Envoy reads an answer up to this limit too. HTTP/2 needs no more, since its windows stop the sender.
 			cluster.PerConnectionBufferLimitBytes = u32(connectionBuffer)
