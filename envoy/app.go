@@ -27,13 +27,16 @@ const (
 	uploadSuffix    = "|upload"
 )
 
+// unreadBodyBuffer has room for the largest body that a caller would retry, and its headers.
+const unreadBodyBuffer = maxRetriedBody + 1<<20
+
 // tuneForApp completes the cluster from which all the copies are made. Raw TCP uses it as it is.
 func (c Config) tuneForApp(app *clusterv3.Cluster) {
 	app.AltStatName = tcpStats
 	// An app that is slow to accept is not dead.
 	app.ConnectTimeout = durationpb.New(30 * time.Second)
 	// Buffer a body that the app leaves unread. Left in the caller's socket, it would make this pod look dead.
-	app.PerConnectionBufferLimitBytes = u32(maxRetriedBody + 1<<20)
+	app.PerConnectionBufferLimitBytes = u32(unreadBodyBuffer)
 	if len(c.Capture) > 0 {
 		// The capture rules know Envoy's own connections to the app by this priority.
 		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
@@ -44,17 +47,14 @@ func (c Config) tuneForApp(app *clusterv3.Cluster) {
 
 // httpCopies returns the clusters that appRoutes names.
 func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
-	copyFor := func(class Class, name string, maxRequests uint32) *clusterv3.Cluster {
+	copyFor := func(class Class, name string, maxRequests, buffer uint32) *clusterv3.Cluster {
 		cluster := proto.CloneOf(app)
 		cluster.Name = name
 		cluster.AltStatName = string(class)
 		// Clients that share no connection to the pod share none to the app.
 		cluster.ConnectionPoolPerDownstreamConnection = true
-		// Streams and latecomers may be uploads too, so they keep the large buffer.
-		if class != Streams && class != Latecomers {
-			// Envoy reads an answer up to this limit too. HTTP/2 needs no more, since its windows stop the sender.
-			cluster.PerConnectionBufferLimitBytes = u32(connectionBuffer)
-		}
+		// Envoy reads an answer up to this limit too, so it is small wherever no large HTTP/1 body can come.
+		cluster.PerConnectionBufferLimitBytes = u32(buffer)
 		options := upstreamHTTP(appIdleTimeout)
 		if maxRequests > 0 {
 			options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(maxRequests)
@@ -62,11 +62,16 @@ func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
 		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
 		return cluster
 	}
-	upload := copyFor(Requests, app.GetName()+uploadSuffix, 1)
-	upload.PerConnectionBufferLimitBytes = app.GetPerConnectionBufferLimitBytes()
-	copies := []*clusterv3.Cluster{upload, copyFor(Requests, app.GetName()+singleUseSuffix, 1)}
+	copies := []*clusterv3.Cluster{
+		copyFor(Requests, app.GetName()+uploadSuffix, 1, unreadBodyBuffer),
+		copyFor(Requests, app.GetName()+singleUseSuffix, 1, connectionBuffer),
+	}
 	for _, class := range Classes() {
-		copies = append(copies, copyFor(class, class.cluster(app.GetName()), 0))
+		var buffer uint32 = connectionBuffer
+		if class == Streams || class == Latecomers {
+			buffer = unreadBodyBuffer // they may be uploads too
+		}
+		copies = append(copies, copyFor(class, class.cluster(app.GetName()), 0, buffer))
 	}
 	return copies
 }
