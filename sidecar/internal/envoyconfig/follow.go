@@ -32,17 +32,17 @@ const goneAfter = 30 * time.Second
 // Changed is notified when answers may have changed.
 func (s *Store) FollowControlPlane(ctx context.Context, changed *change.Signal, answers func() bool) {
 	for changed.Until(ctx, func() bool { return !answers() }) {
-		s.set(controlPlaneGoneInput, Inputs{ControlPlaneSilent: true})
+		s.set(controlPlaneInput, Inputs{ControlPlaneSilent: true})
 		waiting, cancel := context.WithTimeout(ctx, goneAfter)
 		isBack := changed.Until(waiting, answers)
 		cancel()
 		if !isBack {
-			s.set(controlPlaneGoneInput, Inputs{ControlPlaneSilent: true, ControlPlaneGone: true})
+			s.set(controlPlaneInput, Inputs{ControlPlaneSilent: true, ControlPlaneGone: true})
 			if !changed.Until(ctx, answers) {
 				return
 			}
 		}
-		s.set(controlPlaneGoneInput, Inputs{})
+		s.set(controlPlaneInput, Inputs{})
 	}
 }
 

@@ -25,7 +25,7 @@ const (
 	stageInput
 	certificateInput
 	catalogInput
-	controlPlaneGoneInput
+	controlPlaneInput
 	inputCount
 )
 
@@ -34,7 +34,7 @@ func (in Inputs) with(field input, from Inputs) Inputs {
 	switch field {
 	case gateInput:
 		in.Gate = from.Gate
-	case controlPlaneGoneInput:
+	case controlPlaneInput:
 		in.ControlPlaneSilent = from.ControlPlaneSilent
 		in.ControlPlaneGone = from.ControlPlaneGone
 	case meshInput:
