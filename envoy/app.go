@@ -21,22 +21,15 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
-// These name the copies of the app's cluster whose connections carry one request each.
-const (
-	singleUseSuffix = "|single-use"
-	uploadSuffix    = "|upload"
-)
-
-// unreadBodyBuffer has room for the largest body that a caller would retry, and its headers.
-const unreadBodyBuffer = maxRetriedBody + 1<<20
+// singleUseSuffix names the copy of the app's cluster whose connections carry one request each.
+const singleUseSuffix = "|single-use"
 
 // tuneForApp completes the cluster from which all the copies are made. Raw TCP uses it as it is.
 func (c Config) tuneForApp(app *clusterv3.Cluster) {
 	app.AltStatName = tcpStats
 	// An app that is slow to accept is not dead.
 	app.ConnectTimeout = durationpb.New(30 * time.Second)
-	// Buffer a body that the app leaves unread. Left in the caller's socket, it would make this pod look dead.
-	app.PerConnectionBufferLimitBytes = u32(unreadBodyBuffer)
+	app.PerConnectionBufferLimitBytes = u32(connectionBuffer)
 	if len(c.Capture) > 0 {
 		// The capture rules know Envoy's own connections to the app by this priority.
 		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
@@ -47,14 +40,12 @@ func (c Config) tuneForApp(app *clusterv3.Cluster) {
 
 // httpCopies returns the clusters that appRoutes names.
 func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
-	copyFor := func(class Class, name string, maxRequests, buffer uint32) *clusterv3.Cluster {
+	copyFor := func(class Class, name string, maxRequests uint32) *clusterv3.Cluster {
 		cluster := proto.CloneOf(app)
 		cluster.Name = name
 		cluster.AltStatName = string(class)
 		// Clients that share no connection to the pod share none to the app.
 		cluster.ConnectionPoolPerDownstreamConnection = true
-		// Envoy reads an answer up to this limit too, so it is small wherever no large HTTP/1 body can come.
-		cluster.PerConnectionBufferLimitBytes = u32(buffer)
 		options := upstreamHTTP(appIdleTimeout)
 		if maxRequests > 0 {
 			options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(maxRequests)
@@ -62,16 +53,9 @@ func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
 		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
 		return cluster
 	}
-	copies := []*clusterv3.Cluster{
-		copyFor(Requests, app.GetName()+uploadSuffix, 1, unreadBodyBuffer),
-		copyFor(Requests, app.GetName()+singleUseSuffix, 1, connectionBuffer),
-	}
+	copies := []*clusterv3.Cluster{copyFor(Requests, app.GetName()+singleUseSuffix, 1)}
 	for _, class := range Classes() {
-		var buffer uint32 = connectionBuffer
-		if class == Streams || class == Latecomers {
-			buffer = unreadBodyBuffer // they may be uploads too
-		}
-		copies = append(copies, copyFor(class, class.cluster(app.GetName()), 0, buffer))
+		copies = append(copies, copyFor(class, class.cluster(app.GetName()), 0))
 	}
 	return copies
 }
@@ -125,13 +109,11 @@ func toApp(cluster string, headers ...*routev3.HeaderMatcher) *routev3.Route {
 }
 
 // singleUseRoutes give a request a new connection to the app if it came on a new HTTP/1 connection of the client's.
-// So does a large upload, for the sake of its larger buffer.
 //
 // An app may close an idle connection at any moment, as nginx does when it reloads. A request
 // that is sent just then is lost, and a client that connects for each request never meets that.
 func singleUseRoutes(app string) []*routev3.Route {
 	routes := []*routev3.Route{
-		toApp(app+uploadSuffix, mayBeLargeUpload()...),
 		toApp(app+singleUseSuffix, headerMatches(traffic.MarkHeader, matches(markOfNewConnection))),
 		toApp(app+singleUseSuffix, not(hasHeader(traffic.MarkHeader)), headerMatches(connectionHeader, matches(isNew))),
 	}

@@ -25,6 +25,8 @@ type Config struct {
 	// Secret is a random token that this Envoy puts in the mark (traffic.MarkHeader) of each request that it sends.
 	// Only a response that echoes it counts as undelivered.
 	Secret string
+	// KernelHasMaxRTO is true if sockets take MaxRTOOption. Envoy fails a connection whose option is refused.
+	KernelHasMaxRTO bool
 
 	// Ports are the app's ports. A gateway has none.
 	Ports []Port

@@ -76,21 +76,24 @@ func (c Config) addOutbound(r *Resources, services []service) {
 	r.Routes = append(r.Routes, c.outboundRoutes(name, services))
 }
 
-// clusterIPClusters carry calls to the ClusterIP that the app dialled: HTTP and TCP, each with and without TLS.
+// clusterIPClusters carry calls to the ClusterIP that the app dialled: each kind of traffic, with and without TLS.
 func (c Config) clusterIPClusters() []*clusterv3.Cluster {
-	http := originalDestinationCluster(byClusterIP)
-	tcp := originalDestinationCluster(byClusterIPTCP)
-	http.AltStatName = fallbackStats
-	tcp.AltStatName = "passthrough"
-	http.ConnectionPoolPerDownstreamConnection = true
 	options := sharedHTTP(appIdleTimeout)
 	// Replace the router's upstream filters, which would remove the mark that the look-up has set.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
-	c.tuneForCalls(http, routing.HTTP, options)
-	tcp.ConnectTimeout = http.GetConnectTimeout()
+	cluster := func(name, stats string, kind trafficKind) *clusterv3.Cluster {
+		cluster := originalDestinationCluster(name)
+		cluster.AltStatName = stats
+		cluster.ConnectionPoolPerDownstreamConnection = name != byClusterIPTCP
+		c.tuneForCalls(cluster, kind, options)
+		return cluster
+	}
+	http := cluster(byClusterIP, fallbackStats, ordinary)
+	uploads := cluster(bulk.cluster(byClusterIP), fallbackStats, bulk)
+	tcp := cluster(byClusterIPTCP, "passthrough", bulk)
 
 	var clusters []*clusterv3.Cluster
-	for _, plain := range []*clusterv3.Cluster{http, tcp} {
+	for _, plain := range []*clusterv3.Cluster{http, uploads, tcp} {
 		withTLS := proto.CloneOf(plain)
 		withTLS.Name = plain.GetName() + tlsSuffix
 		withTLS.TransportSocket = c.clientTLS(nil)
@@ -141,9 +144,11 @@ func lookupService() *corev3.GrpcService {
 }
 
 func (c Config) outboundRoutes(name string, services []service) *routev3.RouteConfiguration {
-	withTLS := c.retryingRoute(byClusterIP+tlsSuffix, QuickAttempts)
-	withTLS.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
-	unknown := virtualHost("|unknown", []string{"*"}, withTLS, c.retryingRoute(byClusterIP, QuickAttempts))
+	withTLS := c.clusterIPRoutes(tlsSuffix)
+	for _, route := range withTLS {
+		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
+	}
+	unknown := virtualHost("|unknown", []string{"*"}, append(withTLS, c.clusterIPRoutes("")...)...)
 	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
 	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
 	hosts := []*routev3.VirtualHost{unknown}
@@ -155,10 +160,21 @@ func (c Config) outboundRoutes(name string, services []service) *routev3.RouteCo
 	return routes
 }
 
+// clusterIPRoutes lead to those of the clusterIPClusters whose names end in suffix.
+func (c Config) clusterIPRoutes(suffix string) []*routev3.Route {
+	var routes []*routev3.Route
+	for _, headers := range bulkRequests() {
+		route := c.retryingRoute(bulk.cluster(byClusterIP)+suffix, QuickAttempts)
+		route.Match.Headers = headers
+		routes = append(routes, route)
+	}
+	return append(routes, c.retryingRoute(byClusterIP+suffix, QuickAttempts))
+}
+
 // knownTCP sends a connection to the cluster that is named after its destination.
 func knownTCP() *listenerv3.FilterChain {
 	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
-		setFilterState(filterState("envoy.tcp_proxy.cluster", "%DOWNSTREAM_LOCAL_ADDRESS%"+eitherSuffix)),
+		setFilterState(filterState("envoy.tcp_proxy.cluster", bulk.cluster("%DOWNSTREAM_LOCAL_ADDRESS%")+eitherSuffix)),
 		retryingTCPProxy(byClusterIPTCP),
 	}}
 }

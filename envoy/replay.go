@@ -27,38 +27,36 @@ const (
 	replayableSuffix = "|replayable"
 )
 
-// serviceRoutes lead to a Service. They are named after it, for the mark.
+// serviceRoutes lead to a Service. Each is named after the cluster in which its replay would go on, for the mark.
 func (c Config) serviceRoutes(s service) []*routev3.Route {
 	var routes []*routev3.Route
-	for _, replayable := range s.replayable() {
-		route := c.retryingRoute(s.called+replayableSuffix, 2)
-		route.Match.Headers = allHeaders{replayable, not(hasHeader("upgrade"))}
-		retry := route.GetRoute().GetRetryPolicy()
-		retry.RetryOn += ",reset"
-		retry.RetriableHeaders = append(retry.RetriableHeaders, c.unanswered())
+	add := func(kind trafficKind, suffix string, attempts uint32, headers ...*routev3.HeaderMatcher) {
+		route := c.retryingRoute(kind.cluster(s.called)+suffix, attempts)
+		route.Name = kind.cluster(s.called)
+		route.Match.Headers = headers
+		if suffix == replayableSuffix {
+			retry := route.GetRoute().GetRetryPolicy()
+			retry.RetryOn += ",reset"
+			retry.RetriableHeaders = append(retry.RetriableHeaders, c.unanswered())
+		}
 		routes = append(routes, route)
 	}
+	noUpgrade := not(hasHeader("upgrade"))
+	if s.Replay != routing.ReplayOff {
+		add(ordinary, replayableSuffix, 2, headerMatches(":method", matches("GET|HEAD|OPTIONS")), noUpgrade)
+	}
+	if s.Replay == routing.ReplayIdempotencyKey {
+		hasKey := not(headerMatches("idempotency-key", exactly("")))
+		add(bulk, replayableSuffix, 2, append(mayBeLargeUpload(), hasKey, noUpgrade)...)
+		add(ordinary, replayableSuffix, 2, hasKey, noUpgrade)
+	}
 	// A body that an app leaves unread can fill the app's window for a whole HTTP/2 connection.
-	perClient := c.retryingRoute(s.called+perClientSuffix, MaxAttempts)
-	perClient.Match.Headers = allHeaders{isHTTP2()}
-	routes = append(routes, perClient, c.retryingRoute(s.called, MaxAttempts))
-	for _, route := range routes {
-		route.Name = s.called
+	add(ordinary, perClientSuffix, MaxAttempts, isHTTP2())
+	for _, headers := range bulkRequests() {
+		add(bulk, "", MaxAttempts, headers...)
 	}
+	add(ordinary, "", MaxAttempts)
 	return routes
-}
-
-// replayable lists the ways in which a request to the Service may be sent twice.
-func (s service) replayable() []*routev3.HeaderMatcher {
-	safe := headerMatches(":method", matches("GET|HEAD|OPTIONS"))
-	switch s.Replay {
-	case routing.ReplayOff:
-		return nil
-	case routing.ReplayIdempotencyKey:
-		return []*routev3.HeaderMatcher{safe, not(headerMatches("idempotency-key", exactly("")))}
-	default:
-		return []*routev3.HeaderMatcher{safe}
-	}
 }
 
 // addReplay adds the listener inside Envoy, and the cluster that leads to it.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"net/netip"
 	"slices"
 	"time"
@@ -14,9 +13,7 @@ import (
 	aggregatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/clusters/aggregate/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -125,26 +122,32 @@ func (c Config) services() []service {
 	return services
 }
 
-// serviceClusters returns a caller's clusters for one Service: its pods, a fallback for when they fail, and the
-// clusters that choose between those two for HTTP and for TCP.
+// serviceClusters returns a caller's clusters for one Service: a set for each kind of traffic.
 func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
+	return append(c.clustersFor(s, ordinary), c.clustersFor(s, bulk)...)
+}
+
+// clustersFor returns the Service's pods, a fallback for when they fail, and the clusters that choose between those
+// two for HTTP and for TCP.
+func (c Config) clustersFor(s service, kind trafficKind) []*clusterv3.Cluster {
+	name := kind.cluster(s.called)
 	pods := proto.CloneOf(s.cluster)
-	pods.Name = s.called + "|pods"
+	pods.Name = name + "|pods"
 	pods.AltStatName = podsStats
 	pods.Metadata = nil
 
-	fallback := s.fallbackCluster(pods)
+	fallback := s.fallbackCluster(name+"|fallback", pods)
 	c.callWithTLS(pods, s.Identities)
 	c.callWithTLS(fallback, s.Identities)
 
-	c.tuneForCalls(pods, s.Protocol, c.httpToPods(s))
+	c.tuneForCalls(pods, kind, c.httpToPods(s))
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
 	fallbackOptions := sharedHTTP(appIdleTimeout)
 	// With no control plane, the pods behind a ClusterIP may have lost their sidecars since we heard.
 	if s.Meshed && (len(s.ClusterIPs) == 0 || !c.ControlPlaneGone) {
 		c.ping(fallbackOptions)
 	}
-	c.tuneForCalls(fallback, s.Protocol, fallbackOptions)
+	c.tuneForCalls(fallback, kind, fallbackOptions)
 
 	if _, ok := s.clusterIP(); ok && s.Outage != nil && s.Outage.Deserted && !c.ControlPlaneSilent {
 		// Kube-proxy would lead calls to a pod that is about to vanish, and keeps doing so for a moment after it has.
@@ -158,23 +161,25 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 		first = fallback.GetName()
 		choices = choices[1:]
 	}
-	either := aggregateCluster(s.called+eitherSuffix, choices)
+	either := aggregateCluster(name+eitherSuffix, choices)
 	order := attemptOrder(either.GetName(), first, fallback.GetName())
-	perClient := c.compositeCluster(s.called+perClientSuffix, order)
-	perClient.ConnectionPoolPerDownstreamConnection = true
-	return []*clusterv3.Cluster{
+	clusters := []*clusterv3.Cluster{
 		pods,
 		fallback,
 		either,
-		perClient,
-		c.compositeCluster(s.called, order),
-		c.compositeCluster(s.called+replayableSuffix, []string{either.GetName(), replayName}),
+		c.compositeCluster(name, order),
+		c.compositeCluster(name+replayableSuffix, []string{either.GetName(), replayName}),
 	}
+	if kind == bulk {
+		return clusters
+	}
+	perClient := c.compositeCluster(name+perClientSuffix, order)
+	perClient.ConnectionPoolPerDownstreamConnection = true
+	return append(clusters, perClient)
 }
 
 // fallbackCluster leads to the Service's ClusterIP. Outside Kubernetes it leads to the same pods, ejected or not.
-func (s service) fallbackCluster(pods *clusterv3.Cluster) *clusterv3.Cluster {
-	name := s.called + "|fallback"
+func (s service) fallbackCluster(name string, pods *clusterv3.Cluster) *clusterv3.Cluster {
 	var fallback *clusterv3.Cluster
 	if clusterIP, ok := s.clusterIP(); ok {
 		target := routing.Endpoint{Address: clusterIP, TLS: s.TLS}
@@ -244,47 +249,4 @@ func (s service) clusterIP() (netip.AddrPort, bool) {
 		return netip.AddrPort{}, false
 	}
 	return s.ClusterIPs[0], true
-}
-
-// The kernel refuses a socket whose options are beyond these.
-const (
-	maxKeepAliveSeconds = 32767
-	maxKeepAliveProbes  = 127
-	longestUserTimeout  = math.MaxInt32 * time.Millisecond
-)
-
-// keepAlive has the kernel end an idle connection whose peer has been silent for that long.
-func keepAlive(silence time.Duration) *corev3.TcpKeepalive {
-	seconds := uint32(silence.Seconds())
-	idle := min(max(seconds/2, 1), maxKeepAliveSeconds)
-	probing := max(seconds-idle, 1)
-	interval := (probing + maxKeepAliveProbes - 1) / maxKeepAliveProbes
-	return &corev3.TcpKeepalive{
-		KeepaliveTime:     u32(idle),
-		KeepaliveInterval: u32(interval),
-		KeepaliveProbes:   u32(probing / interval),
-	}
-}
-
-// tuneForCalls sets the timeouts by which the kernel ends calls to a silent pod within the dead-after setting.
-func (c Config) tuneForCalls(
-	cluster *clusterv3.Cluster,
-	protocol routing.Protocol,
-	options *httpv3.HttpProtocolOptions,
-) {
-	deadAfter := c.Settings.DeadAfter
-	// Keep-alive probes are sent on whole seconds, and the kernel's timers run late.
-	silence := (deadAfter - time.Second - deadAfter/20).Truncate(time.Second)
-	silence = min(max(silence, time.Second), longestUserTimeout)
-	// The default would spend 5 s on each dead pod.
-	cluster.ConnectTimeout = durationpb.New(max(deadAfter/10, 500*time.Millisecond))
-	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: keepAlive(silence)}
-	cluster.PerConnectionBufferLimitBytes = u32(connectionBuffer)
-	if protocol == routing.TCP {
-		return // a session may be left unread for any length of time, which the timeout below would cut
-	}
-	cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
-		socketOption("TCP_USER_TIMEOUT", unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, silence.Milliseconds()),
-	}}
-	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
 }

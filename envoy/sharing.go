@@ -53,3 +53,8 @@ func mayBeLargeUpload() allHeaders {
 		not(headerMatches("content-length", matches(under60000))),
 	}
 }
+
+// bulkRequests lists the ways in which a request can be bulk traffic. CONNECT is among the first, as it has no length.
+func bulkRequests() []allHeaders {
+	return []allHeaders{mayBeLargeUpload(), {hasHeader("upgrade"), not(isHTTP2())}}
+}

@@ -202,14 +202,15 @@ func markStarted(podUID string) (before bool) {
 // firstInputs are those of Envoy's configuration that need no control plane.
 func (o *options) firstInputs() (envoyconfig.Inputs, error) {
 	pod := envoyconfig.Pod{
-		Settings: o.Settings,
-		Secret:   rand.Text(),
-		Gateway:  o.gateway,
-		Listen:   o.listen,
-		App:      o.app,
-		Names:    o.services,
-		Spec:     o.pod,
-		IPs:      o.podIPs,
+		Settings:        o.Settings,
+		Secret:          rand.Text(),
+		KernelHasMaxRTO: sockets.HasTCPOption(envoy.MaxRTOOption),
+		Gateway:         o.gateway,
+		Listen:          o.listen,
+		App:             o.app,
+		Names:           o.services,
+		Spec:            o.pod,
+		IPs:             o.podIPs,
 	}
 	// In Kubernetes a pod answers to its UID, which it knows even when the control plane is stale or down.
 	if o.podUID != "" {

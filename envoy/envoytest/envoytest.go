@@ -64,12 +64,13 @@ func transparent() envoy.Config {
 	app := netip.MustParseAddrPort("10.244.0.5:8080")
 	clusterIP := netip.MustParseAddrPort("10.96.0.7:80")
 	return envoy.Config{
-		Settings: settings.Default(),
-		Names:    []string{"pod-uid"},
-		Outbound: true,
-		Mesh:     &envoy.MeshTLS{Stage: envoy.Strict, Identity: &certs.Pair{}},
-		Capture:  []netip.Addr{app.Addr(), netip.MustParseAddr("fd00::5")},
-		Ports:    []envoy.Port{{Listen: app, App: app, Protocol: routing.HTTP, ProbePaths: []string{"/health"}}},
+		Settings:        settings.Default(),
+		Names:           []string{"pod-uid"},
+		KernelHasMaxRTO: true,
+		Outbound:        true,
+		Mesh:            &envoy.MeshTLS{Stage: envoy.Strict, Identity: &certs.Pair{}},
+		Capture:         []netip.Addr{app.Addr(), netip.MustParseAddr("fd00::5")},
+		Ports:           []envoy.Port{{Listen: app, App: app, Protocol: routing.HTTP, ProbePaths: []string{"/health"}}},
 		PortTable: routing.PortTable{80: {
 			Usual:  routing.HTTP,
 			Except: map[routing.Protocol][]netip.Addr{routing.TCP: {netip.MustParseAddr("10.96.0.9")}},

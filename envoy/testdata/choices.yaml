@@ -441,146 +441,6 @@ static_resources:
         - name: orders|fallback
         - name: orders|fallback
         - name: waiting-room
-    connection_pool_per_downstream_connection: true
-    lb_policy: CLUSTER_PROVIDED
-    name: orders|per-client
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_response_headers_kb: 1024
-        outlier_detection:
-          error_matcher:
-            http_response_headers_match:
-              headers:
-              - name: x-lameduck-undelivered
-                string_match:
-                  suffix: ' SECRET'
-                treat_missing_header_as_empty: true
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-  - alt_stat_name: calls
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    cluster_type:
-      name: envoy.clusters.composite
-      typed_config:
-        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
-        clusters:
-        - name: orders|either
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: orders|fallback
-        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: orders
     typed_extension_protocol_options:
@@ -628,6 +488,462 @@ static_resources:
         - name: replay
     lb_policy: CLUSTER_PROVIDED
     name: orders|replayable
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: orders|either
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: orders|fallback
+        - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: orders|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: pods
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: orders
+    lb_policy: LEAST_REQUEST
+    least_request_lb_config:
+      active_request_bias: {}
+      slow_start_config:
+        slow_start_window: 20s
+    name: orders|bulk|pods
+    outlier_detection:
+      base_ejection_time: 1s
+      consecutive_5xx: 1
+      enforcing_success_rate: 0
+      interval: 1s
+      max_ejection_percent: 100
+      max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 5s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 1s
+    load_assignment:
+      cluster_name: orders|bulk|fallback
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.96.0.8
+                port_value: 80
+          metadata:
+            filter_metadata:
+              lameduck:
+                name: '*'
+    name: orders|bulk|fallback
+    per_connection_buffer_limit_bytes: 131072
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.aggregate
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig
+        clusters:
+        - orders|bulk|fallback
+    common_lb_config:
+      healthy_panic_threshold: {}
+    lb_policy: CLUSTER_PROVIDED
+    name: orders|bulk|either
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: orders|bulk|either
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: orders|bulk|fallback
+        - name: waiting-room
+    lb_policy: CLUSTER_PROVIDED
+    name: orders|bulk
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: orders|bulk|either
+        - name: replay
+    lb_policy: CLUSTER_PROVIDED
+    name: orders|bulk|replayable
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -902,146 +1218,6 @@ static_resources:
         - name: unmeshed|fallback
         - name: unmeshed|pods
         - name: waiting-room
-    connection_pool_per_downstream_connection: true
-    lb_policy: CLUSTER_PROVIDED
-    name: unmeshed|per-client
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_response_headers_kb: 1024
-        outlier_detection:
-          error_matcher:
-            http_response_headers_match:
-              headers:
-              - name: x-lameduck-undelivered
-                string_match:
-                  suffix: ' SECRET'
-                treat_missing_header_as_empty: true
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-  - alt_stat_name: calls
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    cluster_type:
-      name: envoy.clusters.composite
-      typed_config:
-        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
-        clusters:
-        - name: unmeshed|either
-        - name: unmeshed|pods
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
-        - name: unmeshed|pods
-        - name: unmeshed|fallback
-        - name: unmeshed|pods
-        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: unmeshed
     typed_extension_protocol_options:
@@ -1089,6 +1265,457 @@ static_resources:
         - name: replay
     lb_policy: CLUSTER_PROVIDED
     name: unmeshed|replayable
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: unmeshed|either
+        - name: unmeshed|pods
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+        - name: unmeshed|pods
+        - name: unmeshed|fallback
+        - name: unmeshed|pods
+        - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: unmeshed|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: pods
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: unmeshed
+    name: unmeshed|bulk|pods
+    outlier_detection:
+      base_ejection_time: 1s
+      consecutive_5xx: 1
+      enforcing_success_rate: 0
+      interval: 1s
+      max_ejection_percent: 100
+      max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
+    round_robin_lb_config:
+      slow_start_config:
+        slow_start_window: 60s
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: unmeshed
+    name: unmeshed|bulk|fallback
+    per_connection_buffer_limit_bytes: 131072
+    round_robin_lb_config:
+      slow_start_config:
+        slow_start_window: 60s
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.aggregate
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig
+        clusters:
+        - unmeshed|bulk|pods
+        - unmeshed|bulk|fallback
+    common_lb_config:
+      healthy_panic_threshold: {}
+    lb_policy: CLUSTER_PROVIDED
+    name: unmeshed|bulk|either
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: unmeshed|bulk|either
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+        - name: unmeshed|bulk|pods
+        - name: unmeshed|bulk|fallback
+        - name: unmeshed|bulk|pods
+        - name: waiting-room
+    lb_policy: CLUSTER_PROVIDED
+    name: unmeshed|bulk
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: unmeshed|bulk|either
+        - name: replay
+    lb_policy: CLUSTER_PROVIDED
+    name: unmeshed|bulk|replayable
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -2120,6 +2747,66 @@ static_resources:
               - match:
                   headers:
                   - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
                     name: idempotency-key
                     string_match:
                       exact: ""
@@ -2178,6 +2865,92 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 95
@@ -2272,6 +3045,66 @@ static_resources:
                   connect_matcher: {}
                   headers:
                   - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                name: orders|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
                     name: idempotency-key
                     string_match:
                       exact: ""
@@ -2329,6 +3162,92 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: orders|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: orders|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 95
@@ -2416,6 +3335,92 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: unmeshed|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: unmeshed|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: unmeshed
                 request_body_buffer_limit: "16777216"
@@ -2463,6 +3468,92 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: unmeshed|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: unmeshed|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: unmeshed|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 95

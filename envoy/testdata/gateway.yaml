@@ -470,146 +470,6 @@ static_resources:
         - name: web|fallback
         - name: web|pods
         - name: waiting-room
-    connection_pool_per_downstream_connection: true
-    lb_policy: CLUSTER_PROVIDED
-    name: web|per-client
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_response_headers_kb: 1024
-        outlier_detection:
-          error_matcher:
-            http_response_headers_match:
-              headers:
-              - name: x-lameduck-undelivered
-                string_match:
-                  suffix: ' SECRET'
-                treat_missing_header_as_empty: true
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-  - alt_stat_name: calls
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    cluster_type:
-      name: envoy.clusters.composite
-      typed_config:
-        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
-        clusters:
-        - name: web|either
-        - name: web|pods
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
-        - name: web|pods
-        - name: web|fallback
-        - name: web|pods
-        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: web
     typed_extension_protocol_options:
@@ -657,6 +517,491 @@ static_resources:
         - name: replay
     lb_policy: CLUSTER_PROVIDED
     name: web|replayable
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: web|either
+        - name: web|pods
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+        - name: web|pods
+        - name: web|fallback
+        - name: web|pods
+        - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: web|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: pods
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: web
+    lb_policy: LEAST_REQUEST
+    least_request_lb_config:
+      active_request_bias: {}
+    name: web|bulk|pods
+    outlier_detection:
+      base_ejection_time: 1s
+      consecutive_5xx: 1
+      enforcing_success_rate: 0
+      interval: 1s
+      max_ejection_percent: 100
+      max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            validation_context:
+              verify_certificate_hash:
+              - "0000000000000000000000000000000000000000000000000000000000000000"
+          max_session_keys: 0
+          sni: mesh.lameduck
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: web
+    lb_policy: LEAST_REQUEST
+    least_request_lb_config:
+      active_request_bias: {}
+    name: web|bulk|fallback
+    per_connection_buffer_limit_bytes: 131072
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            validation_context:
+              verify_certificate_hash:
+              - "0000000000000000000000000000000000000000000000000000000000000000"
+          max_session_keys: 0
+          sni: mesh.lameduck
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.aggregate
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig
+        clusters:
+        - web|bulk|pods
+        - web|bulk|fallback
+    common_lb_config:
+      healthy_panic_threshold: {}
+    lb_policy: CLUSTER_PROVIDED
+    name: web|bulk|either
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: web|bulk|either
+        - name: web|bulk|pods
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+        - name: web|bulk|pods
+        - name: web|bulk|fallback
+        - name: web|bulk|pods
+        - name: waiting-room
+    lb_policy: CLUSTER_PROVIDED
+    name: web|bulk
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: web|bulk|either
+        - name: replay
+    lb_policy: CLUSTER_PROVIDED
+    name: web|bulk|replayable
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -1679,6 +2024,92 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: web|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: web|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: web
                 request_body_buffer_limit: "16777216"
@@ -1769,6 +2200,92 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: web|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: web|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 95

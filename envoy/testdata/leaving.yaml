@@ -121,49 +121,6 @@ static_resources:
               socket_address:
                 address: 127.0.0.1
                 port_value: 8080
-    name: app/[::]:8012|upload
-    per_connection_buffer_limit_bytes: 17825792
-    type: STATIC
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_requests_per_connection: 1
-          max_response_headers_kb: 1024
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-  - alt_stat_name: requests
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    connect_timeout: 30s
-    connection_pool_per_downstream_connection: true
-    load_assignment:
-      cluster_name: app/[::]:8012
-      endpoints:
-      - lb_endpoints:
-        - endpoint:
-            address:
-              socket_address:
-                address: 127.0.0.1
-                port_value: 8080
     name: app/[::]:8012|single-use
     per_connection_buffer_limit_bytes: 131072
     type: STATIC
@@ -292,7 +249,7 @@ static_resources:
                 address: 127.0.0.1
                 port_value: 8080
     name: app/[::]:8012|streams
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -376,7 +333,7 @@ static_resources:
                 address: 127.0.0.1
                 port_value: 8080
     name: app/[::]:8012|latecomers
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -1126,45 +1083,6 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/[::]:8012|upload
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  headers:
                   - name: x-lameduck-service
                     string_match:
                       safe_regex:
@@ -1428,45 +1346,6 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/[::]:8012|grpc
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/[::]:8012|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream

@@ -121,55 +121,6 @@ static_resources:
               socket_address:
                 address: 10.244.0.5
                 port_value: 8080
-    name: app/10.244.0.5:8080|upload
-    per_connection_buffer_limit_bytes: 17825792
-    type: STATIC
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_requests_per_connection: 1
-          max_response_headers_kb: 1024
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-    upstream_bind_config:
-      socket_options:
-      - description: SO_PRIORITY
-        int_value: "1"
-        level: "1"
-        name: "12"
-  - alt_stat_name: requests
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    connect_timeout: 30s
-    connection_pool_per_downstream_connection: true
-    load_assignment:
-      cluster_name: app/10.244.0.5:8080
-      endpoints:
-      - lb_endpoints:
-        - endpoint:
-            address:
-              socket_address:
-                address: 10.244.0.5
-                port_value: 8080
     name: app/10.244.0.5:8080|single-use
     per_connection_buffer_limit_bytes: 131072
     type: STATIC
@@ -316,7 +267,7 @@ static_resources:
                 address: 10.244.0.5
                 port_value: 8080
     name: app/10.244.0.5:8080|streams
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -412,7 +363,7 @@ static_resources:
                 address: 10.244.0.5
                 port_value: 8080
     name: app/10.244.0.5:8080|latecomers
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -465,48 +416,6 @@ static_resources:
           typed_config:
             '@type': type.googleapis.com/envoy.extensions.transport_sockets.raw_buffer.v3.RawBuffer
     type: STATIC
-  - alt_stat_name: requests
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    cleanup_interval: 60s
-    connect_timeout: 30s
-    connection_pool_per_downstream_connection: true
-    lb_policy: CLUSTER_PROVIDED
-    name: app/any|upload
-    per_connection_buffer_limit_bytes: 17825792
-    type: ORIGINAL_DST
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_requests_per_connection: 1
-          max_response_headers_kb: 1024
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-    upstream_bind_config:
-      socket_options:
-      - description: SO_PRIORITY
-        int_value: "1"
-        level: "1"
-        name: "12"
   - alt_stat_name: requests
     circuit_breakers:
       thresholds:
@@ -643,7 +552,7 @@ static_resources:
     connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|streams
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -725,7 +634,7 @@ static_resources:
     connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
     name: app/any|latecomers
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -765,7 +674,7 @@ static_resources:
     connect_timeout: 30s
     lb_policy: CLUSTER_PROVIDED
     name: app/any
-    per_connection_buffer_limit_bytes: 17825792
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
     upstream_bind_config:
       socket_options:
@@ -1313,146 +1222,6 @@ static_resources:
         - name: 10.96.0.7:80|fallback
         - name: 10.96.0.7:80|pods
         - name: waiting-room
-    connection_pool_per_downstream_connection: true
-    lb_policy: CLUSTER_PROVIDED
-    name: 10.96.0.7:80|per-client
-    typed_extension_protocol_options:
-      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
-        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
-        common_http_protocol_options:
-          idle_timeout: 0.500s
-          max_headers_count: 10000
-          max_response_headers_kb: 1024
-        outlier_detection:
-          error_matcher:
-            http_response_headers_match:
-              headers:
-              - name: x-lameduck-undelivered
-                string_match:
-                  suffix: ' SECRET'
-                treat_missing_header_as_empty: true
-        use_downstream_protocol_config:
-          http_protocol_options:
-            enable_trailers: true
-            header_key_format:
-              stateful_formatter:
-                name: preserve_case
-                typed_config:
-                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
-                  forward_reason_phrase: true
-          http2_protocol_options:
-            allow_connect: true
-            initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
-            max_concurrent_streams: 2147483647
-  - alt_stat_name: calls
-    circuit_breakers:
-      thresholds:
-      - max_connections: 4294967295
-        max_pending_requests: 4294967295
-        max_requests: 4294967295
-        max_retries: 4294967295
-    cluster_type:
-      name: envoy.clusters.composite
-      typed_config:
-        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
-        clusters:
-        - name: 10.96.0.7:80|either
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
-        - name: 10.96.0.7:80|pods
-        - name: 10.96.0.7:80|fallback
-        - name: 10.96.0.7:80|pods
-        - name: waiting-room
     lb_policy: CLUSTER_PROVIDED
     name: 10.96.0.7:80
     typed_extension_protocol_options:
@@ -1500,6 +1269,662 @@ static_resources:
         - name: replay
     lb_policy: CLUSTER_PROVIDED
     name: 10.96.0.7:80|replayable
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: 10.96.0.7:80|either
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|pods
+        - name: 10.96.0.7:80|fallback
+        - name: 10.96.0.7:80|pods
+        - name: waiting-room
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|per-client
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: pods
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    eds_cluster_config:
+      eds_config:
+        ads: {}
+        initial_fetch_timeout: 1s
+        resource_api_version: V3
+      service_name: shop/web:80
+    lb_policy: LEAST_REQUEST
+    least_request_lb_config:
+      active_request_bias: {}
+    name: 10.96.0.7:80|bulk|pods
+    outlier_detection:
+      base_ejection_time: 1s
+      consecutive_5xx: 1
+      enforcing_success_rate: 0
+      interval: 1s
+      max_ejection_percent: 100
+      max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
+    - match:
+        tls: optional
+      name: optional
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
+    type: EDS
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 5s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_RTO_MAX_MS
+        int_value: "1000"
+        level: "6"
+        name: "44"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: fallback
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 1s
+    load_assignment:
+      cluster_name: 10.96.0.7:80|bulk|fallback
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.96.0.7
+                port_value: 80
+          metadata:
+            filter_metadata:
+              envoy.transport_socket_match:
+                tls: required
+              lameduck:
+                name: '*'
+    name: 10.96.0.7:80|bulk|fallback
+    per_connection_buffer_limit_bytes: 131072
+    transport_socket_matches:
+    - match:
+        tls: required
+      name: required
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
+    - match:
+        tls: optional
+      name: optional
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    exact: spiffe://cluster.local/ns/shop/sa/web
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          max_session_keys: 0
+          sni: mesh.lameduck
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            connection_keepalive:
+              interval: 2s
+              timeout: 7s
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_RTO_MAX_MS
+        int_value: "1000"
+        level: "6"
+        name: "44"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.aggregate
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.aggregate.v3.ClusterConfig
+        clusters:
+        - 10.96.0.7:80|bulk|pods
+        - 10.96.0.7:80|bulk|fallback
+    common_lb_config:
+      healthy_panic_threshold: {}
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|bulk|either
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: 10.96.0.7:80|bulk|either
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+        - name: 10.96.0.7:80|bulk|pods
+        - name: 10.96.0.7:80|bulk|fallback
+        - name: 10.96.0.7:80|bulk|pods
+        - name: waiting-room
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|bulk
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: calls
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: 10.96.0.7:80|bulk|either
+        - name: replay
+    lb_policy: CLUSTER_PROVIDED
+    name: 10.96.0.7:80|bulk|replayable
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
         '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
@@ -1698,7 +2123,7 @@ static_resources:
         keepalive_interval: 1
         keepalive_probes: 4
         keepalive_time: 4
-  - alt_stat_name: passthrough
+  - alt_stat_name: fallback
     circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -1707,10 +2132,49 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 1s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
-    name: cluster-ip-tcp
+    name: cluster-ip|bulk
+    per_connection_buffer_limit_bytes: 131072
     type: ORIGINAL_DST
-  - alt_stat_name: passthrough
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_RTO_MAX_MS
+        int_value: "1000"
+        level: "6"
+        name: "44"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: fallback
     circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -1719,8 +2183,10 @@ static_resources:
         max_retries: 4294967295
     cleanup_interval: 60s
     connect_timeout: 1s
+    connection_pool_per_downstream_connection: true
     lb_policy: CLUSTER_PROVIDED
-    name: cluster-ip-tcp-tls
+    name: cluster-ip|bulk-tls
+    per_connection_buffer_limit_bytes: 131072
     transport_socket:
       name: envoy.transport_sockets.tls
       typed_config:
@@ -1765,6 +2231,186 @@ static_resources:
         max_session_keys: 0
         sni: mesh.lameduck
     type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_RTO_MAX_MS
+        int_value: "1000"
+        level: "6"
+        name: "44"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: passthrough
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 1s
+    lb_policy: CLUSTER_PROVIDED
+    name: cluster-ip-tcp
+    per_connection_buffer_limit_bytes: 131072
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_RTO_MAX_MS
+        int_value: "1000"
+        level: "6"
+        name: "44"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: passthrough
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cleanup_interval: 60s
+    connect_timeout: 1s
+    lb_policy: CLUSTER_PROVIDED
+    name: cluster-ip-tcp-tls
+    per_connection_buffer_limit_bytes: 131072
+    transport_socket:
+      name: envoy.transport_sockets.tls
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.UpstreamTlsContext
+        common_tls_context:
+          combined_validation_context:
+            default_validation_context:
+              match_typed_subject_alt_names:
+              - matcher:
+                  prefix: spiffe://cluster.local/
+                san_type: URI
+            validation_context_sds_secret_config:
+              name: roots
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          tls_certificate_sds_secret_configs:
+          - name: identity
+            sds_config:
+              api_config_source:
+                api_type: GRPC
+                grpc_services:
+                - envoy_grpc:
+                    cluster_name: sidecar
+                    retry_policy:
+                      retry_back_off:
+                        base_interval: 0.020s
+                        max_interval: 0.500s
+                set_node_on_first_message_only: true
+                transport_api_version: V3
+              resource_api_version: V3
+        max_session_keys: 0
+        sni: mesh.lameduck
+    type: ORIGINAL_DST
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config:
+      socket_options:
+      - description: TCP_RTO_MAX_MS
+        int_value: "1000"
+        level: "6"
+        name: "44"
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
   listeners:
   - address:
       pipe:
@@ -2526,45 +3172,6 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/10.244.0.5:8080|upload
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  headers:
                   - name: x-lameduck-service
                     string_match:
                       safe_regex:
@@ -2805,45 +3412,6 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/10.244.0.5:8080|grpc
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/10.244.0.5:8080|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -3618,45 +4186,6 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/10.244.0.5:8080|upload
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  headers:
                   - name: x-lameduck-service
                     string_match:
                       safe_regex:
@@ -3897,45 +4426,6 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/10.244.0.5:8080|grpc
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/10.244.0.5:8080|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -4780,45 +5270,6 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/any|upload
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  headers:
                   - name: x-lameduck-service
                     string_match:
                       safe_regex:
@@ -5059,45 +5510,6 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/any|grpc
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/any|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -5888,45 +6300,6 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/any|upload
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  headers:
                   - name: x-lameduck-service
                     string_match:
                       safe_regex:
@@ -6167,45 +6540,6 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: app/any|grpc
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                  header:
-                    key: connection
-                    value: close
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: app/any|upload
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
@@ -6977,6 +7311,102 @@ static_resources:
                     - key: peers
                     value:
                       present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                   prefix: ""
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -6988,6 +7418,90 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 15
@@ -7042,6 +7556,102 @@ static_resources:
                     - key: peers
                     value:
                       present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -7052,6 +7662,90 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 15
@@ -7188,6 +7882,92 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
@@ -7297,6 +8077,92 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7342,7 +8208,7 @@ static_resources:
           on_new_connection:
           - format_string:
               text_format_source:
-                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|either'
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|bulk|either'
             object_key: envoy.tcp_proxy.cluster
       - name: envoy.filters.network.tcp_proxy
         typed_config:
@@ -7596,6 +8462,102 @@ static_resources:
                     - key: peers
                     value:
                       present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                   prefix: ""
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7607,6 +8569,90 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 15
@@ -7661,6 +8707,102 @@ static_resources:
                     - key: peers
                     value:
                       present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -7671,6 +8813,90 @@ static_resources:
                 - x-lameduck-undelivered
                 route:
                   cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
                   retry_policy:
                     host_selection_retry_max_attempts: "16"
                     num_retries: 15
@@ -7807,6 +9033,92 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
                   prefix: ""
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
@@ -7916,6 +9228,92 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7961,7 +9359,7 @@ static_resources:
           on_new_connection:
           - format_string:
               text_format_source:
-                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|either'
+                inline_string: '%DOWNSTREAM_LOCAL_ADDRESS%|bulk|either'
             object_key: envoy.tcp_proxy.cluster
       - name: envoy.filters.network.tcp_proxy
         typed_config:

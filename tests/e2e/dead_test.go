@@ -97,8 +97,8 @@ func TestLargeUploads(t *testing.T) {
 					t.Fatalf("want it delivered whole and once; got %+v", answer)
 				}
 			}
-			upload("/?sleep=6s", 16<<20) // unread for longer than dead-after
-			upload("/", 40<<20)
+			upload("/", 16<<20)
+			upload("/?sleep=6s", 40<<20) // unread for longer than dead-after
 			if gateway.Metric("lameduck_too_large_to_retry_total") != 1 ||
 				gateway.Metric("lameduck_ejections_total") != 0 {
 				t.Error("want one body counted as too large, and no ejection")

@@ -9,6 +9,7 @@ import (
 	"log"
 	"net"
 	"net/http"
+	"os"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -119,6 +120,26 @@ func TestCallsToASilentPodEndWithinDeadAfter(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestAStalledUploadEndsOnlyWhenItsPodGoesSilent(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	pod := pods(m, 1)[0]
+	call := m.Gateway("--dead-after", "2s").Call("/hold")
+	call.Number = "post"
+	call.Body = make([]byte, 64<<20)
+	upload := pod.Hold(call)
+	time.Sleep(5 * time.Second) // the app's own stall
+	if upload.Done() {
+		t.Fatalf("an upload that was only unread ended with %+v", upload.Wait(t))
+	}
+	silence(t, pod)
+	if _, err := os.Stat("/proc/sys/net/ipv4/tcp_rto_max_ms"); err != nil {
+		t.Log("this kernel is older than 6.15, and would take a quarter of an hour to give up")
+		return
+	}
+	AwaitFor(t, 30*time.Second, "the upload to end", upload.Done)
 }
 
 func TestABlipLosesNothing(t *testing.T) {

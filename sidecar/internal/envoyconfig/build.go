@@ -17,6 +17,7 @@ func Build(in Inputs) envoy.Config {
 		Dir:                pod.Dir,
 		Settings:           pod.Settings,
 		Secret:             pod.Secret,
+		KernelHasMaxRTO:    pod.KernelHasMaxRTO,
 		Ports:              in.AppPorts(),
 		Names:              pod.Names,
 		Services:           in.Catalog.Clusters,

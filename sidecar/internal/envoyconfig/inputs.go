@@ -43,6 +43,8 @@ type Pod struct {
 	Settings settings.Settings
 	// Secret goes into this Envoy's marks.
 	Secret string
+	// KernelHasMaxRTO is true if sockets take envoy.MaxRTOOption.
+	KernelHasMaxRTO bool
 	// Gateway is true when Listen is in front of other Services, and not of App.
 	Gateway     bool
 	Listen, App netip.AddrPort

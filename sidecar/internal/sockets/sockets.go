@@ -98,3 +98,14 @@ func parse(data []byte) Socket {
 		Inode:  binary.NativeEndian.Uint32(data[68:]),
 	}
 }
+
+// HasTCPOption reports whether the kernel knows an option of TCP sockets.
+func HasTCPOption(option int) bool {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return false
+	}
+	defer unix.Close(fd)
+	_, err = unix.GetsockoptInt(fd, unix.IPPROTO_TCP, option)
+	return err == nil
+}

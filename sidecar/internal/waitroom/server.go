@@ -71,7 +71,7 @@ func readRequest(conn net.Conn) (service, mark string, err error) {
 		return "", "", err
 	}
 	header, err := reader.ReadMIMEHeader()
-	return header.Get(envoy.ServiceHeader), header.Get(traffic.MarkHeader), err
+	return envoy.Called(header.Get(envoy.ServiceHeader)), header.Get(traffic.MarkHeader), err
 }
 
 // awaitHangUp returns when the connection is closed at either end, or its deadline passes. It reads nothing.
