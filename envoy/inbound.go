@@ -28,8 +28,8 @@ func (c Config) addPort(r *Resources, port Port) {
 	} else {
 		paceSlowReaders(l)
 	}
-	if port.Protocol == routing.Sniff {
-		sniff(l)
+	if c.inspects(port) {
+		sniff(l, port.Protocol)
 	}
 	c.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
 }
@@ -59,17 +59,16 @@ func paceSlowReaders(l *listenerv3.Listener) {
 // addApp gives the listener its filter chains to the app, and adds it with the app's clusters.
 func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
 	c.tuneForApp(app)
-	protocol := port.Protocol
-	if protocol != routing.TCP {
+	if port.Protocol != routing.TCP {
 		chain := httpChain(c.inboundManager(app.GetName()))
-		if protocol == routing.Sniff {
+		if c.inspects(port) {
 			chain.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
 		}
 		l.FilterChains = append(l.FilterChains, chain)
 		r.Routes = append(r.Routes, c.appRoutes(app.GetName(), port))
 		r.Clusters = append(r.Clusters, httpCopies(app)...)
 	}
-	if protocol != routing.HTTP {
+	if port.Protocol == routing.TCP || c.inspects(port) {
 		chain := &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
 		l.FilterChains = append(l.FilterChains, chain)
 		r.Clusters = append(r.Clusters, app)
@@ -79,14 +78,19 @@ func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Clus
 	r.Listeners = append(r.Listeners, l)
 }
 
+// inspects reports whether a port's first bytes choose between HTTP and raw TCP. They do on a port that is declared
+// as HTTP too, so that what is not HTTP still reaches the app, such as a load balancer's PROXY protocol.
+func (c Config) inspects(port Port) bool {
+	return port.Protocol == routing.Sniff || port.Protocol == routing.HTTP && c.Certificate == nil
+}
+
 // makeDrainable sets a connection manager up to count its traffic and to be drained.
 func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 	// The release shortens this timeout, so there has to be one.
 	manager.CommonHttpProtocolOptions.IdleTimeout = durationpb.New(24 * time.Hour)
 	// The default puts 5 s between the two GOAWAYs, and before closing an idle HTTP/1 connection.
 	manager.DrainTimeout = durationpb.New(100 * time.Millisecond)
-	// Envoy has one timer for a stalled reader and for a client that is expected to close first. With
-	// none, a caller that is still uploading would get a reset in place of its turn-back.
+	// Envoy has one timer for a stalled reader and for a client that is expected to close first. Zero turns it off.
 	manager.DelayedCloseTimeout = durationpb.New(c.Settings.CloseWait)
 	manager.AccessLog = c.httpTraces()
 	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{

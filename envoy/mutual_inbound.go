@@ -12,7 +12,6 @@ import (
 	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -45,18 +44,21 @@ func (c Config) acceptMutualTLS(l *listenerv3.Listener, port Port) {
 		return
 	}
 	inspectTLS(l)
+	awaitFirstBytes(l, port.Protocol)
 
 	plain := l.GetFilterChains()
 	l.FilterChains = nil
 	for _, chain := range plain {
-		if c.hasIdentity() {
-			l.FilterChains = append(l.FilterChains, c.behindMutualTLS(chain))
+		// A caller sends only HTTP to a port that is declared so.
+		isCalled := port.Protocol != routing.HTTP || chain.GetFilterChainMatch() != nil
+		if c.hasIdentity() && isCalled {
+			l.FilterChains = append(l.FilterChains, c.behindMutualTLS(chain, port))
 		}
 		switch {
 		case chain.GetFilterChainMatch() != nil:
 			chain.FilterChainMatch.TransportProtocol = "raw_buffer" // an app's own TLS names HTTP too
 			l.FilterChains = append(l.FilterChains, chain)
-		case stage == Strict && port.Protocol != routing.HTTP:
+		case stage == Strict:
 			l.DefaultFilterChain = &listenerv3.FilterChain{Name: "refuse"} // with no filter, Envoy closes
 		default:
 			l.DefaultFilterChain = chain
@@ -74,18 +76,15 @@ func inspectTLS(l *listenerv3.Listener) {
 	}
 	inspector := listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{})
 	l.ListenerFilters = slices.Insert(l.ListenerFilters, index, inspector)
-	// Go on after the timeout: the client of a server that speaks first sends nothing.
-	l.ListenerFiltersTimeout = durationpb.New(sniffTimeout)
-	l.ContinueOnListenerFiltersTimeout = true
 }
 
 // behindMutualTLS returns a copy of a plaintext chain that matches and terminates the mesh's TLS.
-func (c Config) behindMutualTLS(plain *listenerv3.FilterChain) *listenerv3.FilterChain {
+func (c Config) behindMutualTLS(plain *listenerv3.FilterChain, port Port) *listenerv3.FilterChain {
 	chain := proto.CloneOf(plain)
 	chain.Name = plain.GetName() + tlsSuffix
 	chain.TransportSocket = c.serverTLS()
 	chain.FilterChainMatch = &listenerv3.FilterChainMatch{ServerNames: []string{meshServerName}}
-	if plain.GetFilterChainMatch() != nil {
+	if port.Protocol == routing.Sniff && plain.GetFilterChainMatch() != nil {
 		// This is a sniffed port's HTTP chain, so match the protocols that a caller's HTTP pools offer.
 		chain.FilterChainMatch.ApplicationProtocols = []string{"http/1.1", "h2"}
 	}

@@ -1,6 +1,6 @@
 package envoy
 
-// This file tells HTTP from other traffic on ports whose protocol is not declared.
+// This file tells HTTP from other traffic.
 
 import (
 	"time"
@@ -11,6 +11,8 @@ import (
 	inspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/http_inspector/v3"
 	internalupstreamv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/internal_upstream/v3"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // sniffTimeout is how long a client of an undeclared port has to speak before its connection is taken for TCP.
@@ -19,8 +21,18 @@ const sniffTimeout = time.Second
 const httpInspector = "envoy.filters.listener.http_inspector"
 
 // sniff makes the listener tell HTTP from other traffic by a connection's first bytes.
-func sniff(l *listenerv3.Listener) {
+func sniff(l *listenerv3.Listener, declared routing.Protocol) {
 	l.ListenerFilters = append(l.ListenerFilters, listenerFilter(httpInspector, &inspectorv3.HttpInspector{}))
+	awaitFirstBytes(l, declared)
+}
+
+// awaitFirstBytes says how long the listener's inspectors wait.
+func awaitFirstBytes(l *listenerv3.Listener, declared routing.Protocol) {
+	if declared == routing.HTTP {
+		// The client speaks first, whenever it likes.
+		l.ListenerFiltersTimeout = never()
+		return
+	}
 	// Go on after the timeout: the client of a server that speaks first sends nothing.
 	l.ListenerFiltersTimeout = durationpb.New(sniffTimeout)
 	l.ContinueOnListenerFiltersTimeout = true
@@ -34,7 +46,7 @@ func sniffedHTTP() []string { return []string{"http/1.0", "http/1.1", "h2c"} }
 func sniffer(name string) (*listenerv3.Listener, *clusterv3.Cluster) {
 	l := internalListener(name)
 	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
-	sniff(l)
+	sniff(l, routing.Sniff)
 	cluster := staticCluster(name, endpoint(internalAddress(name)))
 	cluster.TransportSocket = transportSocket("envoy.transport_sockets.internal_upstream",
 		&internalupstreamv3.InternalUpstreamTransport{TransportSocket: plainSocket()})

@@ -356,6 +356,26 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 262144
             max_concurrent_streams: 2147483647
+  - alt_stat_name: tcp
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    connect_timeout: 30s
+    load_assignment:
+      cluster_name: app/[::]:8012
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 127.0.0.1
+                port_value: 8080
+    name: app/[::]:8012
+    per_connection_buffer_limit_bytes: 131072
+    type: STATIC
   - circuit_breakers:
       thresholds:
       - max_connections: 4294967295
@@ -461,7 +481,12 @@ static_resources:
       exact_balance: {}
     enable_reuse_port: false
     filter_chains:
-    - filters:
+    - filter_chain_match:
+        application_protocols:
+        - http/1.0
+        - http/1.1
+        - h2c
+      filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -1478,6 +1503,125 @@ static_resources:
           use_remote_address: true
           xff_num_trusted_hops: 1
       name: http
+    - filters:
+      - name: envoy.filters.network.rbac
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
+          shadow_rules:
+            action: DENY
+          stat_prefix: tcp_started
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - TcpPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - metadata_filter:
+                    match_if_key_not_found: false
+                    matcher:
+                      filter: envoy.filters.network.rbac
+                      path:
+                      - key: shadow_engine_result
+                      value:
+                        present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp
+          - filter:
+              and_filter:
+                filters:
+                - runtime_filter:
+                    runtime_key: lameduck.trace.outside
+                    use_independent_randomness: true
+                - metadata_filter:
+                    match_if_key_not_found: false
+                    matcher:
+                      filter: envoy.filters.network.rbac
+                      path:
+                      - key: shadow_engine_result
+                      value:
+                        present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: outside
+          - filter:
+              log_type_filter:
+                types:
+                - TcpUpstreamConnected
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp-open
+          - filter:
+              log_type_filter:
+                types:
+                - TcpConnectionEnd
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp-close
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - TcpConnectionEnd
+                - metadata_filter:
+                    match_if_key_not_found: false
+                    matcher:
+                      filter: envoy.filters.network.rbac
+                      path:
+                      - key: shadow_engine_result
+                      value:
+                        present_match: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: tcp_ended
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            access_log_flush_interval: 1s
+            flush_access_log_on_connected: true
+          cluster: app/[::]:8012
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: tcp
+    listener_filters:
+    - name: envoy.filters.listener.http_inspector
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+    listener_filters_timeout: 0s
     name: app/[::]:8012
     per_connection_buffer_limit_bytes: 131072
     socket_options:
