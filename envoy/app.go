@@ -77,21 +77,20 @@ func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
 		routes = append(routes, refusePlain(port, toApp(Probes.cluster(app)))...)
 	}
 	if c.Gate >= drain.GateClosed {
-		routes = append(routes, toApp(gateCluster, hasHeader(traffic.MarkHeader)))
+		routes = append(routes, linger(toApp(gateCluster, hasHeader(traffic.MarkHeader))))
 	}
 
 	for _, probe := range c.probes() {
 		routes = append(routes, toApp(Probes.cluster(app), probe...))
 	}
 	for _, stream := range c.streams() {
-		routes = append(routes, toApp(Streams.cluster(app), stream...))
+		routes = append(routes, linger(toApp(Streams.cluster(app), stream...)))
 	}
 	if c.Gate == drain.GateCutOff {
 		routes = append(routes, toApp(Latecomers.cluster(app)))
 	}
 	routes = append(routes, toApp(GRPC.cluster(app), isGRPC()))
-	routes = append(routes, singleUseRoutes(app)...)
-	routes = append(routes, toApp(Requests.cluster(app)))
+	routes = append(routes, requestRoutes(app)...)
 
 	host := virtualHost(appHost, []string{"*"}, routes...)
 	// A virtual cluster only counts. It is matched before the route takes the mark off.
@@ -108,20 +107,30 @@ func toApp(cluster string, headers ...*routev3.HeaderMatcher) *routev3.Route {
 	return route
 }
 
-// singleUseRoutes give a request a new connection to the app if it came on a new HTTP/1 connection of the client's.
+// requestRoutes are for plain requests.
+func requestRoutes(app string) []*routev3.Route {
+	// A mesh request that may have a body over HTTP/1. The filter that lingers would only cost the others CPU.
+	withBody := allHeaders{not(headerMatches(":method", exactly("GET"))), not(isHTTP2()), hasHeader(traffic.MarkHeader)}
+	newAtCaller := headerMatches(traffic.MarkHeader, matches(markOfNewConnection))
+	newHere := headerMatches(connectionHeader, matches(isNew))
+	return []*routev3.Route{
+		linger(singleUse(app, append(withBody, newAtCaller)...)),
+		linger(toApp(Requests.cluster(app), withBody...)),
+		singleUse(app, newAtCaller),
+		singleUse(app, not(hasHeader(traffic.MarkHeader)), newHere),
+		toApp(Requests.cluster(app)),
+	}
+}
+
+// singleUse gives a request a new connection to the app. It is for one that came on a new HTTP/1 connection.
 //
 // An app may close an idle connection at any moment, as nginx does when it reloads. A request
 // that is sent just then is lost, and a client that connects for each request never meets that.
-func singleUseRoutes(app string) []*routev3.Route {
-	routes := []*routev3.Route{
-		toApp(app+singleUseSuffix, headerMatches(traffic.MarkHeader, matches(markOfNewConnection))),
-		toApp(app+singleUseSuffix, not(hasHeader(traffic.MarkHeader)), headerMatches(connectionHeader, matches(isNew))),
-	}
-	for _, route := range routes {
-		// The app then closes first. Otherwise each connection would hold one of Envoy's ports in TIME_WAIT.
-		route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, setHeader("connection", "close"))
-	}
-	return routes
+func singleUse(app string, headers ...*routev3.HeaderMatcher) *routev3.Route {
+	route := toApp(app+singleUseSuffix, headers...)
+	// The app then closes first. Otherwise each connection would hold one of Envoy's ports in TIME_WAIT.
+	route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, setHeader("connection", "close"))
+	return route
 }
 
 // gateDestination has no endpoints. What is routed to it is counted, and answered as undelivered.
@@ -132,16 +141,30 @@ func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Ro
 	route := directResponse(match, status, body)
 	echoMark := setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")
 	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark}
-	return route
+	return linger(route)
 }
 
 // appFailures add to Envoy's own error answers what a mesh caller needs in order to try again.
 func appFailures() *hcmv3.LocalReplyConfig {
 	const mark = "%DYNAMIC_METADATA(" + metadataKey + ":" + markKey + ")%"
+	fromMesh := onMetadata(metadataKey, markKey)
+	// A gRPC error has no body: its text goes in a header.
+	mayLinger := allOf(fromMesh, onHeader(not(isGRPC())))
 	// Only a failed dial and the gate prove that the app never saw the request.
-	undelivered := echoing(onFlags("UF", "UH"), mark)
-	unanswered := echoing(allOf(onReset(), onMetadata(metadataKey, markKey)), unansweredEcho(mark))
-	return &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{undelivered, unanswered}}
+	undelivered := onFlags("UF", "UH")
+	padded := echoing(allOf(undelivered, mayLinger), mark)
+	padded.BodyFormatOverride = paddedBody()
+	return &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{
+		padded,
+		echoing(undelivered, mark),
+		echoing(allOf(onReset(), fromMesh), unansweredEcho(mark)),
+		// The other turn-backs bring their own echo.
+		{Filter: allOf(mayLinger, onTurnBackStatus()), BodyFormatOverride: paddedBody()},
+	}}
+}
+
+func onTurnBackStatus() *accesslogv3.AccessLogFilter {
+	return anyOf(onStatus(accesslogv3.ComparisonFilter_EQ, 503), onStatus(accesslogv3.ComparisonFilter_EQ, 403))
 }
 
 func echoing(filter *accesslogv3.AccessLogFilter, value string) *hcmv3.ResponseMapper {

@@ -17,8 +17,6 @@ func (c Config) addGateway(r *Resources, services []service) {
 	// A gateway is the edge, so it does not trust a client's X-Forwarded-Proto.
 	manager.XffNumTrustedHops = 0
 	c.makeDrainable(manager)
-	// Any timeout would cut off a slow reader, and a gateway turns nothing back.
-	manager.DelayedCloseTimeout = never()
 	manager.AccessLog = append(manager.AccessLog, c.gatewayCounters()...)
 	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter(routeName))
 	l := listener(name, c.Gateway)

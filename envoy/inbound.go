@@ -111,7 +111,7 @@ func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 			Header:          traffic.MarkHeader,
 			OnHeaderPresent: &tometadatav3.Config_KeyValuePair{MetadataNamespace: metadataKey, Key: markKey},
 		}},
-	})}
+	}), lingerFilter()}
 	c.makeDrainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, router())
 	manager.AccessLog = append(manager.AccessLog, c.failureCounter())

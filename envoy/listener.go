@@ -75,10 +75,8 @@ func originalDestination() *listenerv3.ListenerFilter {
 
 func filterState(key, format string) *filterstatev3.FilterStateValue {
 	return &filterstatev3.FilterStateValue{
-		Key: &filterstatev3.FilterStateValue_ObjectKey{ObjectKey: key},
-		Value: &filterstatev3.FilterStateValue_FormatString{FormatString: &corev3.SubstitutionFormatString{
-			Format: &corev3.SubstitutionFormatString_TextFormatSource{TextFormatSource: inline(format)},
-		}},
+		Key:   &filterstatev3.FilterStateValue_ObjectKey{ObjectKey: key},
+		Value: &filterstatev3.FilterStateValue_FormatString{FormatString: textFormat(format)},
 	}
 }
 

@@ -17,7 +17,6 @@ import (
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
-	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
@@ -149,8 +148,7 @@ func (c Config) outboundRoutes(name string, services []service) *routev3.RouteCo
 		route.Match.DynamicMetadata = []*matcherv3.MetadataMatcher{hasMetadata(lookupMetadata, peersKey)}
 	}
 	unknown := virtualHost("|unknown", []string{"*"}, append(withTLS, c.clusterIPRoutes("")...)...)
-	enabled := Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
-	unknown.TypedPerFilterConfig = map[string]*anypb.Any{lookupFilter: enabled, peersKey: enabled}
+	unknown.TypedPerFilterConfig = enable(lookupFilter, peersKey)
 	hosts := []*routev3.VirtualHost{unknown}
 	for _, s := range services {
 		hosts = append(hosts, virtualHost(s.called, []string{s.called}, c.serviceRoutes(s)...))

@@ -8,6 +8,7 @@ import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/anypb"
 
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
@@ -66,4 +67,13 @@ func directResponse(match *routev3.RouteMatch, status uint32, body string) *rout
 	return &routev3.Route{Match: match, Action: &routev3.Route_DirectResponse{
 		DirectResponse: &routev3.DirectResponseAction{Status: status, Body: inline(body)},
 	}}
+}
+
+// enable turns on HTTP filters that are disabled in their connection manager, for a route or a virtual host.
+func enable(filters ...string) map[string]*anypb.Any {
+	configs := map[string]*anypb.Any{}
+	for _, name := range filters {
+		configs[name] = Pack(&routev3.FilterConfig{Config: &anypb.Any{}})
+	}
+	return configs
 }

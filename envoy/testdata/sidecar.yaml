@@ -850,7 +850,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 1s
+          delayed_close_timeout: 0s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -884,6 +884,37 @@ static_resources:
                 on_header_present:
                   key: mark
                   metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
           - config_discovery:
               apply_default_config_without_warming: true
               config_source:
@@ -930,6 +961,38 @@ static_resources:
             max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
@@ -962,6 +1025,39 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -997,6 +1093,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -1062,6 +1162,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -1084,6 +1188,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: accept
@@ -1111,6 +1219,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -1133,6 +1245,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: content-type
@@ -1155,6 +1271,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: x-lameduck-service
@@ -1250,6 +1443,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -1315,6 +1512,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -1337,6 +1538,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -1364,6 +1569,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -1386,6 +1595,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -1408,6 +1621,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:

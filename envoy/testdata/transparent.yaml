@@ -2874,7 +2874,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 1s
+          delayed_close_timeout: 0s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -2908,6 +2908,37 @@ static_resources:
                 on_header_present:
                   key: mark
                   metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
           - config_discovery:
               apply_default_config_without_warming: true
               config_source:
@@ -2954,6 +2985,38 @@ static_resources:
             max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
@@ -2986,6 +3049,39 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -3021,6 +3117,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: user-agent
@@ -3064,6 +3164,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -3130,6 +3234,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -3152,6 +3260,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: accept
@@ -3179,6 +3291,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: content-type
@@ -3201,6 +3317,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: x-lameduck-service
@@ -3296,6 +3489,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - direct_response:
                   body:
                     inline_string: |
@@ -3310,6 +3507,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -3376,6 +3577,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -3398,6 +3603,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -3425,6 +3634,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -3447,6 +3660,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -3933,7 +4223,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 1s
+          delayed_close_timeout: 0s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -3967,6 +4257,37 @@ static_resources:
                 on_header_present:
                   key: mark
                   metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
           - config_discovery:
               apply_default_config_without_warming: true
               config_source:
@@ -4013,6 +4334,38 @@ static_resources:
             max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
@@ -4045,6 +4398,39 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -4080,6 +4466,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: user-agent
@@ -4123,6 +4513,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -4189,6 +4583,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -4211,6 +4609,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: accept
@@ -4238,6 +4640,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: content-type
@@ -4260,6 +4666,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: x-lameduck-service
@@ -4355,6 +4838,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - direct_response:
                   body:
                     inline_string: |
@@ -4369,6 +4856,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -4435,6 +4926,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -4457,6 +4952,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -4484,6 +4983,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -4506,6 +5009,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -5005,7 +5585,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 1s
+          delayed_close_timeout: 0s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -5039,6 +5619,37 @@ static_resources:
                 on_header_present:
                   key: mark
                   metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
           - config_discovery:
               apply_default_config_without_warming: true
               config_source:
@@ -5085,6 +5696,38 @@ static_resources:
             max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
@@ -5117,6 +5760,39 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -5152,6 +5828,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - direct_response:
                   body:
                     inline_string: |
@@ -5166,6 +5846,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -5232,6 +5916,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -5254,6 +5942,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: accept
@@ -5281,6 +5973,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: content-type
@@ -5303,6 +5999,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: x-lameduck-service
@@ -5398,6 +6171,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - direct_response:
                   body:
                     inline_string: |
@@ -5412,6 +6189,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -5478,6 +6259,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -5500,6 +6285,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -5527,6 +6316,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -5549,6 +6342,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -6035,7 +6905,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 1s
+          delayed_close_timeout: 0s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -6069,6 +6939,37 @@ static_resources:
                 on_header_present:
                   key: mark
                   metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
           - config_discovery:
               apply_default_config_without_warming: true
               config_source:
@@ -6115,6 +7016,38 @@ static_resources:
             max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
@@ -6147,6 +7080,39 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -6182,6 +7148,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - direct_response:
                   body:
                     inline_string: |
@@ -6196,6 +7166,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -6262,6 +7236,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: :path
@@ -6284,6 +7262,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: accept
@@ -6311,6 +7293,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: content-type
@@ -6333,6 +7319,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   headers:
                   - name: x-lameduck-service
@@ -6428,6 +7491,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - direct_response:
                   body:
                     inline_string: |
@@ -6442,6 +7509,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -6508,6 +7579,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -6530,6 +7605,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -6557,6 +7636,10 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:
@@ -6579,6 +7662,83 @@ static_resources:
                     num_retries: 2
                     retry_on: refused-stream
                   timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
               - match:
                   connect_matcher: {}
                   headers:

@@ -93,10 +93,10 @@ func (s *Settings) Table() Table {
 		},
 		{
 			Name:    "close-wait",
-			Default: "1s",
-			Help: "How long a client may stall at the end of an answer on an HTTP/1 connection that is closing. " +
-				"Idle and upgraded connections end later by as much.",
-			Set: Duration(&s.CloseWait, 100*time.Millisecond),
+			Default: "0s",
+			Help: "How long a closing HTTP/1 connection waits for its client, which helps one that is still uploading " +
+				"to read an early answer. A reader that stalls for longer is cut off. With 0s none is.",
+			Set: Duration(&s.CloseWait, 0),
 		},
 		{
 			Name:    "callers",

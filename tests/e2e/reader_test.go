@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -72,9 +73,9 @@ func TestAnEmptySendQueueIsNotTheLastByte(t *testing.T) {
 	}
 }
 
-func TestCloseWaitCoversAReaderThatStallsOnAClosingConnection(t *testing.T) {
+func TestOnlyCloseWaitCutsAReaderThatStallsOnAClosingConnection(t *testing.T) {
 	t.Parallel()
-	for closeWait, whole := range map[string]bool{"1m": true, "100ms": false} {
+	for closeWait, whole := range map[string]bool{settings.Default().CloseWait.String(): true, "100ms": false} {
 		t.Run(closeWait, func(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
