@@ -134,7 +134,7 @@ func idleCloser(dir Dir) *overloadv3.OverloadManager {
 		Timer: overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_CONNECTION_IDLE,
 		// Longer than a caller keeps a connection to a leaving pod unused, so that the caller closes first.
 		OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{
-			MinTimeout: durationpb.New(sniffTimeout),
+			MinTimeout: durationpb.New(SniffTimeout),
 		},
 	}
 	return &overloadv3.OverloadManager{

@@ -15,8 +15,8 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// sniffTimeout is how long a client of an undeclared port has to speak before its connection is taken for TCP.
-const sniffTimeout = time.Second
+// SniffTimeout is how long a client of an undeclared port has to speak before its connection is taken for TCP.
+const SniffTimeout = time.Second
 
 const httpInspector = "envoy.filters.listener.http_inspector"
 
@@ -34,7 +34,7 @@ func awaitFirstBytes(l *listenerv3.Listener, declared routing.Protocol) {
 		return
 	}
 	// Go on after the timeout: the client of a server that speaks first sends nothing.
-	l.ListenerFiltersTimeout = durationpb.New(sniffTimeout)
+	l.ListenerFiltersTimeout = durationpb.New(SniffTimeout)
 	l.ContinueOnListenerFiltersTimeout = true
 }
 

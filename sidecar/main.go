@@ -67,24 +67,32 @@ func runCapture(ctx context.Context, log *slog.Logger) error {
 	if o.pod == nil {
 		return errors.New("capture runs only in an injected pod")
 	}
+	if err := capture.Apply(*o.pod, o.capturedRanges(ctx, log)); err != nil {
+		return err
+	}
+	if err := capture.HoldEarlyFINs(*o.pod); err != nil {
+		log.Warn("a client that writes and closes at once loses its message, unless its port is declared as TCP",
+			"cause", err)
+	}
+	return nil
+}
+
+// capturedRanges are the ranges of ClusterIPs to which the pod's calls go through the sidecar.
+func (o *options) capturedRanges(ctx context.Context, log *slog.Logger) []netip.Prefix {
 	if o.pod.Mode != podspec.Transparent {
-		return capture.Apply(*o.pod, nil)
+		return nil
 	}
 	mesh := o.pod.Mesh
 	if mesh == nil {
 		read, err := identity.ReadMesh(ctx, o.pod.System)
 		if err != nil {
-			log.Warn(
-				"the ranges of ClusterIPs are unknown, so this pod's own calls go without the sidecar",
-				"cause",
-				err,
-			)
+			log.Warn("the ranges of ClusterIPs are unknown, so this pod's own calls go without the sidecar",
+				"cause", err)
 		}
 		mesh = &read
 	}
 	// Envoy listens only in the address families that the pod has.
-	ranges := slices.DeleteFunc(mesh.ServiceCIDRs, func(prefix netip.Prefix) bool {
+	return slices.DeleteFunc(mesh.ServiceCIDRs, func(prefix netip.Prefix) bool {
 		return !slices.ContainsFunc(o.podIPs, func(ip netip.Addr) bool { return ip.Is4() == prefix.Addr().Is4() })
 	})
-	return capture.Apply(*o.pod, ranges)
 }

@@ -24,32 +24,40 @@ func Apply(pod podspec.Pod, services []netip.Prefix) error {
 	if err != nil {
 		return err
 	}
-	table := &nftables.Table{Family: nftables.TableFamilyINet, Name: "lameduck"}
 	// Adding first makes the delete succeed whether or not this has run before.
-	conn.AddTable(table)
-	conn.DelTable(table)
-	conn.AddTable(table)
-	add := func(chain *nftables.Chain, rules ...rule) {
-		chain.Table = table
-		conn.AddChain(chain)
-		for _, r := range rules {
-			conn.AddRule(&nftables.Rule{Table: table, Chain: chain, Exprs: r})
-		}
-	}
-	add(natChain("prerouting", nftables.ChainHookPrerouting), inboundRule(pod))
-	add(natChain("output", nftables.ChainHookOutput), outputRules(pod, services)...)
-	input := &nftables.Chain{
-		Name:     "input",
-		Type:     nftables.ChainTypeFilter,
-		Hooknum:  nftables.ChainHookInput,
-		Priority: nftables.ChainPriorityFilter,
-	}
-	add(input, refuseDirect(podspec.InboundPort), refuseDirect(podspec.OutboundPort))
+	conn.AddTable(table())
+	conn.DelTable(table())
+	conn.AddTable(table())
+	addChain(conn, natChain("prerouting", nftables.ChainHookPrerouting), inboundRule(pod))
+	addChain(conn, natChain("output", nftables.ChainHookOutput), outputRules(pod, services)...)
+	input := filterChain("input", nftables.ChainHookInput)
+	addChain(conn, input, refuseDirect(podspec.InboundPort), refuseDirect(podspec.OutboundPort))
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("setting nftables rules, which needs root with NET_ADMIN "+
 			"and a kernel with nf_tables (or use explicit mode): %w", err)
 	}
 	return nil
+}
+
+func table() *nftables.Table {
+	return &nftables.Table{Family: nftables.TableFamilyINet, Name: "lameduck"}
+}
+
+func addChain(conn *nftables.Conn, chain *nftables.Chain, rules ...rule) {
+	chain.Table = table()
+	conn.AddChain(chain)
+	for _, r := range rules {
+		conn.AddRule(&nftables.Rule{Table: chain.Table, Chain: chain, Exprs: r})
+	}
+}
+
+func filterChain(name string, hook *nftables.ChainHook) *nftables.Chain {
+	return &nftables.Chain{
+		Name:     name,
+		Type:     nftables.ChainTypeFilter,
+		Hooknum:  hook,
+		Priority: nftables.ChainPriorityFilter,
+	}
 }
 
 func natChain(name string, hook *nftables.ChainHook) *nftables.Chain {

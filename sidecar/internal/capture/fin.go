@@ -1,0 +1,139 @@
+package capture
+
+// This file keeps a client's FIN from Envoy while Envoy inspects the connection.
+//
+// Envoy drops a connection, with all that it has sent, if the client closes while the inspectors wait. That is what a
+// syslog or Graphite sender does. So the kernel takes the flag off a young connection's FIN. The data in that packet
+// is delivered and acknowledged, the FIN is not, and the client's kernel sends it again.
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// holdFINFor leaves Envoy time to accept the connection. Linux sends a FIN again after 0.2, 0.4, 0.8 and 1.7 s.
+const holdFINFor = envoy.SniffTimeout + 400*time.Millisecond
+
+// The flags of a TCP packet, and where its header has them and its checksum.
+const (
+	fin = 1 << 0
+	syn = 1 << 1
+	psh = 1 << 3
+
+	flagsOffset    = 12
+	checksumOffset = 16
+)
+
+// The kernel's NFT_DYNSET_OP values, and NFT_CT_ID.
+const (
+	addToSet      = 0
+	deleteFromSet = 2
+	connectionID  = 23
+)
+
+// HoldEarlyFINs adds those rules to the table that Apply has made. Capture works without them.
+func HoldEarlyFINs(pod podspec.Pod) error {
+	conn, err := nftables.New()
+	if err != nil {
+		return err
+	}
+	young := &nftables.Set{
+		Table:      table(),
+		Name:       "young",
+		KeyType:    nftables.TypeMark,
+		Dynamic:    true,
+		HasTimeout: true,
+		Timeout:    holdFINFor,
+	}
+	if err := conn.AddSet(young, nil); err != nil {
+		return err
+	}
+	var in, out []rule
+	for _, port := range []uint16{podspec.InboundPort, podspec.OutboundPort} {
+		toEnvoy := slices.Concat(isTCP(), toPort(expr.CmpOpEq, port))
+		opens := slices.Concat(toEnvoy, hasFlag(syn))
+		if port == podspec.InboundPort {
+			opens = append(opens, notDeclaredAsTCP(pod)...)
+		}
+		in = append(in,
+			slices.Concat(opens, change(young, addToSet)),
+			slices.Concat(toEnvoy, hasFlag(fin), isIn(young), clearFlag(fin)),
+		)
+		// Once Envoy has sent something, its inspection is over.
+		out = append(out, slices.Concat(isTCP(), fromPort(port), hasFlag(psh|fin), change(young, deleteFromSet)))
+	}
+	addChain(conn, filterChain("hold-fin", nftables.ChainHookInput), in...)
+	addChain(conn, filterChain("stop-holding-fin", nftables.ChainHookOutput), out...)
+	if err := conn.Flush(); err != nil {
+		return fmt.Errorf("setting nftables rules that use a dynamic set and change a packet: %w", err)
+	}
+	return nil
+}
+
+// notDeclaredAsTCP matches a connection unless it was dialled to a port that Envoy does not inspect.
+func notDeclaredAsTCP(pod podspec.Pod) rule {
+	r := rule{&expr.Ct{Key: expr.CtKeyPROTODST, Register: 1}}
+	for _, port := range pod.Ports {
+		if port.Protocol == routing.TCP {
+			r = append(r, &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: binary.BigEndian.AppendUint16(nil, port.App)})
+		}
+	}
+	return r
+}
+
+func fromPort(port uint16) rule {
+	return rule{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Len: 2},
+		&expr.Cmp{Op: expr.CmpOpEq, Register: 1, Data: binary.BigEndian.AppendUint16(nil, port)},
+	}
+}
+
+// maskedFlags loads the 16 bits that end in the flags, since a checksum is mended in units of that size.
+func maskedFlags(mask uint16) rule {
+	bits := binary.BigEndian.AppendUint16(nil, mask)
+	return rule{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: flagsOffset, Len: 2},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 2, Mask: bits, Xor: make([]byte, 2)},
+	}
+}
+
+// hasFlag matches a packet that has any of the flags.
+func hasFlag(flags uint16) rule {
+	return append(maskedFlags(flags), &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: make([]byte, 2)})
+}
+
+func clearFlag(flag uint16) rule {
+	return append(maskedFlags(^flag), &expr.Payload{
+		OperationType:  expr.PayloadWrite,
+		SourceRegister: 1,
+		Base:           expr.PayloadBaseTransportHeader,
+		Offset:         flagsOffset,
+		Len:            2,
+		CsumType:       expr.CsumTypeInet,
+		CsumOffset:     checksumOffset,
+	})
+}
+
+// change adds the packet's connection to a set, or deletes it.
+func change(set *nftables.Set, operation uint32) rule {
+	return rule{
+		&expr.Ct{Key: connectionID, Register: 1},
+		&expr.Dynset{SrcRegKey: 1, SetName: set.Name, SetID: set.ID, Operation: operation},
+	}
+}
+
+func isIn(set *nftables.Set) rule {
+	return rule{
+		&expr.Ct{Key: connectionID, Register: 1},
+		&expr.Lookup{SourceRegister: 1, SetName: set.Name, SetID: set.ID},
+	}
+}
