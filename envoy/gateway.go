@@ -21,7 +21,7 @@ func (c Config) addGateway(r *Resources, services []service) {
 	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter(routeName))
 	l := listener(name, c.Gateway)
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
-	paceSlowReaders(l)
+	tuneForClients(l)
 	c.serveTLS(l)
 
 	r.Listeners = append(r.Listeners, l)

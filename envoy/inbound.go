@@ -26,7 +26,7 @@ func (c Config) addPort(r *Resources, port Port) {
 		l.BindToPort = wrapperspb.Bool(false)
 		l.ConnectionBalanceConfig = nil
 	} else {
-		paceSlowReaders(l)
+		tuneForClients(l)
 	}
 	if c.inspects(port) {
 		sniff(l, port.Protocol)
@@ -42,16 +42,21 @@ func (c Config) addInboundCapture(r *Resources) {
 	l := listener("inbound", addresses[0], addresses[1:]...)
 	l.UseOriginalDst = wrapperspb.Bool(true)
 	l.FilterChains = []*listenerv3.FilterChain{toSniffer(name)}
-	paceSlowReaders(l)
+	tuneForClients(l)
 	inner, toInner := sniffer(name)
 	r.Listeners = append(r.Listeners, l)
 	r.Clusters = append(r.Clusters, toInner)
 	c.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: routing.Sniff})
 }
 
-// paceSlowReaders keeps little unsent data in the kernel. Envoy then sees a slow
-// reader's progress, counts its request for longer, and does not take it for stalled.
-func paceSlowReaders(l *listenerv3.Listener) {
+// clientSilence is how long a client may leave keep-alive probes unanswered, counted from its last packet.
+const clientSilence = 2 * time.Minute
+
+// tuneForClients sets the options of a listener's sockets.
+func tuneForClients(l *listenerv3.Listener) {
+	// The app's own probes reach only Envoy, so it would never learn that a client has vanished.
+	l.TcpKeepalive = keepAlive(clientSilence)
+	// Keep little unsent data in the kernel. Envoy then counts a slow reader's request for longer.
 	lowWater := socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10)
 	l.SocketOptions = append(l.SocketOptions, lowWater)
 }

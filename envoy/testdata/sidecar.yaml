@@ -1919,6 +1919,10 @@ static_resources:
       int_value: "16384"
       level: "6"
       name: "25"
+    tcp_keepalive:
+      keepalive_interval: 1
+      keepalive_probes: 60
+      keepalive_time: 60
 stats_config:
   stats_matcher:
     inclusion_list:

@@ -5233,6 +5233,10 @@ static_resources:
       int_value: "16384"
       level: "6"
       name: "25"
+    tcp_keepalive:
+      keepalive_interval: 1
+      keepalive_probes: 60
+      keepalive_time: 60
     use_original_dst: true
   - continue_on_listener_filters_timeout: true
     default_filter_chain:
