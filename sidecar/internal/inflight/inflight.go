@@ -11,6 +11,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/filterapi"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
@@ -52,6 +53,9 @@ type Reader struct {
 	TCPCallers func() ([]netip.Addr, bool)
 	// Restarted is true if this pod had another sidecar, which took its record of outside callers with it.
 	Restarted bool
+
+	// flushBegan is when Flushed was first called.
+	flushBegan time.Time
 }
 
 // Count takes the higher of Envoy's counts and the filter's.
@@ -103,11 +107,31 @@ func (r *Reader) Unsent(earlier Counts) bool {
 	return inEnvoy && (len(open) > 0 || err != nil)
 }
 
-// Flushed reports whether Envoy can end without cutting off an answer.
+// callsStartWithin is how long data from the app can sit in Envoy before it shows in a socket: it is sniffed, its
+// Service is looked up, and a connection is made.
+const callsStartWithin = envoy.SniffTimeout + envoy.LookupTimeout + time.Second
+
+// hasUnsentCalls reports whether something that the app wrote to a Service may still be in the pod.
+// A server need not close when the app does, so an open connection alone does not show that.
+func hasUnsentCalls(all []sockets.Socket, sinceExit time.Duration) bool {
+	isFromApp := func(s sockets.Socket) bool { return s.Local.Port() == podspec.OutboundPort }
+	if !slices.ContainsFunc(all, isFromApp) {
+		return false
+	}
+	return sinceExit < callsStartWithin || slices.ContainsFunc(all, sockets.Socket.HasUnsent)
+}
+
+// Flushed reports whether Envoy can end without cutting off an answer, or the app's last words to a Service.
 //
 // It requires two idle readings with a ping between. An answer that has just
 // finished is no longer an active request, but is not yet counted as unsent bytes.
 func (r *Reader) Flushed(ctx context.Context) bool {
+	if r.flushBegan.IsZero() {
+		r.flushBegan = time.Now()
+	}
+	if all, _ := sockets.Sending(); hasUnsentCalls(all, time.Since(r.flushBegan)) { // with no list, none is known
+		return false
+	}
 	idle := func() bool {
 		counts := r.Count(ctx, CountTimeout)
 		return counts.Requests == 0 && !r.Unsent(counts)
