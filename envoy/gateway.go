@@ -12,13 +12,14 @@ func (c Config) addGateway(r *Resources, services []service) {
 	const name = "gateway"
 	manager := connectionManager(inboundStats, name,
 		removeHeader(traffic.MarkHeader),
+		removeHeader(KeepBodyHeader),
 		mutate(setHeader(connectionHeader, "%PROTOCOL%")),
 	)
 	// A gateway is the edge, so it does not trust a client's X-Forwarded-Proto.
 	manager.XffNumTrustedHops = 0
 	c.makeDrainable(manager)
 	manager.AccessLog = append(manager.AccessLog, c.gatewayCounters()...)
-	manager.HttpFilters = append(manager.HttpFilters, c.markingRouter(routeName))
+	manager.HttpFilters = append(manager.HttpFilters, askForRoom(), c.markingRouter(routeName))
 	l := listener(name, c.Gateway)
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 	tuneForClients(l)

@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -104,6 +105,7 @@ func (c Config) clusterIPClusters() []*clusterv3.Cluster {
 func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	manager := connectionManager("outbound", routes,
 		removeHeader(traffic.MarkHeader),
+		removeHeader(KeepBodyHeader),
 		mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")),
 		mutate(setHeader(connectionHeader, "%PROTOCOL%")),
 	)
@@ -129,7 +131,7 @@ func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	identities.GetFormatString().OmitEmptyValues = true
 	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
 	peers.Disabled = true
-	manager.HttpFilters = []*hcmv3.HttpFilter{lookup, peers, c.markingRouter(routeName)}
+	manager.HttpFilters = []*hcmv3.HttpFilter{askForRoom(), lookup, peers, c.markingRouter(routeName)}
 	return manager
 }
 
@@ -160,13 +162,13 @@ func (c Config) outboundRoutes(name string, services []service) *routev3.RouteCo
 
 // clusterIPRoutes lead to those of the clusterIPClusters whose names end in suffix.
 func (c Config) clusterIPRoutes(suffix string) []*routev3.Route {
-	var routes []*routev3.Route
-	for _, headers := range bulkRequests() {
-		route := c.retryingRoute(bulk.cluster(byClusterIP)+suffix, QuickAttempts)
+	to := func(kind trafficKind, headers ...*routev3.HeaderMatcher) *routev3.Route {
+		route := c.retryingRoute(kind.cluster(byClusterIP)+suffix, QuickAttempts)
 		route.Match.Headers = headers
-		routes = append(routes, route)
+		return route
 	}
-	return append(routes, c.retryingRoute(byClusterIP+suffix, QuickAttempts))
+	routes := slices.Concat(withLargeBodies(to(ordinary, isHTTP2())), withLargeBodies(to(bulk, mayBeLargeUpload()...)))
+	return append(routes, to(bulk, hasHeader("upgrade")), to(ordinary))
 }
 
 // knownTCP sends a connection to the cluster that is named after its destination.

@@ -16,6 +16,7 @@ import (
 	logdatav3 "github.com/envoyproxy/go-control-plane/envoy/data/accesslog/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"google.golang.org/protobuf/types/known/anypb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
@@ -27,36 +28,37 @@ const (
 	replayableSuffix = "|replayable"
 )
 
-// serviceRoutes lead to a Service. Each is named after the cluster in which its replay would go on, for the mark.
+// serviceRoutes lead to a Service.
 func (c Config) serviceRoutes(s service) []*routev3.Route {
-	var routes []*routev3.Route
-	add := func(kind trafficKind, suffix string, attempts uint32, headers ...*routev3.HeaderMatcher) {
-		route := c.retryingRoute(kind.cluster(s.called)+suffix, attempts)
+	// Each is named after the cluster in which its replay would go on, for the mark.
+	to := func(kind trafficKind, suffix string, headers ...*routev3.HeaderMatcher) *routev3.Route {
+		route := c.retryingRoute(kind.cluster(s.called)+suffix, MaxAttempts)
 		route.Name = kind.cluster(s.called)
 		route.Match.Headers = headers
-		if suffix == replayableSuffix {
-			retry := route.GetRoute().GetRetryPolicy()
-			retry.RetryOn += ",reset"
-			retry.RetriableHeaders = append(retry.RetriableHeaders, c.unanswered())
-		}
-		routes = append(routes, route)
+		return route
 	}
-	noUpgrade := not(hasHeader("upgrade"))
+	replayable := func(kind trafficKind, headers ...*routev3.HeaderMatcher) *routev3.Route {
+		route := to(kind, replayableSuffix, append(headers, not(hasHeader("upgrade")))...)
+		retry := route.GetRoute().GetRetryPolicy()
+		retry.NumRetries = u32(1)
+		retry.RetryOn += ",reset"
+		retry.RetriableHeaders = append(retry.RetriableHeaders, c.unanswered())
+		return route
+	}
+
+	var routes []*routev3.Route
 	if s.Replay != routing.ReplayOff {
-		add(ordinary, replayableSuffix, 2, headerMatches(":method", matches("GET|HEAD|OPTIONS")), noUpgrade)
+		routes = append(routes, replayable(ordinary, headerMatches(":method", matches("GET|HEAD|OPTIONS"))))
 	}
 	if s.Replay == routing.ReplayIdempotencyKey {
 		hasKey := not(headerMatches("idempotency-key", exactly("")))
-		add(bulk, replayableSuffix, 2, append(mayBeLargeUpload(), hasKey, noUpgrade)...)
-		add(ordinary, replayableSuffix, 2, hasKey, noUpgrade)
+		routes = append(routes, withLargeBodies(replayable(bulk, append(mayBeLargeUpload(), hasKey)...))...)
+		routes = append(routes, withLargeBodies(replayable(ordinary, hasKey))...)
 	}
 	// A body that an app leaves unread can fill the app's window for a whole HTTP/2 connection.
-	add(ordinary, perClientSuffix, MaxAttempts, isHTTP2())
-	for _, headers := range bulkRequests() {
-		add(bulk, "", MaxAttempts, headers...)
-	}
-	add(ordinary, "", MaxAttempts)
-	return routes
+	routes = append(routes, withLargeBodies(to(ordinary, perClientSuffix, isHTTP2()))...)
+	routes = append(routes, withLargeBodies(to(bulk, "", mayBeLargeUpload()...))...)
+	return append(routes, to(bulk, "", hasHeader("upgrade")), to(ordinary, ""))
 }
 
 // addReplay adds the listener inside Envoy, and the cluster that leads to it.
@@ -107,5 +109,8 @@ func (c Config) replayRoutes(afterUndelivered *routev3.HeaderMatcher) *routev3.R
 	toService.GetRoute().ClusterSpecifier = &routev3.RouteAction_ClusterHeader{ClusterHeader: ServiceHeader}
 	// The echo must reach the pass before this one, which takes it off.
 	toService.ResponseHeadersToRemove = nil
+	// The pass before this one has kept the body so far, so it has room.
+	replayOnce.RequestBodyBufferLimit = wrapperspb.UInt64(LargeBody)
+	toService.RequestBodyBufferLimit = wrapperspb.UInt64(LargeBody)
 	return routeTable(replayName, virtualHost(replayName, []string{"*"}, replayOnce, toService))
 }

@@ -27,8 +27,6 @@ const (
 	WaitEvery = 4
 
 	waitingRoom = "waiting-room"
-	// maxRetriedBody is the largest request body that Envoy keeps for a retry.
-	maxRetriedBody = 16 << 20
 
 	retryUndelivered = "connect-failure,refused-stream,reset-before-request,retriable-headers"
 	firstBackOff     = 5 * time.Millisecond
@@ -54,8 +52,7 @@ func (c Config) retryingRoute(cluster string, attempts uint32) *routev3.Route {
 			MaxInterval:  durationpb.New(longestBackOff),
 		},
 	})
-	// The default of 1 MiB would cost larger uploads their retry.
-	route.RequestBodyBufferLimit = wrapperspb.UInt64(maxRetriedBody)
+	route.RequestBodyBufferLimit = wrapperspb.UInt64(SmallBody)
 	return route
 }
 

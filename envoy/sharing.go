@@ -45,16 +45,11 @@ func isHTTP2() *routev3.HeaderMatcher { return headerMatches(connectionHeader, s
 
 // mayBeLargeUpload matches an HTTP/1 request whose body may not fit in the sockets on its way.
 func mayBeLargeUpload() allHeaders {
-	// A chunked body has no length, and so counts as large.
+	// A chunked body has no length, and so counts as large. So does a CONNECT.
 	const under60000 = `[0-5]?\d{1,4}`
 	return allHeaders{
 		not(headerMatches(":method", matches("GET|HEAD|OPTIONS|DELETE"))),
 		not(isHTTP2()),
 		not(headerMatches("content-length", matches(under60000))),
 	}
-}
-
-// bulkRequests lists the ways in which a request can be bulk traffic. CONNECT is among the first, as it has no length.
-func bulkRequests() []allHeaders {
-	return []allHeaders{mayBeLargeUpload(), {hasHeader("upgrade"), not(isHTTP2())}}
 }

@@ -16,6 +16,8 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/KimMachineGun/automemlimit/memlimit"
+
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/version"
@@ -43,6 +45,8 @@ func Main(args []string) int {
 	if err != nil {
 		return settings.ExitStatus("lameduck-sidecar", err)
 	}
+	limit, _ := memlimit.FromCgroup() // it is zero if there is none, or it cannot be read
+	o.memoryLimit = int64(limit)
 	// SIGQUIT is how nginx is asked to stop. With no app to pass it to, it dumps the sidecar's goroutines as usual.
 	if len(o.command) > 0 {
 		signal.Notify(signals, syscall.SIGQUIT)

@@ -39,6 +39,9 @@ type options struct {
 	podIPs []netip.Addr
 	podUID string
 	cpus   int
+
+	// memoryLimit is that of the sidecar's cgroup, in bytes. It is zero with none.
+	memoryLimit int64
 }
 
 func (o *options) table() settings.Table {
@@ -233,6 +236,17 @@ func (o *options) workers() int {
 		return max(o.cpus, 1)
 	}
 	return min(runtime.GOMAXPROCS(0), 2)
+}
+
+func (o *options) retryMemory() int64 {
+	const usual = 64 << 20
+	switch {
+	case o.RetryMemory > 0:
+		return o.RetryMemory
+	case o.memoryLimit > 0:
+		return min(o.memoryLimit/8, usual)
+	}
+	return usual
 }
 
 // name is how people and the control plane refer to this sidecar.

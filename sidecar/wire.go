@@ -62,13 +62,14 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 	})
 	p.catalog = link.NewCatalog(p.link, o.gateway)
 	p.proxy, err = proxy.New(proxy.Options{
-		Envoy:    envoyPath,
-		FindWasm: o.findWasm,
-		Name:     o.name(),
-		Workers:  o.workers(),
-		Settings: o.Settings,
-		Reaper:   reaper,
-		Log:      log,
+		Envoy:       envoyPath,
+		FindWasm:    o.findWasm,
+		Name:        o.name(),
+		Workers:     o.workers(),
+		Settings:    o.Settings,
+		RetryMemory: o.retryMemory(),
+		Reaper:      reaper,
+		Log:         log,
 	})
 	if err != nil {
 		return nil, err
@@ -144,6 +145,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		App:       p.app,
 		Sample:    p.proxy.Traces.InFlight.Sample,
 		Waits:     p.waitingRoom.Stats,
+		Bodies:    p.proxy.Bodies,
 		Outside:   p.proxy.Traces.Outside.Callers,
 	}
 	p.hookServer = &hookserver.Server{

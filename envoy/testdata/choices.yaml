@@ -1807,6 +1807,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -1972,6 +1973,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -2590,6 +2592,7 @@ static_resources:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
               - remove: x-lameduck-service
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -2630,6 +2633,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 10s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -2696,6 +2717,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - orders
@@ -2713,7 +2735,7 @@ static_resources:
                     present_match: true
                   prefix: ""
                 name: orders
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2746,6 +2768,8 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -2807,6 +2831,149 @@ static_resources:
               - match:
                   headers:
                   - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
                     name: idempotency-key
                     string_match:
                       exact: ""
@@ -2849,6 +3016,115 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -2884,6 +3160,99 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -2932,16 +3301,128 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 name: orders|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2971,7 +3452,7 @@ static_resources:
               - match:
                   prefix: ""
                 name: orders
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3010,7 +3491,7 @@ static_resources:
                     name: upgrade
                     present_match: true
                 name: orders
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3044,6 +3525,8 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -3105,6 +3588,149 @@ static_resources:
                   connect_matcher: {}
                   headers:
                   - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
                     name: idempotency-key
                     string_match:
                       exact: ""
@@ -3147,6 +3773,115 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: idempotency-key
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|replayable
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 1
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET unanswered'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers,reset
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -3182,6 +3917,99 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: orders
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -3230,15 +4058,127 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                 name: orders|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: orders|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                name: orders|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3268,7 +4208,7 @@ static_resources:
               - match:
                   connect_matcher: {}
                 name: orders
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3301,6 +4241,8 @@ static_resources:
               routes:
               - match:
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -3336,6 +4278,99 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: unmeshed
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: unmeshed
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -3384,16 +4419,128 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 name: unmeshed|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: unmeshed|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: unmeshed|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3423,7 +4570,7 @@ static_resources:
               - match:
                   prefix: ""
                 name: unmeshed
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3453,6 +4600,8 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -3488,6 +4637,99 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: unmeshed
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: unmeshed
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -3536,15 +4778,127 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                 name: unmeshed|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: unmeshed|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: unmeshed|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                name: unmeshed|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -3574,7 +4928,7 @@ static_resources:
               - match:
                   connect_matcher: {}
                 name: unmeshed
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:

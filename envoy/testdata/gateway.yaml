@@ -1072,6 +1072,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -1237,6 +1238,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -1855,6 +1857,7 @@ static_resources:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
               - remove: x-lameduck-service
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -1874,6 +1877,24 @@ static_resources:
           forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 10s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -1940,6 +1961,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - web
@@ -1957,7 +1979,7 @@ static_resources:
                     present_match: true
                   prefix: ""
                 name: web
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -1990,6 +2012,8 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -2025,6 +2049,99 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: web
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: web
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -2073,16 +2190,128 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 name: web|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: web|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: web|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2112,7 +2341,7 @@ static_resources:
               - match:
                   prefix: ""
                 name: web
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2151,7 +2380,7 @@ static_resources:
                     name: upgrade
                     present_match: true
                 name: web
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2185,6 +2414,8 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -2220,6 +2451,99 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: web
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: web
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -2268,15 +2592,127 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                 name: web|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: web|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: web|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                name: web|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -2306,7 +2742,7 @@ static_resources:
               - match:
                   connect_matcher: {}
                 name: web
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:

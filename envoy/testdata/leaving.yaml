@@ -429,6 +429,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -1002,6 +1003,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'

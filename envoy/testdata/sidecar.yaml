@@ -450,6 +450,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -1067,6 +1068,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'

@@ -2499,6 +2499,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -3091,6 +3092,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -4440,6 +4442,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -5806,6 +5809,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -7126,6 +7130,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -8156,6 +8161,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             virtual_hosts:
             - domains:
               - '*'
@@ -8383,6 +8389,7 @@ static_resources:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
               - remove: x-lameduck-service
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -8407,6 +8414,24 @@ static_resources:
           forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 10s
           - disabled: true
             name: lookup
             typed_config:
@@ -8497,6 +8522,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             vhost_header: x-lameduck-destination
             virtual_hosts:
             - domains:
@@ -8511,101 +8537,12 @@ static_resources:
                     value:
                       present_match: true
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
-                  headers:
-                  - name: upgrade
+                  - name: x-lameduck-keep-body
                     present_match: true
-                  - invert_match: true
-                    name: x-lameduck-connection
+                  - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
-                  prefix: ""
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
                   prefix: ""
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8635,7 +8572,490 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -8683,15 +9103,125 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -8720,7 +9250,7 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -8756,101 +9286,12 @@ static_resources:
                     value:
                       present_match: true
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
-                  headers:
-                  - name: upgrade
+                  - name: x-lameduck-keep-body
                     present_match: true
-                  - invert_match: true
-                    name: x-lameduck-connection
+                  - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -8880,7 +9321,490 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -8928,14 +9852,92 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
-                request_body_buffer_limit: "16777216"
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -8964,7 +9966,39 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
-                request_body_buffer_limit: "16777216"
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9014,7 +10048,7 @@ static_resources:
                     present_match: true
                   prefix: ""
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9047,6 +10081,8 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -9082,6 +10118,99 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -9130,16 +10259,128 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 name: 10.96.0.7:80|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9169,7 +10410,7 @@ static_resources:
               - match:
                   prefix: ""
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9208,7 +10449,7 @@ static_resources:
                     name: upgrade
                     present_match: true
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9242,6 +10483,8 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -9277,6 +10520,99 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -9325,15 +10661,127 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                 name: 10.96.0.7:80|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9363,7 +10811,7 @@ static_resources:
               - match:
                   connect_matcher: {}
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9534,6 +10982,7 @@ static_resources:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
               - remove: x-lameduck-service
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -9558,6 +11007,24 @@ static_resources:
           forward_client_cert_details: ALWAYS_FORWARD_ONLY
           generate_request_id: false
           http_filters:
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 10s
           - disabled: true
             name: lookup
             typed_config:
@@ -9648,6 +11115,7 @@ static_resources:
             - x-lameduck-upgrade
             - x-lameduck-destination
             - x-lameduck-connection
+            - x-lameduck-keep-body
             vhost_header: x-lameduck-destination
             virtual_hosts:
             - domains:
@@ -9662,101 +11130,12 @@ static_resources:
                     value:
                       present_match: true
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                  prefix: ""
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
-                  headers:
-                  - name: upgrade
+                  - name: x-lameduck-keep-body
                     present_match: true
-                  - invert_match: true
-                    name: x-lameduck-connection
+                  - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
-                  prefix: ""
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
                   prefix: ""
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -9786,7 +11165,490 @@ static_resources:
                     retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -9834,15 +11696,125 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9871,7 +11843,7 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -9907,101 +11879,12 @@ static_resources:
                     value:
                       present_match: true
                   headers:
-                  - invert_match: true
-                    name: :method
-                    string_match:
-                      safe_regex:
-                        regex: GET|HEAD|OPTIONS|DELETE
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: x-lameduck-connection
-                    string_match:
-                      prefix: HTTP/2
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: content-length
-                    string_match:
-                      safe_regex:
-                        regex: '[0-5]?\d{1,4}'
-                    treat_missing_header_as_empty: true
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
-                  headers:
-                  - name: upgrade
+                  - name: x-lameduck-keep-body
                     present_match: true
-                  - invert_match: true
-                    name: x-lameduck-connection
+                  - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
-                request_body_buffer_limit: "16777216"
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                route:
-                  cluster: cluster-ip|bulk-tls
-                  retry_policy:
-                    host_selection_retry_max_attempts: "16"
-                    num_retries: 15
-                    retriable_headers:
-                    - name: x-lameduck-undelivered
-                      string_match:
-                        suffix: ' SECRET'
-                      treat_missing_header_as_empty: true
-                    retry_back_off:
-                      base_interval: 0.005s
-                      max_interval: 0.100s
-                    retry_host_predicate:
-                    - name: envoy.retry_host_predicates.previous_hosts
-                      typed_config:
-                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
-                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
-                  timeout: 0s
-              - match:
-                  connect_matcher: {}
-                  dynamic_metadata:
-                  - filter: envoy.filters.http.ext_authz
-                    path:
-                    - key: peers
-                    value:
-                      present_match: true
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -10031,7 +11914,490 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  dynamic_metadata:
+                  - filter: envoy.filters.http.ext_authz
+                    path:
+                    - key: peers
+                    value:
+                      present_match: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip-tls
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -10079,14 +12445,92 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
-                request_body_buffer_limit: "16777216"
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10115,7 +12559,39 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
-                request_body_buffer_limit: "16777216"
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: cluster-ip|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 15
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10165,7 +12641,7 @@ static_resources:
                     present_match: true
                   prefix: ""
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10198,6 +12674,8 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -10233,6 +12711,99 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -10281,16 +12852,128 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                   prefix: ""
                 name: 10.96.0.7:80|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10320,7 +13003,7 @@ static_resources:
               - match:
                   prefix: ""
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10359,7 +13042,7 @@ static_resources:
                     name: upgrade
                     present_match: true
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10393,6 +13076,8 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
@@ -10428,6 +13113,99 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|per-client
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
                   - invert_match: true
                     name: :method
                     string_match:
@@ -10476,15 +13254,127 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
-                  - name: upgrade
-                    present_match: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
                   - invert_match: true
                     name: x-lameduck-connection
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
                 name: 10.96.0.7:80|bulk
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: '[0-5]?\d{1,4}'
+                    treat_missing_header_as_empty: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: 10.96.0.7:80|bulk
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 95
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                name: 10.96.0.7:80|bulk
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:
@@ -10514,7 +13404,7 @@ static_resources:
               - match:
                   connect_matcher: {}
                 name: 10.96.0.7:80
-                request_body_buffer_limit: "16777216"
+                request_body_buffer_limit: "1048576"
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
                   header:

@@ -105,7 +105,7 @@ func (o *options) injectorTable() settings.Table {
 		},
 		{
 			Name: "memory-limit",
-			Help: "Its memory limit. The filter needs 128Mi to load, and each upload up to 17 MiB more.",
+			Help: "Its memory limit. The filter needs 128Mi to load. Near the limit, new requests get a 503.",
 			Set:  quantity(&o.memoryLimit, "512Mi"),
 		},
 	}

@@ -18,6 +18,8 @@ type Settings struct {
 	CloseWait  time.Duration
 	PodWait    time.Duration
 	Filter     bool
+	// RetryMemory is in bytes, or zero to follow the memory limit.
+	RetryMemory int64
 	// Workers is zero to follow the number of CPUs that the sidecar is given.
 	Workers int
 }
@@ -90,6 +92,13 @@ func (s *Settings) Table() Table {
 			Help: "How long this pod's HTTP calls wait for a Service whose last pod has gone, when another is on its " +
 				"way. With 0s they fail at once.",
 			Set: Duration(&s.PodWait, 0),
+		},
+		{
+			Name:    "retry-memory",
+			Default: "auto",
+			Help: "The memory in which this pod's calls keep bodies of over 1 MB for retries, all together. " +
+				"With auto it is 64Mi, or an eighth of the sidecar's memory limit if that is less.",
+			Set: OrAuto(&s.RetryMemory, Bytes(&s.RetryMemory)),
 		},
 		{
 			Name:    "close-wait",

@@ -9,12 +9,14 @@ import (
 	"os"
 	"time"
 
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/bodies"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
@@ -33,8 +35,10 @@ type Options struct {
 	Name     string
 	Workers  int
 	Settings settings.Settings
-	Reaper   *child.Reaper
-	Log      *slog.Logger
+	// RetryMemory is in bytes.
+	RetryMemory int64
+	Reaper      *child.Reaper
+	Log         *slog.Logger
 }
 
 // Proxy is a supervised Envoy.
@@ -45,6 +49,7 @@ type Proxy struct {
 	Supervisor *supervisor.Supervisor
 	Filter     *wasm.Controller
 	Traces     *trace.Traces
+	Bodies     *bodies.Budget
 
 	connections *connpolicy.Controller
 }
@@ -55,7 +60,7 @@ func New(o Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Dir: dir, Admin: admin.New(dir)}
+	p := &Proxy{Dir: dir, Admin: admin.New(dir), Bodies: &bodies.Budget{Limit: o.RetryMemory}}
 	p.XDS = localxds.New(p.awaitWarm)
 	p.connections = &connpolicy.Controller{Dir: dir, Post: p.Admin.Post, Log: o.Log}
 	p.Filter = wasm.New(wasm.Options{
@@ -108,6 +113,7 @@ func (p *Proxy) Run(ctx context.Context, relay localxds.Relay, lookup localxds.L
 	}
 	server := grpc.NewServer(grpc.ReadBufferSize(4<<10), grpc.WriteBufferSize(4<<10))
 	p.XDS.Register(server, relay, lookup)
+	extprocv3.RegisterExternalProcessorServer(server, p.Bodies)
 	defer server.Stop()
 	go server.Serve(socket) //nolint:errcheck // it ends with Stop
 	return p.Supervisor.Run(ctx)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/bodies"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
@@ -66,6 +67,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 			c.Filter.TurnedBack()+counts.Stats[envoy.StatTurnedBack])
 	}
 	out.waits(c.Waits())
+	out.bodies(c.Bodies.Stats())
 	out.counter("lameduck_envoy_restarts_total", "Times that Envoy was started again.", max(c.Envoy().Starts-1, 0))
 	out.gauge("lameduck_draining", "1 from the hook on.", oneIf(c.Lifecycle().Drain.Number != 0))
 	out.gauge("lameduck_unreachable_replicas", "Control-plane replicas that do not answer.",
@@ -118,6 +120,13 @@ func (out emitter) waits(waiting int64, outcomes map[waitroom.Outcome]int64) {
 	for outcome, count := range outcomes {
 		out <- prometheus.MustNewConstMetric(waits, prometheus.CounterValue, float64(count), string(outcome))
 	}
+}
+
+func (out emitter) bodies(stats bodies.Stats) {
+	out.gauge("lameduck_retry_memory_bytes", "Memory that is reserved for large request bodies.", stats.Reserved)
+	out.counter("lameduck_retry_memory_refusals_total", "Large request bodies that got no room.", stats.Refused)
+	out.counter("lameduck_retry_memory_failures_total",
+		"Requests whose body got no room, and that then got a 503 or no answer.", stats.Failed)
 }
 
 func (out emitter) gauge(name, help string, value int64) {

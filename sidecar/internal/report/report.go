@@ -11,6 +11,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/version"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/bodies"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
@@ -48,6 +49,7 @@ type Reporter struct {
 	// Sample lists the open exchanges, and Outside the outside callers.
 	Sample  func(context.Context) []exitreport.Exchange
 	Outside func() []statusapi.Source
+	Bodies  *bodies.Budget
 	// Waits returns the waiting room's stats.
 	Waits func() (waiting int64, outcomes map[waitroom.Outcome]int64)
 }

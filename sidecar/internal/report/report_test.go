@@ -18,6 +18,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/bodies"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
@@ -71,6 +72,7 @@ func (p *pod) reporter() *Reporter {
 		Envoy:     func() supervisor.State { return supervisor.State{Serving: p.serving} },
 		Applied:   func() envoyconfig.Inputs { return p.inputs },
 		Started:   func() bool { return p.started },
+		Bodies:    &bodies.Budget{},
 		Filter:    p,
 		InFlight:  p,
 		Waits: func() (int64, map[waitroom.Outcome]int64) {

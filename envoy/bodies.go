@@ -1,0 +1,62 @@
+package envoy
+
+// This file bounds the memory in which a caller keeps request bodies for retries.
+//
+// Envoy has a limit for each request, and none for their sum. So each gets a small one. For a body that may be larger,
+// Envoy first asks the sidecar, which keeps the sum, and sets KeepBodyHeader if there is room. That picks a route
+// with the large limit.
+
+import (
+	"slices"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/wrapperspb"
+)
+
+const (
+	// SmallBody is how much of any request's body is kept for a retry, and LargeBody how much if the sidecar has room.
+	SmallBody = 1 << 20
+	LargeBody = 16 << 20
+	// KeepBodyHeader is the sidecar's word that there is room.
+	KeepBodyHeader = "x-lameduck-keep-body"
+
+	keepBodyFilter = "keep-body"
+)
+
+// askForRoom is the filter that asks. Its stream to the sidecar lasts until the answer begins, and so does the room.
+func askForRoom() *hcmv3.HttpFilter {
+	filter := httpFilter(keepBodyFilter, &extprocv3.ExternalProcessor{
+		GrpcService:    sidecarService(),
+		MessageTimeout: durationpb.New(20 * LookupTimeout),
+		// If the sidecar does not answer, the request goes with the small limit.
+		FailureModeAllow: true,
+		// The sidecar should not see the app's secrets.
+		ForwardRules: &extprocv3.HeaderForwardingRules{AllowedHeaders: &matcherv3.ListStringMatcher{
+			Patterns: []*matcherv3.StringMatcher{exactly("content-length"), exactly(":status")},
+		}},
+	})
+	filter.Disabled = true
+	return filter
+}
+
+// withLargeBodies puts two copies before a route: for a large body that has room, and for one that has yet to ask.
+func withLargeBodies(route *routev3.Route) []*routev3.Route {
+	hasRoom := proto.CloneOf(route)
+	hasRoom.Match.Headers = slices.Concat(allHeaders{hasHeader(KeepBodyHeader)}, route.GetMatch().GetHeaders())
+	hasRoom.RequestBodyBufferLimit = wrapperspb.UInt64(LargeBody)
+
+	asks := proto.CloneOf(route)
+	asks.Match.Headers = append(asks.Match.Headers,
+		// No gRPC call states its length, and asking would double the cost of each.
+		not(isGRPC()),
+		not(headerMatches(":method", matches("GET|HEAD|OPTIONS|DELETE|CONNECT"))),
+		not(headerMatches("content-length", matches(`\d{1,6}`))),
+	)
+	asks.TypedPerFilterConfig = enable(keepBodyFilter)
+	return []*routev3.Route{hasRoom, asks, route}
+}

@@ -1,0 +1,116 @@
+// Package bodies keeps the sum of the large request bodies that Envoy holds for retries.
+//
+// Envoy asks before it keeps one, on a stream that lasts until the answer begins.
+package bodies
+
+import (
+	"net/http"
+	"strconv"
+	"sync"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
+)
+
+// Budget is the room for all of one Envoy's large bodies.
+type Budget struct {
+	// Limit is in bytes.
+	Limit int64
+
+	mu    sync.Mutex
+	stats Stats
+}
+
+// Stats are a Budget's present use, and its totals.
+type Stats struct {
+	// Reserved is in bytes.
+	Reserved int64
+	// Refused counts the bodies that got no room. Failed counts those among them that then got a 503, or no answer.
+	Refused, Failed int64
+}
+
+// Stats is a snapshot.
+func (b *Budget) Stats() Stats {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stats
+}
+
+// Process follows one request.
+func (b *Budget) Process(stream extprocv3.ExternalProcessor_ProcessServer) error {
+	request, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	size := sizeToKeep(request.GetRequestHeaders())
+	hasRoom := b.reserve(size)
+	status := 0
+	defer func() { b.finish(size, hasRoom, status) }()
+	if err := stream.Send(requestAnswer(hasRoom)); err != nil {
+		return err
+	}
+
+	response, err := stream.Recv()
+	if err != nil {
+		return nil //nolint:nilerr // the request has ended with no answer from a pod
+	}
+	status, _ = strconv.Atoi(header(response.GetResponseHeaders(), ":status")) // Envoy has checked it
+	goOn := &extprocv3.ProcessingResponse_ResponseHeaders{ResponseHeaders: &extprocv3.HeadersResponse{}}
+	return stream.Send(&extprocv3.ProcessingResponse{Response: goOn})
+}
+
+func (b *Budget) reserve(size int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stats.Reserved+size > b.Limit {
+		b.stats.Refused++
+		return false
+	}
+	b.stats.Reserved += size
+	return true
+}
+
+func (b *Budget) finish(size int64, hadRoom bool, status int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if hadRoom {
+		b.stats.Reserved -= size
+	} else if status == 0 || status == http.StatusServiceUnavailable {
+		b.stats.Failed++
+	}
+}
+
+// sizeToKeep is the most that Envoy would keep of a request's body.
+func sizeToKeep(request *extprocv3.HttpHeaders) int64 {
+	if request.GetEndOfStream() {
+		return 0
+	}
+	length, err := strconv.ParseInt(header(request, "content-length"), 10, 64)
+	if err != nil {
+		return envoy.LargeBody
+	}
+	return min(length, envoy.LargeBody)
+}
+
+func header(headers *extprocv3.HttpHeaders, name string) string {
+	for _, h := range headers.GetHeaders().GetHeaders() {
+		if h.GetKey() == name {
+			return string(h.GetRawValue())
+		}
+	}
+	return ""
+}
+
+func requestAnswer(hasRoom bool) *extprocv3.ProcessingResponse {
+	answer := &extprocv3.HeadersResponse{}
+	if hasRoom {
+		keep := &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: envoy.KeepBodyHeader, RawValue: []byte("1")}}
+		answer.Response = &extprocv3.CommonResponse{
+			HeaderMutation:  &extprocv3.HeaderMutation{SetHeaders: []*corev3.HeaderValueOption{keep}},
+			ClearRouteCache: true,
+		}
+	}
+	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestHeaders{RequestHeaders: answer}}
+}
