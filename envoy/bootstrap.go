@@ -6,9 +6,7 @@ import (
 	bootstrapv3 "github.com/envoyproxy/go-control-plane/envoy/config/bootstrap/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	overloadv3 "github.com/envoyproxy/go-control-plane/envoy/config/overload/v3"
 	internallistenerv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/bootstrap/internal_listener/v3"
-	injectedv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/resource_monitors/injected_resource/v3"
 	httpv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/upstreams/http/v3"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -19,7 +17,7 @@ const sidecarCluster = "sidecar"
 
 // Bootstrap is the configuration that Envoy starts with. It points Envoy at its sidecar, which serves the rest
 // whether or not a control plane is up, and relays Envoy's ADS stream to one.
-func Bootstrap(dir Dir, name string) *bootstrapv3.Bootstrap {
+func Bootstrap(dir Dir, name string, memoryLimit int64) *bootstrapv3.Bootstrap {
 	return &bootstrapv3.Bootstrap{
 		Node:            &corev3.Node{Id: name, Cluster: "lameduck"},
 		Admin:           &bootstrapv3.Admin{Address: pipeAddress(dir.Admin())},
@@ -39,7 +37,7 @@ func Bootstrap(dir Dir, name string) *bootstrapv3.Bootstrap {
 		StatsConfig: statsConfig(),
 		// There is no sink to flush to.
 		StatsFlush:      &bootstrapv3.Bootstrap_StatsFlushOnAdmin{StatsFlushOnAdmin: true},
-		OverloadManager: idleCloser(dir),
+		OverloadManager: overloadManager(dir, memoryLimit),
 		// Give free memory back to the system: compiling the filter leaves some 15 MiB free in the heap.
 		MemoryAllocatorManager: &bootstrapv3.MemoryAllocatorManager{
 			BytesToRelease:        16 << 20,
@@ -123,36 +121,4 @@ func sidecarService() *corev3.GrpcService {
 			MaxInterval:  durationpb.New(500 * time.Millisecond),
 		}},
 	}}}
-}
-
-// idleCloser shortens the idle timeout of client connections while the file Dir.CloseIdle holds 1. It uses the
-// overload manager because no other way to close idle connections can be undone.
-func idleCloser(dir Dir) *overloadv3.OverloadManager {
-	const monitor = "envoy.resource_monitors.injected_resource"
-	file := &injectedv3.InjectedResourceConfig{Filename: dir.CloseIdle()}
-	idleTimer := &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{
-		Timer: overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_CONNECTION_IDLE,
-		// Longer than a caller keeps a connection to a leaving pod unused, so that the caller closes first.
-		OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{
-			MinTimeout: durationpb.New(SniffTimeout),
-		},
-	}
-	return &overloadv3.OverloadManager{
-		// The default would act up to a second after the release.
-		RefreshInterval: durationpb.New(200 * time.Millisecond),
-		ResourceMonitors: []*overloadv3.ResourceMonitor{{
-			Name:       monitor,
-			ConfigType: &overloadv3.ResourceMonitor_TypedConfig{TypedConfig: Pack(file)},
-		}},
-		Actions: []*overloadv3.OverloadAction{{
-			Name: "envoy.overload_actions.reduce_timeouts",
-			Triggers: []*overloadv3.Trigger{{
-				Name:         monitor,
-				TriggerOneof: &overloadv3.Trigger_Threshold{Threshold: &overloadv3.ThresholdTrigger{Value: 0.5}},
-			}},
-			TypedConfig: Pack(&overloadv3.ScaleTimersOverloadActionConfig{
-				TimerScaleFactors: []*overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer{idleTimer},
-			}),
-		}},
-	}
 }

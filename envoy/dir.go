@@ -19,3 +19,6 @@ func (d Dir) WaitingRoom() string { return filepath.Join(string(d), "wait.sock")
 
 // CloseIdle is the file that makes Envoy close idle connections while it holds 1.
 func (d Dir) CloseIdle() string { return filepath.Join(string(d), "close-idle") }
+
+// Shed is the file that makes Envoy refuse new requests while it holds 1.
+func (d Dir) Shed() string { return filepath.Join(string(d), "shed") }

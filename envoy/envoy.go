@@ -27,6 +27,8 @@ type Config struct {
 	Secret string
 	// KernelHasMaxRTO is true if sockets take MaxRTOOption. Envoy fails a connection whose option is refused.
 	KernelHasMaxRTO bool
+	// MemoryLimit is the sidecar's, in bytes. It is zero with none.
+	MemoryLimit int64
 
 	// Ports are the app's ports. A gateway has none.
 	Ports []Port

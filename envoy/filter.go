@@ -90,9 +90,11 @@ func (c Config) controlListener() *listenerv3.Listener {
 	}
 	manager.HttpFilters = append(manager.HttpFilters, router())
 	return &listenerv3.Listener{
-		Name:         name,
-		Address:      pipeAddress(c.Dir.Control()),
-		DrainType:    listenerv3.Listener_MODIFY_ONLY,
-		FilterChains: []*listenerv3.FilterChain{httpChain(manager)},
+		Name:    name,
+		Address: pipeAddress(c.Dir.Control()),
+		// A drain needs its answers when memory is short too.
+		BypassOverloadManager: true,
+		DrainType:             listenerv3.Listener_MODIFY_ONLY,
+		FilterChains:          []*listenerv3.FilterChain{httpChain(manager)},
 	}
 }

@@ -67,6 +67,7 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 		Name:        o.name(),
 		Workers:     o.workers(),
 		Settings:    o.Settings,
+		MemoryLimit: o.memoryLimit,
 		RetryMemory: o.retryMemory(),
 		Reaper:      reaper,
 		Log:         log,
@@ -145,6 +146,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		App:       p.app,
 		Sample:    p.proxy.Traces.InFlight.Sample,
 		Waits:     p.waitingRoom.Stats,
+		Shedding:  p.proxy.Shedder.Shedding,
 		Bodies:    p.proxy.Bodies,
 		Outside:   p.proxy.Traces.Outside.Callers,
 	}
@@ -207,6 +209,7 @@ func (o *options) firstInputs() (envoyconfig.Inputs, error) {
 		Settings:        o.Settings,
 		Secret:          rand.Text(),
 		KernelHasMaxRTO: sockets.HasTCPOption(envoy.MaxRTOOption),
+		MemoryLimit:     o.memoryLimit,
 		Gateway:         o.gateway,
 		Listen:          o.listen,
 		App:             o.app,

@@ -66,7 +66,7 @@ overload_manager:
   actions:
   - name: envoy.overload_actions.reduce_timeouts
     triggers:
-    - name: envoy.resource_monitors.injected_resource
+    - name: envoy.overload_actions.reduce_timeouts.file
       threshold:
         value: 0.5
     typed_config:
@@ -76,7 +76,7 @@ overload_manager:
         timer: HTTP_DOWNSTREAM_CONNECTION_IDLE
   refresh_interval: 0.200s
   resource_monitors:
-  - name: envoy.resource_monitors.injected_resource
+  - name: envoy.overload_actions.reduce_timeouts.file
     typed_config:
       '@type': type.googleapis.com/envoy.extensions.resource_monitors.injected_resource.v3.InjectedResourceConfig
       filename: /run/lameduck/close-idle
@@ -1749,6 +1749,7 @@ static_resources:
   - address:
       pipe:
         path: /run/lameduck/control.sock
+    bypass_overload_manager: true
     drain_type: MODIFY_ONLY
     filter_chains:
     - filters:

@@ -66,7 +66,7 @@ overload_manager:
   actions:
   - name: envoy.overload_actions.reduce_timeouts
     triggers:
-    - name: envoy.resource_monitors.injected_resource
+    - name: envoy.overload_actions.reduce_timeouts.file
       threshold:
         value: 0.5
     typed_config:
@@ -76,7 +76,7 @@ overload_manager:
         timer: HTTP_DOWNSTREAM_CONNECTION_IDLE
   refresh_interval: 0.200s
   resource_monitors:
-  - name: envoy.resource_monitors.injected_resource
+  - name: envoy.overload_actions.reduce_timeouts.file
     typed_config:
       '@type': type.googleapis.com/envoy.extensions.resource_monitors.injected_resource.v3.InjectedResourceConfig
       filename: /run/lameduck/close-idle
@@ -392,6 +392,7 @@ static_resources:
   - address:
       pipe:
         path: /run/lameduck/control.sock
+    bypass_overload_manager: true
     drain_type: MODIFY_ONLY
     filter_chains:
     - filters:
@@ -961,6 +962,15 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - OM
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '

@@ -102,6 +102,9 @@ func (r *Reaper) Start(
 	return p, nil
 }
 
+// PID is the process's id.
+func (p *Process) PID() int { return p.pid }
+
 // RaiseFileLimit lets the process open as many files as the hard limit allows. The usual soft one is 1,024.
 func (p *Process) RaiseFileLimit() error {
 	var limit unix.Rlimit

@@ -18,6 +18,7 @@ func Build(in Inputs) envoy.Config {
 		Settings:           pod.Settings,
 		Secret:             pod.Secret,
 		KernelHasMaxRTO:    pod.KernelHasMaxRTO,
+		MemoryLimit:        pod.MemoryLimit,
 		Ports:              in.AppPorts(),
 		Names:              pod.Names,
 		Services:           in.Catalog.Clusters,

@@ -45,6 +45,8 @@ type Pod struct {
 	Secret string
 	// KernelHasMaxRTO is true if sockets take envoy.MaxRTOOption.
 	KernelHasMaxRTO bool
+	// MemoryLimit is in bytes. It is zero with none.
+	MemoryLimit int64
 	// Gateway is true when Listen is in front of other Services, and not of App.
 	Gateway     bool
 	Listen, App netip.AddrPort

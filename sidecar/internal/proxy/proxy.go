@@ -3,6 +3,7 @@ package proxy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -21,6 +22,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/localxds"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/overload"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/trace"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
@@ -35,10 +37,10 @@ type Options struct {
 	Name     string
 	Workers  int
 	Settings settings.Settings
-	// RetryMemory is in bytes.
-	RetryMemory int64
-	Reaper      *child.Reaper
-	Log         *slog.Logger
+	// MemoryLimit, which is zero with none, and RetryMemory are in bytes.
+	MemoryLimit, RetryMemory int64
+	Reaper                   *child.Reaper
+	Log                      *slog.Logger
 }
 
 // Proxy is a supervised Envoy.
@@ -50,6 +52,7 @@ type Proxy struct {
 	Filter     *wasm.Controller
 	Traces     *trace.Traces
 	Bodies     *bodies.Budget
+	Shedder    *overload.Shedder
 
 	connections *connpolicy.Controller
 }
@@ -73,23 +76,29 @@ func New(o Options) (*Proxy, error) {
 		Log:       o.Log,
 	})
 	p.Traces = trace.New(p.Admin, func() bool { return p.Filter.Status() == wasm.On })
+	p.Shedder = &overload.Shedder{Limit: o.MemoryLimit, Path: dir.Shed(), Used: p.memoryUsed, Log: o.Log}
 	p.Supervisor = &supervisor.Supervisor{
 		Path:         o.Envoy,
 		Dir:          dir,
 		Name:         o.Name,
 		Workers:      o.Workers,
+		MemoryLimit:  o.MemoryLimit,
 		DeadAfter:    o.Settings.DeadAfter,
 		FlushEvery:   trace.FlushEvery,
 		Reaper:       o.Reaper,
 		Admin:        p.Admin,
 		Log:          o.Log,
-		BeforeStart:  p.connections.Reset,
+		BeforeStart:  func() error { return errors.Join(p.connections.Reset(), p.Shedder.Reset()) },
 		Listening:    p.XDS.Listening,
 		ReadOutput:   p.Traces.Read,
 		WasmError:    p.Filter.Fail,
-		WhileServing: []func(context.Context){p.connections.Run, p.Filter.Run, p.Traces.Outside.Run},
+		WhileServing: []func(context.Context){p.connections.Run, p.Filter.Run, p.Traces.Outside.Run, p.Shedder.Run},
 	}
 	return p, nil
+}
+
+func (p *Proxy) memoryUsed() int64 {
+	return overload.PrivateMemory(os.Getpid()) + overload.PrivateMemory(p.Supervisor.State().PID)
 }
 
 func makeDir() (envoy.Dir, error) {

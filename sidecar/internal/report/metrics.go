@@ -69,6 +69,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out.waits(c.Waits())
 	out.bodies(c.Bodies.Stats())
 	out.counter("lameduck_envoy_restarts_total", "Times that Envoy was started again.", max(c.Envoy().Starts-1, 0))
+	out.gauge("lameduck_shedding", "1 while new requests are refused for lack of memory.", oneIf(c.Shedding()))
 	out.gauge("lameduck_draining", "1 from the hook on.", oneIf(c.Lifecycle().Drain.Number != 0))
 	out.gauge("lameduck_unreachable_replicas", "Control-plane replicas that do not answer.",
 		int64(len(c.Replicas().Unreachable)))

@@ -50,6 +50,8 @@ type Reporter struct {
 	Sample  func(context.Context) []exitreport.Exchange
 	Outside func() []statusapi.Source
 	Bodies  *bodies.Budget
+	// Shedding is true while Envoy refuses new requests for lack of memory.
+	Shedding func() bool
 	// Waits returns the waiting room's stats.
 	Waits func() (waiting int64, outcomes map[waitroom.Outcome]int64)
 }

@@ -72,6 +72,7 @@ func (p *pod) reporter() *Reporter {
 		Envoy:     func() supervisor.State { return supervisor.State{Serving: p.serving} },
 		Applied:   func() envoyconfig.Inputs { return p.inputs },
 		Started:   func() bool { return p.started },
+		Shedding:  func() bool { return false },
 		Bodies:    &bodies.Budget{},
 		Filter:    p,
 		InFlight:  p,

@@ -3,13 +3,12 @@ package connpolicy
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"os"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/overload"
 )
 
 // Policy is how Envoy treats its callers' connections.
@@ -43,7 +42,7 @@ type Controller struct {
 func (c *Controller) Want(policy Policy) { c.wanted.Set(policy) }
 
 // Reset prepares for a new Envoy, which starts with KeepAlive.
-func (c *Controller) Reset() error { return c.writeCloseIdle(false) }
+func (c *Controller) Reset() error { return overload.Set(c.Dir.CloseIdle(), false) }
 
 // Run applies each change of policy to one Envoy, until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
@@ -75,22 +74,5 @@ func (c *Controller) apply(ctx context.Context, policy Policy) error {
 	if err := c.Post(ctx, path); err != nil {
 		return err
 	}
-	return c.writeCloseIdle(policy == CloseIdle)
-}
-
-// writeCloseIdle replaces the file by a rename, which is the one change that Envoy watches for.
-func (c *Controller) writeCloseIdle(on bool) error {
-	pressure := "0"
-	if on {
-		pressure = "1"
-	}
-	next := c.Dir.CloseIdle() + ".next"
-	err := os.WriteFile(next, []byte(pressure), 0o600)
-	if err == nil {
-		err = os.Rename(next, c.Dir.CloseIdle())
-	}
-	if err != nil {
-		return fmt.Errorf("writing to Envoy's folder: %w", err)
-	}
-	return nil
+	return overload.Set(c.Dir.CloseIdle(), policy == CloseIdle)
 }

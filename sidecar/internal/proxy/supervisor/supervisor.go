@@ -34,6 +34,8 @@ type Supervisor struct {
 	// Name is how the control plane refers to this Envoy.
 	Name    string
 	Workers int
+	// MemoryLimit is in bytes. It is zero with none.
+	MemoryLimit int64
 	// DeadAfter is how soon callers must be rid of a frozen Envoy.
 	DeadAfter time.Duration
 	// FlushEvery is how long Envoy may keep a line of its standard output to itself.
@@ -62,6 +64,8 @@ type State struct {
 	Starts int64
 	// Running is false between two of them. Serving is true once the running one listens.
 	Running, Serving bool
+	// PID is that of the running one.
+	PID int
 }
 
 // State is a snapshot.
@@ -104,7 +108,7 @@ func (s *Supervisor) runOnce(ctx context.Context) (served bool, err error) {
 		tasks.Wait()
 		return false, err
 	}
-	s.state.Set(State{Starts: s.State().Starts + 1, Running: true})
+	s.state.Set(State{Starts: s.State().Starts + 1, Running: true, PID: process.PID()})
 
 	ctx, end := context.WithCancelCause(ctx)
 	tasks.Go(func() { end(fmt.Errorf("it ended with status %d", <-process.Exited())) })
@@ -168,7 +172,7 @@ func (s *Supervisor) start(tasks *sync.WaitGroup) (*child.Process, error) {
 }
 
 func (s *Supervisor) writeBootstrap() (path string, err error) {
-	bootstrap, err := proto.Marshal(envoy.Bootstrap(s.Dir, s.Name))
+	bootstrap, err := proto.Marshal(envoy.Bootstrap(s.Dir, s.Name, s.MemoryLimit))
 	if err != nil {
 		return "", fmt.Errorf("encoding Envoy's bootstrap: %w", err)
 	}

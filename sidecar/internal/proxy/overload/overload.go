@@ -1,0 +1,89 @@
+// Package overload works the switches of Envoy's overload manager, which are files that it watches.
+package overload
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/change"
+)
+
+// Set replaces a switch's file by a rename, which is the one change that Envoy watches for.
+func Set(path string, on bool) error {
+	pressure := "0"
+	if on {
+		pressure = "1"
+	}
+	err := os.WriteFile(path+".next", []byte(pressure), 0o600)
+	if err == nil {
+		err = os.Rename(path+".next", path)
+	}
+	if err != nil {
+		return fmt.Errorf("writing to Envoy's folder: %w", err)
+	}
+	return nil
+}
+
+const (
+	checkEvery = 100 * time.Millisecond
+	// Shedding begins at the first percentage of the limit, and ends under the second.
+	shedAt   = 90
+	resumeAt = 85
+)
+
+// Shedder has Envoy refuse new requests while the sidecar is near its memory limit.
+//
+// Envoy's own monitors would not do. One counts the page cache, which the kernel can take back, and the other does not
+// count the filter.
+type Shedder struct {
+	// Limit is in bytes. With zero the Shedder does nothing.
+	Limit int64
+	Path  string
+	// Used returns the bytes that the kernel cannot take back from the sidecar and its Envoy.
+	Used func() int64
+	Log  *slog.Logger
+
+	on atomic.Bool
+}
+
+// Shedding reports whether new requests are being refused.
+func (s *Shedder) Shedding() bool { return s.on.Load() }
+
+// Reset prepares for a new Envoy.
+func (s *Shedder) Reset() error {
+	s.on.Store(false)
+	return Set(s.Path, false)
+}
+
+// Run watches one Envoy, until ctx ends.
+func (s *Shedder) Run(ctx context.Context) {
+	for s.Limit > 0 && change.Sleep(ctx, checkEvery, nil) {
+		percent := s.Used() * 100 / s.Limit
+		shed := percent >= shedAt || s.Shedding() && percent >= resumeAt
+		if shed == s.Shedding() {
+			continue
+		}
+		if err := Set(s.Path, shed); err != nil {
+			s.Log.Warn("changing whether Envoy takes new requests", "cause", err)
+			continue
+		}
+		s.on.Store(shed)
+		if shed {
+			s.Log.Warn("refusing new requests, as memory is short; raise the sidecar's limit", "percent", percent)
+		} else {
+			s.Log.Info("taking new requests again")
+		}
+	}
+}
+
+// PrivateMemory is a process's resident memory that no file backs, in bytes. It is zero for one that has gone.
+func PrivateMemory(pid int) int64 {
+	pages, _ := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	var size, resident, shared int64
+	_, _ = fmt.Sscan(string(pages), &size, &resident, &shared)
+	return (resident - shared) * int64(os.Getpagesize())
+}
