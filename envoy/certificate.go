@@ -2,7 +2,6 @@ package envoy
 
 import (
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
@@ -42,17 +41,12 @@ func secretFromSidecar(name string) *tlsv3.SdsSecretConfig {
 	return &tlsv3.SdsSecretConfig{Name: name, SdsConfig: fromSidecar()}
 }
 
-// serveTLS makes a listener serve the owner's certificate, if there is one.
-func (c Config) serveTLS(l *listenerv3.Listener) {
-	if c.Certificate == nil {
-		return
-	}
+// ownersTLS serves the owner's certificate.
+func ownersTLS() *corev3.TransportSocket {
 	context := &tlsv3.DownstreamTlsContext{CommonTlsContext: &tlsv3.CommonTlsContext{
 		TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{secretFromSidecar(servingSecret)},
 		// Prefer HTTP/1.1: the app gets the client's version, and every app speaks that. gRPC clients offer only h2.
 		AlpnProtocols: []string{"http/1.1", "h2"},
 	}}
-	for _, chain := range l.GetFilterChains() {
-		chain.TransportSocket = transportSocket(tlsSocket, context)
-	}
+	return transportSocket(tlsSocket, context)
 }

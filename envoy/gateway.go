@@ -1,9 +1,9 @@
 package envoy
 
 import (
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
@@ -21,9 +21,10 @@ func (c Config) addGateway(r *Resources, services []service) {
 	manager.AccessLog = append(manager.AccessLog, c.gatewayCounters()...)
 	manager.HttpFilters = append(manager.HttpFilters, askForRoom(), c.markingRouter(routeName))
 	l := listener(name, c.Gateway)
-	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 	tuneForClients(l)
-	c.serveTLS(l)
+	var chains portChains
+	chains.http, chains.http2 = httpChains(manager)
+	c.setChains(l, chains, Port{Protocol: routing.HTTP})
 
 	r.Listeners = append(r.Listeners, l)
 	r.Routes = append(r.Routes, c.gatewayRoutes(name, services))

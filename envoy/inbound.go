@@ -28,9 +28,6 @@ func (c Config) addPort(r *Resources, port Port) {
 	} else {
 		tuneForClients(l)
 	}
-	if c.inspects(port) {
-		sniff(l, port.Protocol)
-	}
 	c.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
 }
 
@@ -64,29 +61,16 @@ func tuneForClients(l *listenerv3.Listener) {
 // addApp gives the listener its filter chains to the app, and adds it with the app's clusters.
 func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Cluster, port Port) {
 	c.tuneForApp(app)
+	var chains portChains
 	if port.Protocol != routing.TCP {
-		chain := httpChain(c.inboundManager(app.GetName()))
-		if c.inspects(port) {
-			chain.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
-		}
-		l.FilterChains = append(l.FilterChains, chain)
+		chains.http, chains.http2 = httpChains(c.inboundManager(app.GetName()))
 		r.Routes = append(r.Routes, c.appRoutes(app.GetName(), port))
 		r.Clusters = append(r.Clusters, httpCopies(app)...)
 	}
-	if port.Protocol == routing.TCP || c.inspects(port) {
-		chain := &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
-		l.FilterChains = append(l.FilterChains, chain)
-		r.Clusters = append(r.Clusters, app)
-	}
-	c.serveTLS(l)
-	c.acceptMutualTLS(l, port)
+	chains.tcp = &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
+	r.Clusters = append(r.Clusters, app)
+	c.setChains(l, chains, port)
 	r.Listeners = append(r.Listeners, l)
-}
-
-// inspects reports whether a port's first bytes choose between HTTP and raw TCP. They do on a port that is declared
-// as HTTP too, so that what is not HTTP still reaches the app, such as a load balancer's PROXY protocol.
-func (c Config) inspects(port Port) bool {
-	return port.Protocol == routing.Sniff || port.Protocol == routing.HTTP && c.Certificate == nil
 }
 
 // makeDrainable sets a connection manager up to count its traffic and to be drained.

@@ -45,7 +45,7 @@ func (c Config) hasIdentity() bool { return c.Mesh != nil && c.Mesh.Identity != 
 
 // stage returns the stage that applies to a port, and whether the port accepts mutual TLS at all.
 func (c Config) stage(port Port) (stage Stage, takesTLS bool) {
-	if c.Mesh == nil || c.Certificate != nil {
+	if c.Mesh == nil || c.Certificate != nil || c.Gateway.IsValid() {
 		return Lenient, false
 	}
 	if port.Exempt || c.Mesh.Stage == Lenient {

@@ -64,6 +64,7 @@ func (c Config) addOutbound(r *Resources, services []service) {
 	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, services)
 
 	inner, toInner := sniffer(innerName)
+	inspect(inner, httpInspector())
 	inner.FilterChains = chains
 	inner.FilterChainMatcher = bySniffedProtocol(c.PortTable, services)
 	// The pod's own drain must not tell the app's outbound connections to close.

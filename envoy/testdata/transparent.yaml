@@ -2528,14 +2528,2728 @@ static_resources:
         address: 10.244.0.5
         port_value: 8080
     bind_to_port: false
-    default_filter_chain:
-      name: refuse
+    continue_on_listener_filters_timeout: true
     enable_reuse_port: false
+    filter_chain_matcher:
+      matcher_tree:
+        exact_match_map:
+          map:
+            mesh.lameduck:
+              matcher:
+                matcher_tree:
+                  exact_match_map:
+                    map:
+                      '''h2''':
+                        action:
+                          name: http2-tls
+                          typed_config:
+                            '@type': type.googleapis.com/google.protobuf.StringValue
+                            value: http2-tls
+                      '''http/1.1''':
+                        action:
+                          name: http-tls
+                          typed_config:
+                            '@type': type.googleapis.com/google.protobuf.StringValue
+                            value: http-tls
+                  input:
+                    name: ApplicationProtocolInput
+                    typed_config:
+                      '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ApplicationProtocolInput
+                on_no_match:
+                  action:
+                    name: http-tls
+                    typed_config:
+                      '@type': type.googleapis.com/google.protobuf.StringValue
+                      value: http-tls
+        input:
+          name: ServerNameInput
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+      on_no_match:
+        matcher:
+          matcher_tree:
+            exact_match_map:
+              map:
+                tls:
+                  action:
+                    name: refuse
+                    typed_config:
+                      '@type': type.googleapis.com/google.protobuf.StringValue
+                      value: refuse
+            input:
+              name: TransportProtocolInput
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.TransportProtocolInput
+          on_no_match:
+            matcher:
+              matcher_tree:
+                exact_match_map:
+                  map:
+                    '''h2c''':
+                      action:
+                        name: http2
+                        typed_config:
+                          '@type': type.googleapis.com/google.protobuf.StringValue
+                          value: http2
+                    '''http/1.0''':
+                      action:
+                        name: http
+                        typed_config:
+                          '@type': type.googleapis.com/google.protobuf.StringValue
+                          value: http
+                    '''http/1.1''':
+                      action:
+                        name: http
+                        typed_config:
+                          '@type': type.googleapis.com/google.protobuf.StringValue
+                          value: http
+                input:
+                  name: ApplicationProtocolInput
+                  typed_config:
+                    '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ApplicationProtocolInput
+              on_no_match:
+                matcher:
+                  matcher_tree:
+                    exact_match_map:
+                      map:
+                        "true":
+                          action:
+                            name: refuse
+                            typed_config:
+                              '@type': type.googleapis.com/google.protobuf.StringValue
+                              value: refuse
+                    input:
+                      name: FilterStateInput
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.FilterStateInput
+                        key: lameduck.spoke
+                  on_no_match:
+                    action:
+                      name: http
+                      typed_config:
+                        '@type': type.googleapis.com/google.protobuf.StringValue
+                        value: http
     filter_chains:
-    - filter_chain_match:
-        server_names:
-        - mesh.lameduck
-      filters:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: request
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: stream
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            access_log_flush_interval: 1s
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          delayed_close_timeout: 0s
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - OM
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/10.244.0.5:8080
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            - x-lameduck-connection
+            - x-lameduck-keep-body
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      prefix: kube-probe/
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  path: /health
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          - upgrade_type: CONNECT
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: request
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: stream
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            access_log_flush_interval: 1s
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          delayed_close_timeout: 3600s
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - OM
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/10.244.0.5:8080
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            - x-lameduck-connection
+            - x-lameduck-keep-body
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      prefix: kube-probe/
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: upgrade
+                    present_match: true
+                  - name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  path: /health
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          - upgrade_type: CONNECT
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http2
+    - name: refuse
+    - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -3888,13 +6602,7 @@ static_resources:
           disable_stateful_session_resumption: true
           disable_stateless_session_resumption: true
           require_client_certificate: true
-    - filter_chain_match:
-        application_protocols:
-        - http/1.0
-        - http/1.1
-        - h2c
-        transport_protocol: raw_buffer
-      filters:
+    - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -4235,7 +6943,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 0s
+          delayed_close_timeout: 3600s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -5202,7 +7910,209 @@ static_resources:
           - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
-      name: http
+      name: http2-tls
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    prefix: spiffe://cluster.local/
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          disable_stateful_session_resumption: true
+          disable_stateless_session_resumption: true
+          require_client_certificate: true
+    - filters:
+      - name: envoy.filters.network.rbac
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
+          shadow_rules:
+            action: DENY
+          stat_prefix: tcp_started
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - TcpPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - metadata_filter:
+                    match_if_key_not_found: false
+                    matcher:
+                      filter: envoy.filters.network.rbac
+                      path:
+                      - key: shadow_engine_result
+                      value:
+                        present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp
+          - filter:
+              and_filter:
+                filters:
+                - runtime_filter:
+                    runtime_key: lameduck.trace.outside
+                    use_independent_randomness: true
+                - metadata_filter:
+                    match_if_key_not_found: false
+                    matcher:
+                      filter: envoy.filters.network.rbac
+                      path:
+                      - key: shadow_engine_result
+                      value:
+                        present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: outside
+          - filter:
+              log_type_filter:
+                types:
+                - TcpUpstreamConnected
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp-open
+          - filter:
+              log_type_filter:
+                types:
+                - TcpConnectionEnd
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
+                  kind: tcp-close
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - TcpConnectionEnd
+                - metadata_filter:
+                    match_if_key_not_found: false
+                    matcher:
+                      filter: envoy.filters.network.rbac
+                      path:
+                      - key: shadow_engine_result
+                      value:
+                        present_match: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: tcp_ended
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            access_log_flush_interval: 1s
+            flush_access_log_on_connected: true
+          cluster: app/10.244.0.5:8080
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: tcp-tls
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    prefix: spiffe://cluster.local/
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          disable_stateful_session_resumption: true
+          disable_stateless_session_resumption: true
+          require_client_certificate: true
     listener_filters:
     - name: envoy.filters.listener.tls_inspector
       typed_config:
@@ -5210,7 +8120,16 @@ static_resources:
     - name: envoy.filters.listener.http_inspector
       typed_config:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
-    listener_filters_timeout: 0s
+    - name: envoy.filters.listener.set_filter_state
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.set_filter_state.v3.Config
+        on_accept:
+        - factory_key: envoy.string
+          format_string:
+            text_format_source:
+              inline_string: "true"
+          object_key: lameduck.spoke
+    listener_filters_timeout: 1s
     name: app/10.244.0.5:8080
     per_connection_buffer_limit_bytes: 131072
   - additional_addresses:
@@ -5261,16 +8180,2652 @@ static_resources:
       keepalive_time: 60
     use_original_dst: true
   - continue_on_listener_filters_timeout: true
-    default_filter_chain:
-      name: refuse
+    filter_chain_matcher:
+      matcher_tree:
+        exact_match_map:
+          map:
+            mesh.lameduck:
+              matcher:
+                matcher_tree:
+                  exact_match_map:
+                    map:
+                      '''h2''':
+                        action:
+                          name: http2-tls
+                          typed_config:
+                            '@type': type.googleapis.com/google.protobuf.StringValue
+                            value: http2-tls
+                      '''http/1.1''':
+                        action:
+                          name: http-tls
+                          typed_config:
+                            '@type': type.googleapis.com/google.protobuf.StringValue
+                            value: http-tls
+                  input:
+                    name: ApplicationProtocolInput
+                    typed_config:
+                      '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ApplicationProtocolInput
+                on_no_match:
+                  action:
+                    name: tcp-tls
+                    typed_config:
+                      '@type': type.googleapis.com/google.protobuf.StringValue
+                      value: tcp-tls
+        input:
+          name: ServerNameInput
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ServerNameInput
+      on_no_match:
+        matcher:
+          matcher_tree:
+            exact_match_map:
+              map:
+                tls:
+                  action:
+                    name: refuse
+                    typed_config:
+                      '@type': type.googleapis.com/google.protobuf.StringValue
+                      value: refuse
+            input:
+              name: TransportProtocolInput
+              typed_config:
+                '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.TransportProtocolInput
+          on_no_match:
+            matcher:
+              matcher_tree:
+                exact_match_map:
+                  map:
+                    '''h2c''':
+                      action:
+                        name: http2
+                        typed_config:
+                          '@type': type.googleapis.com/google.protobuf.StringValue
+                          value: http2
+                    '''http/1.0''':
+                      action:
+                        name: http
+                        typed_config:
+                          '@type': type.googleapis.com/google.protobuf.StringValue
+                          value: http
+                    '''http/1.1''':
+                      action:
+                        name: http
+                        typed_config:
+                          '@type': type.googleapis.com/google.protobuf.StringValue
+                          value: http
+                input:
+                  name: ApplicationProtocolInput
+                  typed_config:
+                    '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ApplicationProtocolInput
+              on_no_match:
+                action:
+                  name: refuse
+                  typed_config:
+                    '@type': type.googleapis.com/google.protobuf.StringValue
+                    value: refuse
     filter_chains:
-    - filter_chain_match:
-        application_protocols:
-        - http/1.1
-        - h2
-        server_names:
-        - mesh.lameduck
-      filters:
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: request
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: stream
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            access_log_flush_interval: 1s
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          delayed_close_timeout: 0s
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - OM
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/any
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            - x-lameduck-connection
+            - x-lameduck-keep-body
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          - upgrade_type: CONNECT
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http
+    - filters:
+      - name: envoy.filters.network.http_connection_manager
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: request
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamPeriodic
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.open
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: upgrade
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: :path
+                              string_match:
+                                exact: ""
+                              treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: accept
+                                  string_match:
+                                    exact: text/event-stream
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    exact: POST
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :path
+                              string_match:
+                                prefix: /grpc.health.v1.Health/
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe)\C*
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: stream
+                  method: '%REQ(:method):32%'
+                  path: '%PATH(NQ:PATH):256%'
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/)\C*
+                          treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamEnd
+                    - duration_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  answer: '%RESP(content-type):17%'
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: slow
+                  method: '%REQ(:method):32%'
+                  took: '%DURATION%ms'
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - status_code_filter:
+                        comparison:
+                          op: GE
+                          value:
+                            default_value: 500
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 429
+                    - and_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              name: content-type
+                              string_match:
+                                prefix: application/grpc
+                              treat_missing_header_as_empty: true
+                        - status_code_filter:
+                            comparison:
+                              value:
+                                default_value: 200
+                        - grpc_status_filter:
+                            statuses:
+                            - UNKNOWN
+                            - RESOURCE_EXHAUSTED
+                            - UNIMPLEMENTED
+                            - INTERNAL
+                            - UNAVAILABLE
+                            - DATA_LOSS
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            exact: ""
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: accept
+                              string_match:
+                                exact: text/event-stream
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              name: :method
+                              string_match:
+                                exact: POST
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: failed
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          access_log_options:
+            access_log_flush_interval: 1s
+            flush_access_log_on_new_request: true
+          common_http_protocol_options:
+            idle_timeout: 86400s
+            max_headers_count: 10000
+          delayed_close_timeout: 3600s
+          drain_timeout: 0.100s
+          early_header_mutation_extensions:
+          - name: envoy.http.early_header_mutation.header_mutation
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
+              mutations:
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-connection
+                    value: '%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%'
+              - remove: x-lameduck-upgrade
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-upgrade
+                    value: '%REQ(upgrade)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: lameduck
+          forward_client_cert_details: ALWAYS_FORWARD_ONLY
+          generate_request_id: false
+          http_filters:
+          - name: envoy.filters.http.header_to_metadata
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.header_to_metadata.v3.Config
+              request_rules:
+              - header: x-lameduck-service
+                on_header_present:
+                  key: mark
+                  metadata_namespace: lameduck
+          - disabled: true
+            name: linger
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.common.matching.v3.ExtensionWithMatcher
+              extension_config:
+                name: envoy.filters.http.fault
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.filters.http.fault.v3.HTTPFault
+                  response_rate_limit:
+                    fixed_limit:
+                      limit_kbps: "1"
+                    percentage:
+                      numerator: 100
+              xds_matcher:
+                matcher_list:
+                  matchers:
+                  - on_match:
+                      action:
+                        name: skip
+                        typed_config:
+                          '@type': type.googleapis.com/envoy.extensions.filters.common.matcher.action.v3.SkipFilter
+                    predicate:
+                      not_matcher:
+                        single_predicate:
+                          input:
+                            name: echo
+                            typed_config:
+                              '@type': type.googleapis.com/envoy.type.matcher.v3.HttpResponseHeaderMatchInput
+                              header_name: x-lameduck-undelivered
+                          value_match:
+                            contains: ' '
+          - config_discovery:
+              apply_default_config_without_warming: true
+              config_source:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+              default_config:
+                '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              type_urls:
+              - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+              - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
+            name: lameduck-count
+          - name: envoy.filters.http.router
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
+              dynamic_stats: false
+              suppress_envoy_headers: true
+          http_protocol_options:
+            accept_http_10: true
+            allow_custom_methods: true
+            default_host_for_http_10: localhost
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+            ignore_http_11_upgrade:
+            - prefix: TLS/
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 524288
+            max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UF
+                      - UH
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
+                      - UC
+                      - UR
+                      - LR
+                  - metadata_filter:
+                      match_if_key_not_found: false
+                      matcher:
+                        filter: lameduck
+                        path:
+                        - key: mark
+                        value:
+                          present_match: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
+                    %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - OM
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+          max_request_headers_kb: 1024
+          proxy_100_continue: true
+          route_config:
+            name: app/any
+            request_headers_to_remove:
+            - x-envoy-external-address
+            - x-lameduck-upgrade
+            - x-lameduck-destination
+            - x-lameduck-connection
+            - x-lameduck-keep-body
+            virtual_hosts:
+            - domains:
+              - '*'
+              name: app
+              routes:
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  prefix: ""
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this is not the pod that you called
+                  status: 503
+                match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: (?:\* |pod-uid )\C*
+                    treat_missing_header_as_empty: true
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - direct_response:
+                  body:
+                    inline_string: |
+                      this port takes only mutual TLS
+                  status: 403
+                match:
+                  connect_matcher: {}
+                  tls_context:
+                    presented: false
+                response_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-undelivered
+                    value: '%REQ(x-lameduck-service)%'
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      prefix: /grpc.health.v1.Health/
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
+                          Balancer Agent|Edge Health Probe)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: upgrade
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: :path
+                    string_match:
+                      exact: ""
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: accept
+                    string_match:
+                      exact: text/event-stream
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: POST
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|streams
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|grpc
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      exact: GET
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: x-lameduck-connection
+                    string_match:
+                      prefix: HTTP/2
+                    treat_missing_header_as_empty: true
+                  - name: x-lameduck-service
+                    present_match: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+                typed_per_filter_config:
+                  linger:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-service
+                    string_match:
+                      safe_regex:
+                        regex: .* HTTP/1\.\d \d\d? \S+
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - name: x-lameduck-connection
+                    string_match:
+                      safe_regex:
+                        regex: HTTP/1\.\d \d\d?
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: connection
+                    value: close
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|single-use
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|requests
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              virtual_clusters:
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - invert_match: true
+                  name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|Prometheus/)\C*
+                  treat_missing_header_as_empty: true
+                name: outside
+          server_header_transformation: PASS_THROUGH
+          stat_prefix: inbound
+          stream_idle_timeout: 0s
+          upgrade_configs:
+          - upgrade_type: lameduck
+          - upgrade_type: CONNECT
+          use_remote_address: true
+          xff_num_trusted_hops: 1
+      name: http2
+    - name: refuse
+    - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -6594,13 +12149,7 @@ static_resources:
           disable_stateful_session_resumption: true
           disable_stateless_session_resumption: true
           require_client_certificate: true
-    - filter_chain_match:
-        application_protocols:
-        - http/1.0
-        - http/1.1
-        - h2c
-        transport_protocol: raw_buffer
-      filters:
+    - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -6941,7 +12490,7 @@ static_resources:
           common_http_protocol_options:
             idle_timeout: 86400s
             max_headers_count: 10000
-          delayed_close_timeout: 0s
+          delayed_close_timeout: 3600s
           drain_timeout: 0.100s
           early_header_mutation_extensions:
           - name: envoy.http.early_header_mutation.header_mutation
@@ -7879,11 +13428,52 @@ static_resources:
           - upgrade_type: CONNECT
           use_remote_address: true
           xff_num_trusted_hops: 1
-      name: http
-    - filter_chain_match:
-        server_names:
-        - mesh.lameduck
-      filters:
+      name: http2-tls
+      transport_socket:
+        name: envoy.transport_sockets.tls
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.transport_sockets.tls.v3.DownstreamTlsContext
+          common_tls_context:
+            combined_validation_context:
+              default_validation_context:
+                match_typed_subject_alt_names:
+                - matcher:
+                    prefix: spiffe://cluster.local/
+                  san_type: URI
+              validation_context_sds_secret_config:
+                name: roots
+                sds_config:
+                  api_config_source:
+                    api_type: GRPC
+                    grpc_services:
+                    - envoy_grpc:
+                        cluster_name: sidecar
+                        retry_policy:
+                          retry_back_off:
+                            base_interval: 0.020s
+                            max_interval: 0.500s
+                    set_node_on_first_message_only: true
+                    transport_api_version: V3
+                  resource_api_version: V3
+            tls_certificate_sds_secret_configs:
+            - name: identity
+              sds_config:
+                api_config_source:
+                  api_type: GRPC
+                  grpc_services:
+                  - envoy_grpc:
+                      cluster_name: sidecar
+                      retry_policy:
+                        retry_back_off:
+                          base_interval: 0.020s
+                          max_interval: 0.500s
+                  set_node_on_first_message_only: true
+                  transport_api_version: V3
+                resource_api_version: V3
+          disable_stateful_session_resumption: true
+          disable_stateless_session_resumption: true
+          require_client_certificate: true
+    - filters:
       - name: envoy.filters.network.rbac
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.rbac.v3.RBAC
@@ -8052,6 +13642,15 @@ static_resources:
     - name: envoy.filters.listener.http_inspector
       typed_config:
         '@type': type.googleapis.com/envoy.extensions.filters.listener.http_inspector.v3.HttpInspector
+    - name: envoy.filters.listener.set_filter_state
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.filters.listener.set_filter_state.v3.Config
+        on_accept:
+        - factory_key: envoy.string
+          format_string:
+            text_format_source:
+              inline_string: "true"
+          object_key: lameduck.spoke
     listener_filters_timeout: 1s
     name: inbound-sniff
     per_connection_buffer_limit_bytes: 131072
