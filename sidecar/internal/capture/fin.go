@@ -3,8 +3,7 @@ package capture
 // This file keeps a client's FIN from Envoy while Envoy inspects the connection.
 //
 // Envoy drops a connection, with all that it has sent, if the client closes while the inspectors wait. That is what a
-// syslog or Graphite sender does. So the kernel takes the flag off a young connection's FIN. The data in that packet
-// is delivered and acknowledged, the FIN is not, and the client's kernel sends it again.
+// syslog or Graphite sender does. So the kernel drops a young connection's FIN, and the client's kernel sends it again.
 
 import (
 	"encoding/binary"
@@ -23,14 +22,13 @@ import (
 // holdFINFor leaves Envoy time to accept the connection. Linux sends a FIN again after 0.2, 0.4, 0.8 and 1.7 s.
 const holdFINFor = envoy.SniffTimeout + 400*time.Millisecond
 
-// The flags of a TCP packet, and where its header has them and its checksum.
+// The flags of a TCP packet, and where its header has them.
 const (
 	fin = 1 << 0
 	syn = 1 << 1
 	psh = 1 << 3
 
-	flagsOffset    = 12
-	checksumOffset = 16
+	flagsOffset = 13
 )
 
 // The kernel's NFT_DYNSET_OP values, and NFT_CT_ID.
@@ -57,24 +55,26 @@ func HoldEarlyFINs(pod podspec.Pod) error {
 	if err := conn.AddSet(young, nil); err != nil {
 		return err
 	}
+	drop := rule{&expr.Verdict{Kind: expr.VerdictDrop}}
 	var in, out []rule
 	for _, port := range []uint16{podspec.InboundPort, podspec.OutboundPort} {
-		toEnvoy := slices.Concat(isTCP(), toPort(expr.CmpOpEq, port))
-		opens := slices.Concat(toEnvoy, hasFlag(syn))
+		fromEnvoy := slices.Concat(isTCP(), fromPort(port))
+		// The SYN-ACK is the first packet at which the connection has an id.
+		opens := slices.Concat(fromEnvoy, hasFlag(syn))
 		if port == podspec.InboundPort {
 			opens = append(opens, notDeclaredAsTCP(pod)...)
 		}
-		in = append(in,
+		out = append(out,
 			slices.Concat(opens, change(young, addToSet)),
-			slices.Concat(toEnvoy, hasFlag(fin), isIn(young), clearFlag(fin)),
+			// Once Envoy has sent something, its inspection is over.
+			slices.Concat(fromEnvoy, hasFlag(psh|fin), change(young, deleteFromSet)),
 		)
-		// Once Envoy has sent something, its inspection is over.
-		out = append(out, slices.Concat(isTCP(), fromPort(port), hasFlag(psh|fin), change(young, deleteFromSet)))
+		in = append(in, slices.Concat(isTCP(), toPort(expr.CmpOpEq, port), hasFlag(fin), isIn(young), drop))
 	}
 	addChain(conn, filterChain("hold-fin", nftables.ChainHookInput), in...)
-	addChain(conn, filterChain("stop-holding-fin", nftables.ChainHookOutput), out...)
+	addChain(conn, filterChain("note-young", nftables.ChainHookOutput), out...)
 	if err := conn.Flush(); err != nil {
-		return fmt.Errorf("setting nftables rules that use a dynamic set and change a packet: %w", err)
+		return fmt.Errorf("setting nftables rules that use a dynamic set: %w", err)
 	}
 	return nil
 }
@@ -97,30 +97,13 @@ func fromPort(port uint16) rule {
 	}
 }
 
-// maskedFlags loads the 16 bits that end in the flags, since a checksum is mended in units of that size.
-func maskedFlags(mask uint16) rule {
-	bits := binary.BigEndian.AppendUint16(nil, mask)
-	return rule{
-		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: flagsOffset, Len: 2},
-		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 2, Mask: bits, Xor: make([]byte, 2)},
-	}
-}
-
 // hasFlag matches a packet that has any of the flags.
-func hasFlag(flags uint16) rule {
-	return append(maskedFlags(flags), &expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: make([]byte, 2)})
-}
-
-func clearFlag(flag uint16) rule {
-	return append(maskedFlags(^flag), &expr.Payload{
-		OperationType:  expr.PayloadWrite,
-		SourceRegister: 1,
-		Base:           expr.PayloadBaseTransportHeader,
-		Offset:         flagsOffset,
-		Len:            2,
-		CsumType:       expr.CsumTypeInet,
-		CsumOffset:     checksumOffset,
-	})
+func hasFlag(flags byte) rule {
+	return rule{
+		&expr.Payload{DestRegister: 1, Base: expr.PayloadBaseTransportHeader, Offset: flagsOffset, Len: 1},
+		&expr.Bitwise{SourceRegister: 1, DestRegister: 1, Len: 1, Mask: []byte{flags}, Xor: []byte{0}},
+		&expr.Cmp{Op: expr.CmpOpNeq, Register: 1, Data: []byte{0}},
+	}
 }
 
 // change adds the packet's connection to a set, or deletes it.
