@@ -39,14 +39,14 @@ func (c Config) tuneForApp(app *clusterv3.Cluster) {
 }
 
 // httpCopies returns the clusters that appRoutes names.
-func httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
+func (c Config) httpCopies(app *clusterv3.Cluster) []*clusterv3.Cluster {
 	copyFor := func(class Class, name string, maxRequests uint32) *clusterv3.Cluster {
 		cluster := proto.CloneOf(app)
 		cluster.Name = name
 		cluster.AltStatName = string(class)
 		// Clients that share no connection to the pod share none to the app.
 		cluster.ConnectionPoolPerDownstreamConnection = true
-		options := upstreamHTTP(appIdleTimeout)
+		options := c.upstreamHTTP(appIdleTimeout)
 		if maxRequests > 0 {
 			options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(maxRequests)
 		}

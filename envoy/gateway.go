@@ -10,7 +10,7 @@ import (
 // addGateway adds a gateway's listener, which routes to Services by the Host header.
 func (c Config) addGateway(r *Resources, services []service) {
 	const name = "gateway"
-	manager := connectionManager(inboundStats, name,
+	manager := c.connectionManager(inboundStats, name,
 		removeHeader(traffic.MarkHeader),
 		removeHeader(KeepBodyHeader),
 		mutate(setHeader(connectionHeader, "%PROTOCOL%")),

@@ -31,7 +31,7 @@ const (
 )
 
 // connectionManager passes HTTP on unchanged: neither the client nor the app meets a limit or a header of Envoy's.
-func connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation) *hcmv3.HttpConnectionManager {
+func (c Config) connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation) *hcmv3.HttpConnectionManager {
 	http1 := http1Options()
 	// Envoy would answer HTTP/1.0 with 426, and an unknown method with 400.
 	http1.AcceptHttp_10 = true
@@ -51,7 +51,7 @@ func connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation
 			Rds: &hcmv3.Rds{RouteConfigName: routes, ConfigSource: fromSidecar()},
 		},
 		HttpProtocolOptions:  http1,
-		Http2ProtocolOptions: http2Options(windowForClients),
+		Http2ProtocolOptions: http2Options(c.windows().fromClients),
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{
 			MaxHeadersCount: u32(maxHeaders),
 			// The client decides how long to keep a connection.
@@ -95,7 +95,7 @@ func http1Options() *corev3.Http1ProtocolOptions {
 }
 
 // upstreamHTTP uses the client's HTTP version upstream too, and closes a connection that has been idle for idle.
-func upstreamHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
+func (c Config) upstreamHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
 	return &httpv3.HttpProtocolOptions{
 		CommonHttpProtocolOptions: &corev3.HttpProtocolOptions{
 			IdleTimeout:          durationpb.New(idle),
@@ -105,17 +105,17 @@ func upstreamHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
 		UpstreamProtocolOptions: &httpv3.HttpProtocolOptions_UseDownstreamProtocolConfig{
 			UseDownstreamProtocolConfig: &httpv3.HttpProtocolOptions_UseDownstreamHttpConfig{
 				HttpProtocolOptions:  http1Options(),
-				Http2ProtocolOptions: http2Options(windowForApp),
+				Http2ProtocolOptions: http2Options(c.windows().fromApp),
 			},
 		},
 	}
 }
 
 // sharedHTTP is upstreamHTTP for a caller, whose connections may carry the requests of several clients.
-func sharedHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
-	options := upstreamHTTP(idle)
+func (c Config) sharedHTTP(idle time.Duration) *httpv3.HttpProtocolOptions {
+	options := c.upstreamHTTP(idle)
 	options.CommonHttpProtocolOptions.MaxRequestsPerConnection = u32(sharedRequests)
-	options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions = http2Options(windowForPods)
+	options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions = http2Options(c.windows().fromPods)
 	return options
 }
 

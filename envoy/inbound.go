@@ -65,7 +65,7 @@ func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Clus
 	if port.Protocol != routing.TCP {
 		chains.http, chains.http2 = httpChains(c.inboundManager(app.GetName()))
 		r.Routes = append(r.Routes, c.appRoutes(app.GetName(), port))
-		r.Clusters = append(r.Clusters, httpCopies(app)...)
+		r.Clusters = append(r.Clusters, c.httpCopies(app)...)
 	}
 	chains.tcp = &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
 	r.Clusters = append(r.Clusters, app)
@@ -93,7 +93,7 @@ func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 }
 
 func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
-	manager := connectionManager(inboundStats, routes, mutate(setHeader(connectionHeader, clientConnection)))
+	manager := c.connectionManager(inboundStats, routes, mutate(setHeader(connectionHeader, clientConnection)))
 	// Save the mark in metadata: the route removes the header before a failed dial needs to echo it.
 	manager.HttpFilters = []*hcmv3.HttpFilter{httpFilter("envoy.filters.http.header_to_metadata", &tometadatav3.Config{
 		RequestRules: []*tometadatav3.Config_Rule{{

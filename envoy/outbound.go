@@ -79,7 +79,7 @@ func (c Config) addOutbound(r *Resources, services []service) {
 
 // clusterIPClusters carry calls to the ClusterIP that the app dialled: each kind of traffic, with and without TLS.
 func (c Config) clusterIPClusters() []*clusterv3.Cluster {
-	options := sharedHTTP(appIdleTimeout)
+	options := c.sharedHTTP(appIdleTimeout)
 	// Replace the router's upstream filters, which would remove the mark that the look-up has set.
 	options.HttpFilters = []*hcmv3.HttpFilter{upstreamCodec()}
 	cluster := func(name, stats string, kind trafficKind) *clusterv3.Cluster {
@@ -104,7 +104,7 @@ func (c Config) clusterIPClusters() []*clusterv3.Cluster {
 }
 
 func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
-	manager := connectionManager("outbound", routes,
+	manager := c.connectionManager("outbound", routes,
 		removeHeader(traffic.MarkHeader),
 		removeHeader(KeepBodyHeader),
 		mutate(setHeader(destinationHeader, "%DOWNSTREAM_LOCAL_ADDRESS%")),

@@ -63,7 +63,7 @@ func (c Config) serviceRoutes(s service) []*routev3.Route {
 
 // addReplay adds the listener inside Envoy, and the cluster that leads to it.
 func (c Config) addReplay(r *Resources) {
-	manager := connectionManager(replayName, replayName)
+	manager := c.connectionManager(replayName, replayName)
 	// The request has passed a connection manager already, and this one must leave no trace on it.
 	manager.SkipXffAppend = true
 	manager.DelayedCloseTimeout = never()
@@ -84,7 +84,7 @@ func (c Config) addReplay(r *Resources) {
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 
 	cluster := localCluster(replayName, internalAddress(replayName))
-	options := sharedHTTP(appIdleTimeout)
+	options := c.sharedHTTP(appIdleTimeout)
 	// These replace the router's filters in the first of two passes. The mark then says that bytes were sent.
 	const oneByteSentAndNoneBack = "1 0" // in the place of earlierBytes
 	mark := strings.Join([]string{localKey, attemptNumber, oneByteSentAndNoneBack, c.Secret}, " ")

@@ -77,7 +77,7 @@ func (c Config) compositeCluster(name string, order []string) *clusterv3.Cluster
 	}
 	// Only undelivered requests count towards ejection; otherwise the app's own 5xx would. The matcher belongs here
 	// because the router takes it from the cluster that the route names.
-	options := upstreamHTTP(appIdleTimeout)
+	options := c.upstreamHTTP(appIdleTimeout)
 	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
 		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
 			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{c.undelivered()}},
@@ -93,7 +93,7 @@ func (c Config) waitingRoomCluster() *clusterv3.Cluster {
 	cluster := localCluster(waitingRoom, pipeAddress(c.Dir.WaitingRoom()))
 	// A waiting upload then stalls at its client, and does not fill Envoy's memory.
 	cluster.PerConnectionBufferLimitBytes = u32(16 << 10)
-	options := upstreamHTTP(appIdleTimeout)
+	options := c.upstreamHTTP(appIdleTimeout)
 	options.UpstreamProtocolOptions = &httpv3.HttpProtocolOptions_ExplicitHttpConfig_{
 		ExplicitHttpConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig{
 			ProtocolConfig: &httpv3.HttpProtocolOptions_ExplicitHttpConfig_HttpProtocolOptions{},

@@ -142,7 +142,7 @@ func (c Config) clustersFor(s service, kind trafficKind) []*clusterv3.Cluster {
 
 	c.tuneForCalls(pods, kind, c.httpToPods(s))
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
-	fallbackOptions := sharedHTTP(appIdleTimeout)
+	fallbackOptions := c.sharedHTTP(appIdleTimeout)
 	// With no control plane, the pods behind a ClusterIP may have lost their sidecars since we heard.
 	if s.Meshed && (len(s.ClusterIPs) == 0 || !c.ControlPlaneGone) {
 		c.ping(fallbackOptions)
@@ -204,7 +204,7 @@ func (c Config) httpToPods(s service) *httpv3.HttpProtocolOptions {
 	if s.Meshed && s.Protocol == routing.HTTP && len(s.ClusterIPs) > 0 {
 		idle = 5 * time.Second
 	}
-	options := sharedHTTP(idle)
+	options := c.sharedHTTP(idle)
 	if s.Meshed {
 		c.ping(options)
 	}

@@ -13,12 +13,6 @@ const (
 	// connectionBuffer is about how much Envoy holds for an HTTP/1 connection whose reader is slow.
 	connectionBuffer = 128 << 10
 
-	// A stream's window is how much of it Envoy takes unread, and so how much can be on its way in one round trip.
-	windowForApp     = 256 << 10
-	windowForClients = 512 << 10
-	// windowForPods is large, since that hop may be long. TCP's own window is seldom larger.
-	windowForPods = 4 << 20
-
 	// sharedRequests is how many requests a connection carries that several clients may share. Envoy takes 250
 	// cancellations on one connection for a rapid-reset attack and closes it, and so do other servers.
 	sharedRequests = 200
@@ -38,6 +32,19 @@ func http2Options(streamWindow uint32) *corev3.Http2ProtocolOptions {
 		// The default is 1,024.
 		MaxConcurrentStreams: u32(math.MaxInt32),
 	}
+}
+
+// windows say how much of an HTTP/2 stream Envoy takes unread, and so how much can be on its way in one round trip.
+type windows struct{ fromApp, fromClients, fromPods uint32 }
+
+func (c Config) windows() windows {
+	// A smaller limit has no room for a hundred stalled downloads with the usual windows.
+	const roomyLimit = 512 << 20
+	if c.MemoryLimit > 0 && c.MemoryLimit < roomyLimit {
+		return windows{fromApp: 64 << 10, fromClients: 128 << 10, fromPods: 256 << 10}
+	}
+	// The hop from a pod may be long. TCP's own window is seldom larger.
+	return windows{fromApp: 256 << 10, fromClients: 512 << 10, fromPods: 4 << 20}
 }
 
 // isHTTP2 needs connectionHeader to have been set.

@@ -64,7 +64,7 @@ func (a *app) routes() http.Handler {
 	})
 	routes.HandleFunc("/download", func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Length", r.URL.Query().Get("size"))
-		_, _ = w.Write(make([]byte, number(r, "size")))
+		_, _ = io.CopyN(w, zeros{}, int64(number(r, "size")))
 	})
 	routes.HandleFunc("/exit", func(_ http.ResponseWriter, r *http.Request) { os.Exit(number(r, "status")) })
 	routes.HandleFunc("/crash-when-busy", func(http.ResponseWriter, *http.Request) { crash.armed.Store(true) })
@@ -92,6 +92,13 @@ func (a *app) nextFree() <-chan struct{} {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.freed
+}
+
+type zeros struct{}
+
+func (zeros) Read(data []byte) (int, error) {
+	clear(data)
+	return len(data), nil
 }
 
 func flush(w http.ResponseWriter, text string) {

@@ -22,8 +22,10 @@ type Mesh struct {
 	File   string
 	// Replicas are given to each pod and gateway that is started.
 	Replicas []*Replica
-	services map[string][]string
-	pods     int
+	// NextCgroup, if set, is the folder of the cgroup in which the next program starts.
+	NextCgroup string
+	services   map[string][]string
+	pods       int
 }
 
 // NewMesh starts one control plane, with a Service "web" that has no endpoints.
@@ -37,12 +39,18 @@ func NewMesh(t testing.TB, flags ...string) *Mesh {
 	return m
 }
 
-// program is a command for one of our programs: built with the race detector in tests, and without in benchmarks.
+// program is a command for one of our programs: built with the race detector, unless its speed or memory matters.
 func (m *Mesh) program(name string, args ...string) *exec.Cmd {
-	if _, timed := m.t.(*testing.B); !timed {
+	cgroup := m.NextCgroup
+	m.NextCgroup = ""
+	if _, timed := m.t.(*testing.B); !timed && cgroup == "" {
 		name = "test/" + name
 	}
-	command := exec.Command(Built(m.t, name), args...) //nolint:noctx // the test's cleanup ends it
+	args = append([]string{Built(m.t, name)}, args...)
+	if cgroup != "" {
+		args = append([]string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec "$@"`, cgroup}, args...)
+	}
+	command := exec.Command(args[0], args[1:]...) //nolint:noctx // the test's cleanup ends it
 	command.Env = append(os.Environ(),
 		"LAMEDUCK_ENVOY="+Built(m.t, "envoy"), "LAMEDUCK_WASM="+Built(m.t, "lameduck.wasm"))
 	return command

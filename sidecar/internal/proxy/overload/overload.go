@@ -30,9 +30,8 @@ func Set(path string, on bool) error {
 
 const (
 	checkEvery = 100 * time.Millisecond
-	// Shedding begins at the first percentage of the limit, and ends under the second.
-	shedAt   = 90
-	resumeAt = 85
+	// leastSpare is kept free under any limit, for the programs' code, their sockets and the requests in flight.
+	leastSpare = 16 << 20
 )
 
 // Shedder has Envoy refuse new requests while the sidecar is near its memory limit.
@@ -62,8 +61,12 @@ func (s *Shedder) Reset() error {
 // Run watches one Envoy, until ctx ends.
 func (s *Shedder) Run(ctx context.Context) {
 	for s.Limit > 0 && change.Sleep(ctx, checkEvery, nil) {
-		percent := s.Used() * 100 / s.Limit
-		shed := percent >= shedAt || s.Shedding() && percent >= resumeAt
+		spare := max(s.Limit/10, leastSpare)
+		if s.Shedding() {
+			spare += spare / 4 // so that it does not flap
+		}
+		used := s.Used()
+		shed := used >= s.Limit-spare
 		if shed == s.Shedding() {
 			continue
 		}
@@ -73,7 +76,7 @@ func (s *Shedder) Run(ctx context.Context) {
 		}
 		s.on.Store(shed)
 		if shed {
-			s.Log.Warn("refusing new requests, as memory is short; raise the sidecar's limit", "percent", percent)
+			s.Log.Warn("refusing new requests, as memory is short; raise the sidecar's limit", "mib", used>>20)
 		} else {
 			s.Log.Info("taking new requests again")
 		}

@@ -14,7 +14,7 @@ func TestSheddingBeginsNearTheLimitAndEndsWellUnderIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var used atomic.Int64
 		path := filepath.Join(t.TempDir(), "shed")
-		s := &Shedder{Limit: 100, Path: path, Used: used.Load, Log: slog.New(slog.DiscardHandler)}
+		s := &Shedder{Limit: 128 << 20, Path: path, Used: used.Load, Log: slog.New(slog.DiscardHandler)}
 		if err := s.Reset(); err != nil {
 			t.Fatal(err)
 		}
@@ -22,12 +22,12 @@ func TestSheddingBeginsNearTheLimitAndEndsWellUnderIt(t *testing.T) {
 		for _, step := range []struct {
 			used int64
 			want string
-		}{{89, "0"}, {90, "1"}, {85, "1"}, {84, "0"}, {89, "0"}} {
-			used.Store(step.used)
+		}{{111, "0"}, {112, "1"}, {108, "1"}, {107, "0"}, {111, "0"}} {
+			used.Store(step.used << 20)
 			time.Sleep(2 * checkEvery)
 			synctest.Wait()
 			if got, _ := os.ReadFile(path); string(got) != step.want {
-				t.Errorf("at %d%% the switch is %q", step.used, got)
+				t.Errorf("at %d MiB the switch is %q", step.used, got)
 			}
 		}
 	})

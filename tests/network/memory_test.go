@@ -1,0 +1,97 @@
+//go:build network
+
+package network_test
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"testing"
+	"time"
+
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// limitMemory makes a cgroup, and has the mesh start its next sidecar there.
+func limitMemory(t *testing.T, m *Mesh, mib int) {
+	t.Helper()
+	parent, limitFile := "/sys/fs/cgroup/memory", "memory.limit_in_bytes"
+	if _, err := os.Stat(parent); err != nil {
+		parent, limitFile = "/sys/fs/cgroup", "memory.max"
+	}
+	group := Must(os.MkdirTemp(parent, "lameduck-test-"))(t) //nolint:usetesting // it must be in this file system
+	t.Cleanup(func() { Await(t, "the cgroup to empty", func() bool { return os.Remove(group) == nil }) })
+	Check(t, os.WriteFile(filepath.Join(group, limitFile), []byte(strconv.Itoa(mib<<20)), 0o600))
+	m.NextCgroup = group
+}
+
+func TestStalledClientsKillNothingUnderAMemoryLimit(t *testing.T) {
+	t.Parallel()
+	inBothProtocols(t, func(t *testing.T, http2 bool) {
+		m := NewMesh(t)
+		limitMemory(t, m, 128)
+		pod := m.Pod()
+		m.List(pod)
+		limitMemory(t, m, 128)
+		gateway := m.Gateway()
+
+		const size = 20 << 20
+		var downloads []*http.Response
+		for range 100 {
+			call := gateway.Call(fmt.Sprint("/download?size=", size))
+			call.HTTP2 = http2
+			call.Dial = Narrow(64 << 10)
+			downloads = append(downloads, Must(call.Open(t.Context()))(t)) //nolint:bodyclose // the context ends it
+		}
+		var uploads []*Pending[Answer]
+		body := make([]byte, size)
+		for range 20 {
+			call := gateway.Call("/?sleep=5s")
+			call.HTTP2 = http2
+			call.Body = body
+			uploads = append(uploads, call.Start(t))
+		}
+		time.Sleep(4 * time.Second) // the clients' own stall
+		t.Logf("the pod's sidecar has %.0f MiB, and the gateway %.0f",
+			Memory(t, pod.Family()...), Memory(t, gateway.Family()...))
+
+		for _, upload := range uploads {
+			WantOK(t, upload)
+		}
+		for _, download := range downloads {
+			if got, err := io.Copy(io.Discard, download.Body); got != size {
+				t.Fatalf("status %d, %d bytes, %v", download.StatusCode, got, err)
+			}
+		}
+	})
+}
+
+func TestNearItsLimitASidecarShedsAndIsNotKilled(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	limitMemory(t, m, 64)
+	pod := m.Pod("--filter", "off")
+	var downloads []*http.Response
+	Await(t, "a request to be shed", func() bool {
+		for range 30 {
+			call := Call{URL: pod.Address + "/download?size=4000000", Dial: Narrow(4 << 10)}
+			download := Must(call.Open(t.Context()))(t) //nolint:bodyclose // closed below
+			if download.StatusCode == http.StatusServiceUnavailable {
+				return true
+			}
+			downloads = append(downloads, download)
+		}
+		return false
+	})
+	Must(io.Copy(io.Discard, downloads[0].Body))(t)
+	for _, download := range downloads {
+		download.Body.Close()
+	}
+	Await(t, "requests to be taken again", func() bool { return Get(t, pod.Address).OK() })
+	if restarts := pod.Metric("lameduck_envoy_restarts_total"); restarts != 0 {
+		t.Errorf("Envoy was started again %v times", restarts)
+	}
+}
