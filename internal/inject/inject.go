@@ -50,6 +50,8 @@ type Plan struct {
 	Pod       podspec.Pod
 	Grace     time.Duration
 	Resources corev1.ResourceRequirements
+	// Differences are those of the warnings that say how the pod would work worse than with no mesh.
+	Differences []string
 }
 
 // injection is the state of one call of Pod.
@@ -112,8 +114,9 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 		Pod:       in.spec,
 		Grace:     time.Duration(in.graceSeconds()) * time.Second,
 		Resources: in.options.resources(),
+		Differences: in.differences(),
 	}
-	return Result{Patch: in.patch, Warnings: in.warnings, Plan: plan}, nil
+	return Result{Patch: in.patch, Warnings: append(in.warnings, plan.Differences...), Plan: plan}, nil
 }
 
 // HasSidecar reports whether a pod has been injected.

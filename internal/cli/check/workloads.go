@@ -44,6 +44,9 @@ func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	if optedIn && c.report.Installed {
 		checkPodsHaveSidecars(about("no-sidecar"), inv, w)
 	}
+	for _, difference := range result.Plan.Differences {
+		about("difference").warnf("%s", difference)
+	}
 	checkGracePeriod(about("grace"), result.Plan)
 	checkLimitRanges(about("limits"), result.Plan, inv.limitRanges)
 	checkTargetPorts(about("bypass"), result.Plan.Pod, w, inv.services)
