@@ -1,0 +1,83 @@
+package wire
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// Compare has conversations on both paths for some time, or for WIRE_TIME. With WIRE_SEED it has only that one.
+// It stops at the first that differs, and reports the smallest part of it that still does.
+func Compare(t testing.TB, direct, meshed Path, duration time.Duration) {
+	t.Helper()
+	seed := uint64(rand.Uint32()) //nolint:gosec // nothing secret
+	if text := os.Getenv("WIRE_TIME"); text != "" {
+		duration = harness.Must(time.ParseDuration(text))(t)
+	}
+	if text := os.Getenv("WIRE_SEED"); text != "" {
+		seed = harness.Must(strconv.ParseUint(text, 10, 64))(t)
+		duration = 0
+	}
+	var conversations, exchanges, exits int
+	for began := time.Now(); conversations == 0 || time.Since(began) < duration; seed++ {
+		script := Generate(seed, meshed)
+		if found := Differences(t, script, direct, meshed); found != "" {
+			t.Errorf("WIRE_SEED=%d differs:\n%s", seed, found)
+			small := Shrink(script, func(s Script) bool { return Differences(t, s, direct, meshed) != "" })
+			t.Fatalf("it shrinks to %+v", small)
+		}
+		conversations++
+		for _, client := range script.Clients {
+			exchanges += len(client.Exchanges)
+		}
+		if script.Exit {
+			exits++
+		}
+	}
+	t.Logf("%d conversations agreed, with %d exchanges and %d exits", conversations, exchanges, exits)
+}
+
+// Differences has one conversation on both paths at once, and describes the exchanges that were not seen alike.
+func Differences(t testing.TB, script Script, direct, meshed Path) string {
+	t.Helper()
+	control := harness.Go(func() [][]Sighting { return run(t, script, direct) })
+	got := run(t, script, meshed)
+	want := control.Wait(t)
+	var found strings.Builder
+	for i, client := range script.Clients {
+		for j, exchange := range client.Exchanges {
+			if allowing(client, exchange, got[i][j]) != allowing(client, exchange, want[i][j]) {
+				fmt.Fprintf(&found, "%s on port kind %d, %+v\n  direct: %+v\n  meshed: %+v\n",
+					client.Protocol, client.Port, exchange, want[i][j], got[i][j])
+			}
+		}
+	}
+	return found.String()
+}
+
+// allowing takes out of a sighting the differences that docs/protocols.md lists. There must be no others.
+func allowing(client Client, e Exchange, seen Sighting) Sighting {
+	// A reset of raw TCP may arrive as a close.
+	if client.Protocol == TCP && (e.Ending == ClientResets || e.Ending == ServerResets) {
+		seen.Client = strings.ReplaceAll(seen.Client, aReset, theEnd)
+		seen.Server = strings.ReplaceAll(seen.Server, aReset, theEnd)
+	}
+	// HTTP/1.0 reaches the app as HTTP/1.1.
+	seen.Server = strings.ReplaceAll(seen.Server, string(HTTP10), string(HTTP11))
+	// A request that the app drops gets a 503.
+	if e.Ending == ServerDrops {
+		seen.Client = strings.ReplaceAll(seen.Client, "a stranger's 503", noAnswer)
+	}
+	// An HTTP/1 client that half-closes has cancelled what it has open.
+	last := client.Exchanges[len(client.Exchanges)-1]
+	if client.Protocol != TCP && (e.Ending == ClientHalfCloses || client.Pipelined && last.Ending == ClientHalfCloses) {
+		return Sighting{}
+	}
+	return seen
+}

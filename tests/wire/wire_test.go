@@ -1,0 +1,76 @@
+package wire
+
+import (
+	"context"
+	"io"
+	"net"
+	"reflect"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+func TestASeedGivesOneScript(t *testing.T) {
+	if !reflect.DeepEqual(Generate(7, Path{}), Generate(7, Path{})) {
+		t.Error("one seed gave two scripts")
+	}
+	if reflect.DeepEqual(Generate(7, Path{}), Generate(8, Path{})) {
+		t.Error("two seeds gave one script")
+	}
+}
+
+func TestShrinkingKeepsOnlyTheCause(t *testing.T) {
+	cause := Exchange{Down: Message{Chunked: true}}
+	script := Generate(7, Path{})
+	script.Clients = append(script.Clients, Client{Exchanges: []Exchange{{Up: Message{Slow: true}, Down: cause.Down}}})
+	small := Shrink(script, func(s Script) bool {
+		return slices.ContainsFunc(s.Clients, func(c Client) bool {
+			return c.Protocol == "" && c.Exchanges[0].Down.Chunked
+		})
+	})
+	if want := (Script{Clients: []Client{{Exchanges: []Exchange{cause}}}}); !reflect.DeepEqual(small, want) {
+		t.Errorf("got %+v", small)
+	}
+}
+
+// loopback is a path on which the server's sockets are wrapped.
+func loopback(t *testing.T, wrap func(net.Listener) net.Listener) Path {
+	ip := harness.NewIP()
+	address := func(port int) string { return net.JoinHostPort(ip, strconv.Itoa(port)) }
+	return Path{
+		Dial: func(ctx context.Context, port int) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, "tcp", address(port))
+		},
+		Listen: func(port int) net.Listener {
+			return wrap(harness.Must(new(net.ListenConfig).Listen(t.Context(), "tcp", address(port)))(t))
+		},
+	}
+}
+
+// lossy loses the first byte of each connection.
+type lossy struct{ net.Listener }
+
+func (l lossy) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err == nil {
+		_, err = io.CopyN(io.Discard, conn, 1)
+	}
+	return conn, err
+}
+
+func TestAPathThatLosesAByteDiffers(t *testing.T) {
+	sound := func(socket net.Listener) net.Listener { return socket }
+	bad := func(socket net.Listener) net.Listener { return lossy{socket} }
+	for _, protocol := range []Protocol{TCP, HTTP11} {
+		exchange := Exchange{Method: "POST", Status: 200, Up: Message{Size: 9}, Ending: Complete}
+		script := Script{Clients: []Client{{Protocol: protocol, Exchanges: []Exchange{exchange}}}}
+		if found := Differences(t, script, loopback(t, sound), loopback(t, sound)); found != "" {
+			t.Errorf("two direct paths differ:\n%s", found)
+		}
+		if Differences(t, script, loopback(t, sound), loopback(t, bad)) == "" {
+			t.Errorf("%s: the loss went unseen", protocol)
+		}
+	}
+}
