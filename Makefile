@@ -95,7 +95,8 @@ bench: build
 
 # The rest need root.
 test-network: test-programs
-	$(GO_TEST) $(RACE) -tags network -exec 'unshare --net' -parallel 8 -timeout 0 -run '$(RUN)' -v ./tests/network
+	$(GO_TEST) $(RACE) -tags network -exec 'unshare --net' -parallel 8 -timeout $(if $(WIRE_TIME),0,10m) \
+		-run '$(RUN)' -v ./tests/network
 
 test-cluster: test-programs image
 	go test -trimpath $(RACE) -tags $(CLUSTER_TAGS) -c -o bin/test/cluster.test ./tests/cluster

@@ -136,6 +136,9 @@ func (g generator) client(protocol Protocol, exit bool) Client {
 		if protocol == HTTP11 && !isLast || exit && exchange.Ending == ClientHalfCloses {
 			exchange.Ending = Complete
 		}
+		if exit {
+			exchange.Up.Delay = 0 // a sniffed port carries a client that is slow to begin as TCP
+		}
 		client.Exchanges = append(client.Exchanges, exchange)
 	}
 	return client
