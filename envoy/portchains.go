@@ -39,19 +39,13 @@ func httpChains(manager *hcmv3.HttpConnectionManager) (http, http2 *listenerv3.F
 // setChains gives a listener its filter chains, and the inspectors and the matcher that choose among them.
 func (c Config) setChains(l *listenerv3.Listener, plain portChains, port Port) {
 	if c.Certificate != nil {
-		// What is inside the owner's TLS cannot be inspected.
-		chain := plain.http
-		if port.Protocol == routing.TCP {
-			chain = plain.tcp
-		}
-		chain.TransportSocket = ownersTLS()
-		l.FilterChains = []*listenerv3.FilterChain{chain}
+		setChainsInOwnersTLS(l, plain, port.Protocol)
 		return
 	}
 
 	stage, takesTLS := c.stage(port)
 	if takesTLS {
-		inspect(l, listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{}))
+		inspect(l, tlsInspector())
 	}
 	if port.Protocol != routing.TCP {
 		inspect(l, httpInspector(), noteThatItSpoke())
@@ -69,6 +63,26 @@ func (c Config) setChains(l *listenerv3.Listener, plain portChains, port Port) {
 		choice = choose(&networkv3.ServerNameInput{}, choices{meshServerName: mutual.byALPN(port.Protocol)}, choice)
 	}
 	l.FilterChainMatcher = choice.GetMatcher()
+}
+
+// setChainsInOwnersTLS serves the owner's certificate, inside which nothing can be inspected.
+func setChainsInOwnersTLS(l *listenerv3.Listener, chains portChains, declared routing.Protocol) {
+	l.FilterChains = []*listenerv3.FilterChain{chains.tcp}
+	if declared != routing.TCP {
+		inspect(l, tlsInspector())
+		l.FilterChains = []*listenerv3.FilterChain{chains.http, chains.http2}
+		// A client gets HTTP/2 if it offers nothing else.
+		onlyHTTP2 := choices{"'h2'": useChain(chains.http2.GetName())}
+		choice := choose(&networkv3.ApplicationProtocolInput{}, onlyHTTP2, useChain(chains.http.GetName()))
+		l.FilterChainMatcher = choice.GetMatcher()
+	}
+	for _, chain := range l.GetFilterChains() {
+		chain.TransportSocket = ownersTLS()
+	}
+}
+
+func tlsInspector() *listenerv3.ListenerFilter {
+	return listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{})
 }
 
 func (p portChains) list() []*listenerv3.FilterChain {
