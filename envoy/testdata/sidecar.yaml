@@ -52,6 +52,7 @@ layered_runtime:
   - name: lameduck
     static_layer:
       envoy.reloadable_features.enable_send_rst_on_user_space_socket: false
+      envoy.reloadable_features.http_inspector_use_balsa_parser: true
       envoy.reloadable_features.http_reject_path_with_fragment: false
       re2.max_program_size.error_level: 1048576
   - admin_layer: {}

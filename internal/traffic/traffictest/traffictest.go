@@ -64,6 +64,7 @@ func Cases() []Case {
 		{"accepts events first", "GET", "/", accept("text/event-stream, application/json"), traffic.Request},
 		{"accepts anything", "GET", "/", accept("*/*"), traffic.Request},
 
+		{"an unknown method", "FROB", "/", nil, traffic.Request},
 		{"a POST", "POST", "/", nil, traffic.Request},
 		{"a POST that accepts only events", "POST", "/", accept("text/event-stream"), traffic.Request},
 		{"a POST for events on a stream path", "POST", "/watch", accept("text/event-stream"), traffic.Stream},
