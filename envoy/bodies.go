@@ -1,6 +1,6 @@
 package envoy
 
-// This file bounds the memory in which a caller keeps request bodies for retries.
+// This file bounds the memory in which large request bodies are kept for retries.
 //
 // Envoy has a limit for each request, and none for their sum. So each gets a small one. For a body that may be larger,
 // Envoy first asks the sidecar, which keeps the sum, and sets KeepBodyHeader if there is room. That picks a route
@@ -32,7 +32,7 @@ const (
 func askForRoom() *hcmv3.HttpFilter {
 	filter := httpFilter(keepBodyFilter, &extprocv3.ExternalProcessor{
 		GrpcService:    sidecarService(),
-		MessageTimeout: durationpb.New(20 * LookupTimeout),
+		MessageTimeout: durationpb.New(2 * LookupTimeout),
 		// If the sidecar does not answer, the request goes with the small limit.
 		FailureModeAllow: true,
 		// The sidecar should not see the app's secrets.

@@ -109,7 +109,7 @@ func (c Config) replayRoutes(afterUndelivered *routev3.HeaderMatcher) *routev3.R
 	toService.GetRoute().ClusterSpecifier = &routev3.RouteAction_ClusterHeader{ClusterHeader: ServiceHeader}
 	// The echo must reach the pass before this one, which takes it off.
 	toService.ResponseHeadersToRemove = nil
-	// The pass before this one has kept the body so far, so it has room.
+	// The pass before this one may send all that it has kept in one go, and that must fit.
 	replayOnce.RequestBodyBufferLimit = wrapperspb.UInt64(LargeBody)
 	toService.RequestBodyBufferLimit = wrapperspb.UInt64(LargeBody)
 	return routeTable(replayName, virtualHost(replayName, []string{"*"}, replayOnce, toService))

@@ -1917,7 +1917,7 @@ static_resources:
                     retry_back_off:
                       base_interval: 0.020s
                       max_interval: 0.500s
-              message_timeout: 10s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -3346,7 +3346,7 @@ static_resources:
                     retry_back_off:
                       base_interval: 0.020s
                       max_interval: 0.500s
-              message_timeout: 10s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router

@@ -14068,7 +14068,7 @@ static_resources:
                     retry_back_off:
                       base_interval: 0.020s
                       max_interval: 0.500s
-              message_timeout: 10s
+              message_timeout: 1s
           - disabled: true
             name: lookup
             typed_config:
@@ -16661,7 +16661,7 @@ static_resources:
                     retry_back_off:
                       base_interval: 0.020s
                       max_interval: 0.500s
-              message_timeout: 10s
+              message_timeout: 1s
           - disabled: true
             name: lookup
             typed_config:

@@ -21,6 +21,8 @@ type Budget struct {
 
 	mu    sync.Mutex
 	stats Stats
+	// guessed is the part of stats.Reserved that is for bodies of unknown length.
+	guessed int64
 }
 
 // Stats are a Budget's present use, and its totals.
@@ -44,10 +46,10 @@ func (b *Budget) Process(stream extprocv3.ExternalProcessor_ProcessServer) error
 	if err != nil {
 		return err
 	}
-	size := sizeToKeep(request.GetRequestHeaders())
-	hasRoom := b.reserve(size)
+	body := bodyOf(request.GetRequestHeaders())
+	hasRoom := b.reserve(body)
 	status := 0
-	defer func() { b.finish(size, hasRoom, status) }()
+	defer func() { b.finish(body, hasRoom, status) }()
 	if err := stream.Send(requestAnswer(hasRoom)); err != nil {
 		return err
 	}
@@ -61,37 +63,54 @@ func (b *Budget) Process(stream extprocv3.ExternalProcessor_ProcessServer) error
 	return stream.Send(&extprocv3.ProcessingResponse{Response: goOn})
 }
 
-func (b *Budget) reserve(size int64) bool {
+func (b *Budget) reserve(body body) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.stats.Reserved+size > b.Limit {
+	taken := b.stats.Reserved
+	if !body.isGuess {
+		// Most bodies of unknown length are small, so they must not crowd out one that is known to be large.
+		taken -= b.guessed
+	}
+	if taken+body.size > b.Limit {
 		b.stats.Refused++
 		return false
 	}
-	b.stats.Reserved += size
+	b.add(body, 1)
 	return true
 }
 
-func (b *Budget) finish(size int64, hadRoom bool, status int) {
+func (b *Budget) finish(body body, hadRoom bool, status int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if hadRoom {
-		b.stats.Reserved -= size
+		b.add(body, -1)
 	} else if status == 0 || status == http.StatusServiceUnavailable {
 		b.stats.Failed++
 	}
 }
 
-// sizeToKeep is the most that Envoy would keep of a request's body.
-func sizeToKeep(request *extprocv3.HttpHeaders) int64 {
+func (b *Budget) add(body body, sign int64) {
+	b.stats.Reserved += sign * body.size
+	if body.isGuess {
+		b.guessed += sign * body.size
+	}
+}
+
+// body is the most that Envoy would keep of a request's.
+type body struct {
+	size    int64
+	isGuess bool
+}
+
+func bodyOf(request *extprocv3.HttpHeaders) body {
 	if request.GetEndOfStream() {
-		return 0
+		return body{}
 	}
 	length, err := strconv.ParseInt(header(request, "content-length"), 10, 64)
 	if err != nil {
-		return envoy.LargeBody
+		return body{size: envoy.LargeBody, isGuess: true}
 	}
-	return min(length, envoy.LargeBody)
+	return body{size: min(length, envoy.LargeBody)}
 }
 
 func header(headers *extprocv3.HttpHeaders, name string) string {

@@ -68,3 +68,15 @@ func TestBodiesShareTheLimitUntilTheirAnswers(t *testing.T) {
 		}
 	})
 }
+
+func TestABodyOfUnknownLengthCrowdsOutNoKnownOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &Budget{Limit: 16 << 20}
+		for _, s := range []*fakeStream{upload(b, ""), upload(b, "2000000")} {
+			if !s.kept {
+				t.Error("want both kept")
+			}
+			close(s.in)
+		}
+	})
+}
