@@ -104,5 +104,8 @@ func (c Config) Resources() Resources {
 		c.addGateway(&r, services)
 	}
 	r.Secrets = c.secrets()
+	if c.isShortOfMemory() {
+		r.shrinkBuffers()
+	}
 	return r
 }

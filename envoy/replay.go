@@ -81,6 +81,7 @@ func (c Config) addReplay(r *Resources) {
 
 	l := internalListener(replayName)
 	l.DrainType = listenerv3.Listener_MODIFY_ONLY // the pod's own drain must not close its calls' connections
+	l.BypassOverloadManager = true                // these requests were accepted before
 	l.FilterChains = []*listenerv3.FilterChain{httpChain(manager)}
 
 	cluster := localCluster(replayName, internalAddress(replayName))

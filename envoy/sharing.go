@@ -37,11 +37,25 @@ func http2Options(streamWindow uint32) *corev3.Http2ProtocolOptions {
 // windows say how much of an HTTP/2 stream Envoy takes unread, and so how much can be on its way in one round trip.
 type windows struct{ fromApp, fromClients, fromPods uint32 }
 
+// isShortOfMemory is true under a limit that has no room for a hundred stalled downloads with the usual buffers.
+func (c Config) isShortOfMemory() bool { return c.MemoryLimit > 0 && c.MemoryLimit < 512<<20 }
+
+// shrinkBuffers is for a Config that isShortOfMemory.
+func (r Resources) shrinkBuffers() {
+	const small = 32 << 10
+	for _, l := range r.Listeners {
+		l.PerConnectionBufferLimitBytes = u32(small)
+	}
+	for _, cluster := range r.Clusters {
+		if cluster.GetPerConnectionBufferLimitBytes().GetValue() == connectionBuffer {
+			cluster.PerConnectionBufferLimitBytes = u32(small)
+		}
+	}
+}
+
 func (c Config) windows() windows {
-	// A smaller limit has no room for a hundred stalled downloads with the usual windows.
-	const roomyLimit = 512 << 20
-	if c.MemoryLimit > 0 && c.MemoryLimit < roomyLimit {
-		return windows{fromApp: 64 << 10, fromClients: 128 << 10, fromPods: 256 << 10}
+	if c.isShortOfMemory() {
+		return windows{fromApp: 64 << 10, fromClients: 128 << 10, fromPods: 128 << 10}
 	}
 	// The hop from a pod may be long. TCP's own window is seldom larger.
 	return windows{fromApp: 256 << 10, fromClients: 512 << 10, fromPods: 4 << 20}

@@ -88,7 +88,8 @@ func leaving() envoy.Config {
 	return config
 }
 
-// choices is a gateway whose control plane is gone. Its Services differ from the defaults, and one has no ClusterIP.
+// choices is a gateway whose control plane is gone, under a memory limit.
+// Its Services differ from the defaults, and one has no ClusterIP.
 func choices() envoy.Config {
 	orders := routing.Service{
 		Name:       "orders",
@@ -109,6 +110,7 @@ func choices() envoy.Config {
 	return envoy.Config{
 		Settings:         settings.Default(),
 		Gateway:          netip.MustParseAddrPort("127.0.0.1:8080"),
+		MemoryLimit:      128 << 20,
 		ControlPlaneGone: true,
 		Services: map[string]*clusterv3.Cluster{
 			orders.Name:   envoy.ServiceCluster(orders),

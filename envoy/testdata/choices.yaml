@@ -75,12 +75,21 @@ overload_manager:
       timer_scale_factors:
       - min_timeout: 1s
         timer: HTTP_DOWNSTREAM_CONNECTION_IDLE
+  - name: envoy.overload_actions.stop_accepting_requests
+    triggers:
+    - name: envoy.overload_actions.stop_accepting_requests.file
+      threshold:
+        value: 0.5
   refresh_interval: 0.200s
   resource_monitors:
   - name: envoy.overload_actions.reduce_timeouts.file
     typed_config:
       '@type': type.googleapis.com/envoy.extensions.resource_monitors.injected_resource.v3.InjectedResourceConfig
       filename: /run/lameduck/close-idle
+  - name: envoy.overload_actions.stop_accepting_requests.file
+    typed_config:
+      '@type': type.googleapis.com/envoy.extensions.resource_monitors.injected_resource.v3.InjectedResourceConfig
+      filename: /run/lameduck/shed
 static_resources:
   clusters:
   - circuit_breakers:
@@ -190,7 +199,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
@@ -222,7 +231,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     type: EDS
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -247,7 +256,7 @@ static_resources:
               interval: 2s
               timeout: 7s
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
@@ -282,7 +291,7 @@ static_resources:
               lameduck:
                 name: '*'
     name: orders|fallback
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -304,7 +313,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
@@ -471,7 +480,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
@@ -516,7 +525,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
@@ -656,7 +665,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
@@ -688,7 +697,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     type: EDS
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -713,7 +722,7 @@ static_resources:
               interval: 2s
               timeout: 7s
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config: {}
     upstream_connection_options:
@@ -743,7 +752,7 @@ static_resources:
               lameduck:
                 name: '*'
     name: orders|bulk|fallback
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     type: STATIC
     typed_extension_protocol_options:
       envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
@@ -765,7 +774,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config: {}
     upstream_connection_options:
@@ -927,7 +936,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
@@ -972,7 +981,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
@@ -999,7 +1008,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     round_robin_lb_config:
       slow_start_config:
         slow_start_window: 60s
@@ -1024,7 +1033,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
@@ -1055,7 +1064,7 @@ static_resources:
         resource_api_version: V3
       service_name: unmeshed
     name: unmeshed|fallback
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     round_robin_lb_config:
       slow_start_config:
         slow_start_window: 60s
@@ -1080,7 +1089,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config:
       socket_options:
@@ -1248,7 +1257,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
@@ -1293,7 +1302,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
@@ -1433,7 +1442,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: pods
     circuit_breakers:
@@ -1460,7 +1469,7 @@ static_resources:
       interval: 1s
       max_ejection_percent: 100
       max_ejection_time: 60s
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     round_robin_lb_config:
       slow_start_config:
         slow_start_window: 60s
@@ -1485,7 +1494,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config: {}
     upstream_connection_options:
@@ -1511,7 +1520,7 @@ static_resources:
         resource_api_version: V3
       service_name: unmeshed
     name: unmeshed|bulk|fallback
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     round_robin_lb_config:
       slow_start_config:
         slow_start_window: 60s
@@ -1536,7 +1545,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 4194304
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
     upstream_bind_config: {}
     upstream_connection_options:
@@ -1699,7 +1708,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   - alt_stat_name: calls
     circuit_breakers:
@@ -1744,7 +1753,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 262144
+            initial_stream_window_size: 65536
             max_concurrent_streams: 2147483647
   listeners:
   - address:
@@ -1832,7 +1841,9 @@ static_resources:
           stat_prefix: control
       name: http
     name: control
-  - drain_type: MODIFY_ONLY
+    per_connection_buffer_limit_bytes: 32768
+  - bypass_overload_manager: true
+    drain_type: MODIFY_ONLY
     filter_chains:
     - filters:
       - name: envoy.filters.network.http_connection_manager
@@ -1950,7 +1961,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 524288
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
           local_reply_config:
             mappers:
@@ -2117,7 +2128,7 @@ static_resources:
       name: http
     internal_listener: {}
     name: replay
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
   - address:
       socket_address:
         address: 127.0.0.1
@@ -2771,7 +2782,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 524288
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
           max_request_headers_kb: 1024
           proxy_100_continue: true
@@ -5628,7 +5639,7 @@ static_resources:
           http2_protocol_options:
             allow_connect: true
             initial_connection_window_size: 2147483647
-            initial_stream_window_size: 524288
+            initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
           max_request_headers_kb: 1024
           proxy_100_continue: true
@@ -7919,7 +7930,7 @@ static_resources:
           object_key: lameduck.spoke
     listener_filters_timeout: 1s
     name: gateway
-    per_connection_buffer_limit_bytes: 131072
+    per_connection_buffer_limit_bytes: 32768
     socket_options:
     - description: TCP_NOTSENT_LOWAT
       int_value: "16384"

@@ -1097,7 +1097,8 @@ static_resources:
           stat_prefix: control
       name: http
     name: control
-  - drain_type: MODIFY_ONLY
+  - bypass_overload_manager: true
+    drain_type: MODIFY_ONLY
     filter_chains:
     - filters:
       - name: envoy.filters.network.http_connection_manager

@@ -13655,7 +13655,8 @@ static_resources:
     listener_filters_timeout: 1s
     name: inbound-sniff
     per_connection_buffer_limit_bytes: 131072
-  - drain_type: MODIFY_ONLY
+  - bypass_overload_manager: true
+    drain_type: MODIFY_ONLY
     filter_chains:
     - filters:
       - name: envoy.filters.network.http_connection_manager

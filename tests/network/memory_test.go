@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -38,7 +39,7 @@ func TestStalledClientsKillNothingUnderAMemoryLimit(t *testing.T) {
 		limitMemory(t, m, 128)
 		gateway := m.Gateway()
 
-		const size = 20 << 20
+		const size = 8 << 20
 		var downloads []*http.Response
 		for range 100 {
 			call := gateway.Call(fmt.Sprint("/download?size=", size))
@@ -47,7 +48,7 @@ func TestStalledClientsKillNothingUnderAMemoryLimit(t *testing.T) {
 			downloads = append(downloads, Must(call.Open(t.Context()))(t)) //nolint:bodyclose // the context ends it
 		}
 		var uploads []*Pending[Answer]
-		body := make([]byte, size)
+		body := make([]byte, 20<<20)
 		for range 20 {
 			call := gateway.Call("/?sleep=5s")
 			call.HTTP2 = http2
@@ -77,7 +78,7 @@ func TestNearItsLimitASidecarShedsAndIsNotKilled(t *testing.T) {
 	var downloads []*http.Response
 	Await(t, "a request to be shed", func() bool {
 		for range 30 {
-			call := Call{URL: pod.Address + "/download?size=4000000", Dial: Narrow(4 << 10)}
+			call := Call{URL: pod.Address + "/download?size=40000000", Dial: Narrow(64 << 10)}
 			download := Must(call.Open(t.Context()))(t) //nolint:bodyclose // closed below
 			if download.StatusCode == http.StatusServiceUnavailable {
 				return true
@@ -86,6 +87,10 @@ func TestNearItsLimitASidecarShedsAndIsNotKilled(t *testing.T) {
 		}
 		return false
 	})
+	marked := Call{URL: pod.Address, Header: map[string]string{traffic.MarkHeader: "* secret"}}.Do(t.Context())
+	if marked.Header.Get(traffic.UndeliveredHeader) != "* secret" {
+		t.Errorf("want a mesh caller told to try another pod; got %+v", marked)
+	}
 	Must(io.Copy(io.Discard, downloads[0].Body))(t)
 	for _, download := range downloads {
 		download.Body.Close()
