@@ -83,8 +83,9 @@ func (s *Settings) Table() Table {
 		{
 			Name:    "dead-after",
 			Default: "10s",
-			Help:    "How soon this pod's calls end when the pod that they reached goes silent.",
-			Set:     Duration(&s.DeadAfter, 2*time.Second),
+			Help: "How soon this pod's calls end when the pod that they reached goes silent. " +
+				"Raw TCP, and an HTTP/1 upload or upgrade, can take longer if data is unsent.",
+			Set: Duration(&s.DeadAfter, 2*time.Second),
 		},
 		{
 			Name:    "pod-wait",
