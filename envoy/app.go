@@ -93,8 +93,7 @@ func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
 	routes = append(routes, requestRoutes(app)...)
 
 	host := virtualHost(appHost, []string{"*"}, routes...)
-	// A virtual cluster only counts. It is matched before the route takes the mark off.
-	host.VirtualClusters = []*routev3.VirtualCluster{{Name: outsideStats, Headers: fromOutside()}}
+	host.VirtualClusters = c.originCounters()
 	return routeTable(app, host)
 }
 

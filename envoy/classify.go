@@ -5,6 +5,7 @@ package envoy
 import (
 	"net/http"
 
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
@@ -19,8 +20,13 @@ func (c Config) probes() []allHeaders {
 	if agents := c.Settings.Rules.ProbeAgents; len(agents) > 0 {
 		ways = append(ways, allHeaders{headerMatches("user-agent", startsWith(agents...))})
 	}
+	if agents := c.Settings.Rules.ScrapeAgents; len(agents) > 0 {
+		ways = append(ways, allHeaders{headerMatches("user-agent", startsWith(agents...)), isGetOrHead()})
+	}
 	return ways
 }
+
+func isGetOrHead() *routev3.HeaderMatcher { return headerMatches(":method", matches("GET|HEAD")) }
 
 // streams lists the ways in which a request that is no probe can be a stream.
 func (c Config) streams() []allHeaders {
@@ -42,11 +48,48 @@ func isGRPC() *routev3.HeaderMatcher {
 	return headerMatches("content-type", startsWith(traffic.GRPCType))
 }
 
-// fromOutside matches a request from an outside caller. Kubelet and Prometheus follow
-// Kubernetes, so they are none. Any other probe shows that a load balancer knows the pod.
-func fromOutside() allHeaders {
-	return allHeaders{
-		not(hasHeader(traffic.MarkHeader)),
-		not(headerMatches("user-agent", startsWith("kube-probe/", "Prometheus/"))),
+// origin is where a request comes from, as far as a drain cares.
+type origin struct {
+	stats string
+	ways  []allHeaders
+}
+
+// origins are in order: a request has the first that it matches. A mesh request matches none.
+//
+// Kubelet and scrapers follow Kubernetes, so they are no outside callers. Any other health check shows that a load
+// balancer knows the pod.
+func (c Config) origins() []origin {
+	unmarked := not(hasHeader(traffic.MarkHeader))
+	inside := []allHeaders{{unmarked, headerMatches("user-agent", startsWith("kube-probe/"))}}
+	if agents := c.Settings.Rules.ScrapeAgents; len(agents) > 0 {
+		inside = append(inside, allHeaders{unmarked, headerMatches("user-agent", startsWith(agents...)), isGetOrHead()})
 	}
+	var checks []allHeaders
+	for _, probe := range c.probes() {
+		checks = append(checks, append(allHeaders{unmarked}, probe...))
+	}
+	return []origin{{insideStats, inside}, {checksStats, checks}, {outsideStats, []allHeaders{{unmarked}}}}
+}
+
+// onOrigin passes the access log entries of requests that have that origin.
+func (c Config) onOrigin(stats string) *accesslogv3.AccessLogFilter {
+	var earlier []allHeaders
+	for _, o := range c.origins() {
+		if o.stats == stats {
+			return allOf(onAny(o.ways), onNone(earlier))
+		}
+		earlier = append(earlier, o.ways...)
+	}
+	return nil
+}
+
+// originCounters count the requests of each origin. They are matched before the route takes the mark off.
+func (c Config) originCounters() []*routev3.VirtualCluster {
+	var counters []*routev3.VirtualCluster
+	for _, o := range c.origins() {
+		for _, way := range o.ways {
+			counters = append(counters, &routev3.VirtualCluster{Name: o.stats, Headers: way})
+		}
+	}
+	return counters
 }

@@ -27,7 +27,8 @@ func (c Config) gatewayCounters() []*accesslogv3.AccessLog {
 		gauge(Streams.Active(), c.onStreams()),
 		gauge(Probes.Active(), onAny(c.probes())),
 		counter(Requests.Total(), allOf(atStart, onNone(c.probes()))),
-		counter(StatOutside, allOf(atStart, onHeaders(fromOutside()))),
+		counter(StatOutside, allOf(atStart, c.onOrigin(outsideStats))),
+		counter(StatOutsideChecks, allOf(atStart, c.onOrigin(checksStats))),
 	}
 }
 

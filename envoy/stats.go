@@ -43,6 +43,8 @@ const (
 	tcpStats     = "tcp"
 	gateCluster  = "gate"
 	appHost      = "app"
+	insideStats  = "inside"
+	checksStats  = "checks"
 	outsideStats = "outside"
 	// All Services share these names, so that the number of stats does not grow with them.
 	callsStats    = "calls"
@@ -54,8 +56,9 @@ const (
 const (
 	// StatExchanges is a gauge of every class of exchange, also of those whose headers are still arriving.
 	StatExchanges = "http." + inboundStats + ".downstream_rq_active"
-	// StatOutside counts exchanges from outside callers, load balancers' probes included.
-	StatOutside = "vhost." + appHost + ".vcluster." + outsideStats + ".upstream_rq_total"
+	// StatOutside counts exchanges from outside callers, and StatOutsideChecks their health checks.
+	StatOutside       = "vhost." + appHost + ".vcluster." + outsideStats + ".upstream_rq_total"
+	StatOutsideChecks = "vhost." + appHost + ".vcluster." + checksStats + ".upstream_rq_total"
 	// StatFailed counts the exchanges, other than probes, that ended in a server's error.
 	StatFailed = ownStats + ".failed"
 	// StatTurnedBack counts the requests that the gate turned back, apart from those that the filter did.
@@ -87,7 +90,7 @@ const (
 // statsConfig keeps only what is read, as each other stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	names := []string{
-		StatExchanges, StatOutside, StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
+		StatExchanges, StatOutside, StatOutsideChecks, StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
 		StatUnsentHTTP, StatUnsentTCP, StatWarming,
 		StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks,
 	}

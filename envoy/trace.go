@@ -33,7 +33,9 @@ const (
 	StreamTrace  = "stream"
 	TCPTrace     = "tcp"
 	OutsideTrace = "outside"
-	MarkTrace    = "mark"
+	// OutsideRequestTrace is an OutsideTrace for an HTTP request that is no health check.
+	OutsideRequestTrace = "outside-request"
+	MarkTrace           = "mark"
 	// These need no switch. SlowTrace is for a request that has ended, and took slowRequest or longer.
 	SlowTrace     = "slow"
 	TCPOpenTrace  = "tcp-open"
@@ -73,7 +75,8 @@ func (c Config) httpTraces() []*accesslogv3.AccessLog {
 	return []*accesslogv3.AccessLog{
 		trace(RequestTrace, details, allOf(open, c.onRequests())),
 		trace(StreamTrace, details, allOf(open, c.onStreams())),
-		trace(OutsideTrace, nil, allOf(arriving, onHeaders(fromOutside()))),
+		trace(OutsideTrace, nil, allOf(arriving, c.onOrigin(checksStats))),
+		trace(OutsideRequestTrace, nil, allOf(arriving, c.onOrigin(outsideStats))),
 		trace(SlowTrace, duration, allOf(endedSlowly, c.onRequests())),
 	}
 }

@@ -2232,9 +2232,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2328,9 +2347,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2355,19 +2393,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2376,6 +2491,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -2404,9 +2634,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2461,9 +2710,28 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
                 - header_filter:
                     header:
                       invert_match: true
@@ -2548,9 +2816,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -2577,9 +2864,26 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -2613,9 +2917,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -2638,20 +2961,208 @@ static_resources:
                           invert_match: true
                           name: x-lameduck-service
                           present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
               counters:
               - stat:
                   name: app.vcluster.outside.upstream_rq_total
+                value_fixed: "1"
+              stats_scope:
+                prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: app.vcluster.checks.upstream_rq_total
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
@@ -5089,9 +5600,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -5185,9 +5715,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -5212,19 +5761,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -5233,6 +5859,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -5261,9 +6002,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -5318,9 +6078,28 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
                 - header_filter:
                     header:
                       invert_match: true
@@ -5405,9 +6184,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -5434,9 +6232,26 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -5470,9 +6285,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -5495,20 +6329,208 @@ static_resources:
                           invert_match: true
                           name: x-lameduck-service
                           present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
               counters:
               - stat:
                   name: app.vcluster.outside.upstream_rq_total
+                value_fixed: "1"
+              stats_scope:
+                prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: app.vcluster.checks.upstream_rq_total
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
@@ -7948,6 +8970,7 @@ stats_config:
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total

@@ -4,8 +4,9 @@ typed_config:
   config:
     configuration:
       '@type': type.googleapis.com/google.protobuf.StringValue
-      value: "false\n2\nkube-probe/\tPrometheus/\tELB-HealthChecker/\tGoogleHC/\tLoad
-        Balancer Agent\tEdge Health Probe\n"
+      value: "false\n2\nkube-probe/\tELB-HealthChecker/\tGoogleHC/\tLoad Balancer
+        Agent\tEdge Health Probe\tEnvoy/HC\n\nPrometheus/\tvm_promscrape\tvmagent\tAlloy/\tGrafanaAgent/\tDatadog
+        Agent/\totelcol"
     fail_open: true
     name: lameduck-count
     root_id: lameduck-count

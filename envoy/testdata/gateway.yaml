@@ -1444,9 +1444,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -1540,9 +1559,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1567,19 +1605,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1588,6 +1703,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -1616,9 +1846,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -1673,9 +1922,28 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
                 - header_filter:
                     header:
                       invert_match: true
@@ -1760,9 +2028,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -1789,9 +2076,26 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -1825,9 +2129,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -1850,20 +2173,208 @@ static_resources:
                           invert_match: true
                           name: x-lameduck-service
                           present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
               counters:
               - stat:
                   name: app.vcluster.outside.upstream_rq_total
+                value_fixed: "1"
+              stats_scope:
+                prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: app.vcluster.checks.upstream_rq_total
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
@@ -2873,9 +3384,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2969,9 +3499,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2996,19 +3545,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -3017,6 +3643,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -3045,9 +3786,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -3102,9 +3862,28 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - or_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
                 - header_filter:
                     header:
                       invert_match: true
@@ -3189,9 +3968,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -3218,9 +4016,26 @@ static_resources:
                       name: user-agent
                       string_match:
                         safe_regex:
-                          regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                            Balancer Agent|Edge Health Probe)\C*
+                          regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                            Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                       treat_missing_header_as_empty: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                Agent/|otelcol)\C*
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          name: :method
+                          string_match:
+                            safe_regex:
+                              regex: GET|HEAD
+                          treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -3254,9 +4069,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
@@ -3279,20 +4113,208 @@ static_resources:
                           invert_match: true
                           name: x-lameduck-service
                           present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stats
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
               counters:
               - stat:
                   name: app.vcluster.outside.upstream_rq_total
+                value_fixed: "1"
+              stats_scope:
+                prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamStart
+                - and_filter:
+                    filters:
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: app.vcluster.checks.upstream_rq_total
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
@@ -4295,6 +5317,7 @@ stats_config:
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total

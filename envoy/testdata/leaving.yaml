@@ -558,9 +558,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -654,9 +673,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -681,19 +719,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -702,6 +817,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -730,9 +960,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -823,9 +1072,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -1155,8 +1423,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -1522,8 +1819,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -1816,12 +2142,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -1863,9 +2244,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -1959,9 +2359,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -1986,19 +2405,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2007,6 +2503,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -2035,9 +2646,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2128,9 +2758,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2460,8 +3109,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -2827,8 +3505,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -3121,12 +3828,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -3284,6 +4046,7 @@ stats_config:
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total

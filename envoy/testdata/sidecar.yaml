@@ -581,6 +581,25 @@ static_resources:
                             safe_regex:
                               regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -689,6 +708,25 @@ static_resources:
                                 safe_regex:
                                   regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -713,19 +751,95 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -734,6 +848,120 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -764,6 +992,25 @@ static_resources:
                             safe_regex:
                               regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -863,6 +1110,25 @@ static_resources:
                             safe_regex:
                               regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -1216,6 +1482,35 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
                   - name: upgrade
                     present_match: true
                   prefix: ""
@@ -1567,6 +1862,35 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
                   - name: upgrade
                     present_match: true
                 request_headers_to_add:
@@ -1849,12 +2173,66 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -1898,6 +2276,25 @@ static_resources:
                             safe_regex:
                               regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2006,6 +2403,25 @@ static_resources:
                                 safe_regex:
                                   regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2030,19 +2446,95 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2051,6 +2543,120 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -2081,6 +2687,25 @@ static_resources:
                             safe_regex:
                               regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2180,6 +2805,25 @@ static_resources:
                             safe_regex:
                               regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2533,6 +3177,35 @@ static_resources:
                   timeout: 0s
               - match:
                   headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
                   - name: upgrade
                     present_match: true
                   prefix: ""
@@ -2884,6 +3557,35 @@ static_resources:
               - match:
                   connect_matcher: {}
                   headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
                   - name: upgrade
                     present_match: true
                 request_headers_to_add:
@@ -3166,12 +3868,66 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -3329,6 +4085,7 @@ stats_config:
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total

@@ -2662,9 +2662,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2758,9 +2777,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2785,19 +2823,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -2806,6 +2921,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -2834,9 +3064,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -2927,9 +3176,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -3303,8 +3571,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -3647,8 +3944,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -3924,12 +4250,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -3971,9 +4352,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -4067,9 +4467,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -4094,19 +4513,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -4115,6 +4611,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -4143,9 +4754,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -4236,9 +4866,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -4612,8 +5261,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -4956,8 +5634,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -5233,12 +5940,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -5281,9 +6043,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -5377,9 +6158,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -5404,19 +6204,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -5425,6 +6302,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -5453,9 +6445,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -5546,9 +6557,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -5922,8 +6952,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -6266,8 +7325,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -6543,12 +7631,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -6634,9 +7777,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -6730,9 +7892,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -6757,19 +7938,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -6778,6 +8036,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -6806,9 +8179,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -6899,9 +8291,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -7275,8 +8686,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -7619,8 +9059,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/10.244.0.5:8080|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -7896,12 +9365,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -8296,9 +9820,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -8392,9 +9935,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -8419,19 +9981,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -8440,6 +10079,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -8468,9 +10222,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -8561,9 +10334,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -8908,8 +10700,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -9252,8 +11073,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -9529,12 +11379,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -9576,9 +11481,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -9672,9 +11596,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -9699,19 +11642,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -9720,6 +11740,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -9748,9 +11883,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -9841,9 +11995,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -10188,8 +12361,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -10532,8 +12734,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -10809,12 +13040,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -10857,9 +13143,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -10953,9 +13258,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -10980,19 +13304,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -11001,6 +13402,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -11029,9 +13545,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -11122,9 +13657,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -11469,8 +14023,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -11813,8 +14396,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -12090,12 +14702,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -12181,9 +14848,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -12277,9 +14963,28 @@ static_resources:
                               name: user-agent
                               string_match:
                                 safe_regex:
-                                  regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                    Balancer Agent|Edge Health Probe)\C*
+                                  regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                    Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                               treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -12304,19 +15009,96 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: user-agent
-                          string_match:
-                            safe_regex:
-                              regex: (?:kube-probe/|Prometheus/)\C*
-                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - and_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
             name: envoy.access_loggers.stdout
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
@@ -12325,6 +15107,121 @@ static_resources:
                   began: '%START_TIME(%s%9f)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: outside
+          - filter:
+              and_filter:
+                filters:
+                - and_filter:
+                    filters:
+                    - log_type_filter:
+                        types:
+                        - DownstreamStart
+                    - runtime_filter:
+                        runtime_key: lameduck.trace.outside
+                        use_independent_randomness: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: x-lameduck-service
+                          present_match: true
+                    - and_filter:
+                        filters:
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    prefix: kube-probe/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :path
+                                  string_match:
+                                    prefix: /grpc.health.v1.Health/
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                        Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                                  treat_missing_header_as_empty: true
+                        - or_filter:
+                            filters:
+                            - header_filter:
+                                header:
+                                  name: x-lameduck-service
+                                  present_match: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: user-agent
+                                  string_match:
+                                    safe_regex:
+                                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                        Agent/|otelcol)\C*
+                                  treat_missing_header_as_empty: true
+                            - header_filter:
+                                header:
+                                  invert_match: true
+                                  name: :method
+                                  string_match:
+                                    safe_regex:
+                                      regex: GET|HEAD
+                                  treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: outside-request
           - filter:
               and_filter:
                 filters:
@@ -12353,9 +15250,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -12446,9 +15362,28 @@ static_resources:
                           name: user-agent
                           string_match:
                             safe_regex:
-                              regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                                Balancer Agent|Edge Health Probe)\C*
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
                           treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
                     - header_filter:
                         header:
                           invert_match: true
@@ -12793,8 +15728,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                   prefix: ""
                 request_headers_to_add:
@@ -13137,8 +16101,37 @@ static_resources:
                   - name: user-agent
                     string_match:
                       safe_regex:
-                        regex: (?:kube-probe/|Prometheus/|ELB-HealthChecker/|GoogleHC/|Load
-                          Balancer Agent|Edge Health Probe)\C*
+                        regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                          Agent|Edge Health Probe|Envoy/HC)\C*
+                    treat_missing_header_as_empty: true
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                request_headers_to_remove:
+                - x-lameduck-service
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/any|probes
+                  retry_policy:
+                    num_retries: 2
+                    retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: user-agent
+                    string_match:
+                      safe_regex:
+                        regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                          Agent/|otelcol)\C*
+                    treat_missing_header_as_empty: true
+                  - name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD
                     treat_missing_header_as_empty: true
                 request_headers_to_add:
                 - append_action: OVERWRITE_IF_EXISTS
@@ -13414,12 +16407,67 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: user-agent
+                  string_match:
+                    prefix: kube-probe/
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
                 - invert_match: true
-                  name: user-agent
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
                   string_match:
                     safe_regex:
-                      regex: (?:kube-probe/|Prometheus/)\C*
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
                   treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: inside
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    prefix: /grpc.health.v1.Health/
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load Balancer
+                        Agent|Edge Health Probe|Envoy/HC)\C*
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: user-agent
+                  string_match:
+                    safe_regex:
+                      regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                        Agent/|otelcol)\C*
+                  treat_missing_header_as_empty: true
+                - name: :method
+                  string_match:
+                    safe_regex:
+                      regex: GET|HEAD
+                  treat_missing_header_as_empty: true
+                name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -19162,6 +22210,7 @@ stats_config:
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
+      - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total

@@ -22,13 +22,14 @@ func (c Config) Encode() string {
 	return strings.Join([]string{
 		strconv.FormatBool(c.Control), strconv.FormatInt(c.Generation, 10),
 		strings.Join(c.Rules.ProbeAgents, "\t"), strings.Join(c.Rules.StreamPaths, "\t"),
+		strings.Join(c.Rules.ScrapeAgents, "\t"),
 	}, "\n")
 }
 
 // DecodeConfig is the inverse of Encode.
 func DecodeConfig(text string) (Config, error) {
 	lines := strings.Split(text, "\n")
-	if len(lines) != 4 {
+	if len(lines) != 5 {
 		return Config{}, errors.New("the filter and the sidecar are of different versions")
 	}
 	list := func(line string) []string {
@@ -41,6 +42,10 @@ func DecodeConfig(text string) (Config, error) {
 	return Config{
 		Control:    lines[0] == "true",
 		Generation: generation,
-		Rules:      traffic.Rules{ProbeAgents: list(lines[2]), StreamPaths: list(lines[3])},
+		Rules: traffic.Rules{
+			ProbeAgents:  list(lines[2]),
+			StreamPaths:  list(lines[3]),
+			ScrapeAgents: list(lines[4]),
+		},
 	}, err
 }

@@ -122,9 +122,17 @@ func (s *Settings) Table() Table {
 		},
 		{
 			Name:    "probe-agents",
-			Default: "kube-probe/,Prometheus/,ELB-HealthChecker/,GoogleHC/,Load Balancer Agent,Edge Health Probe",
-			Help:    "The User-Agents of probes, as prefixes with commas between.",
-			Set:     List(&s.Rules.ProbeAgents, "", "kube-probe/,my-checker"),
+			Default: "kube-probe/,ELB-HealthChecker/,GoogleHC/,Load Balancer Agent,Edge Health Probe,Envoy/HC",
+			Help: "The User-Agents of health checks, as prefixes with commas between. " +
+				"They hold no drain, but all except kubelet's show that the pod has outside callers.",
+			Set: List(&s.Rules.ProbeAgents, "", "kube-probe/,my-checker"),
+		},
+		{
+			Name:    "scrape-agents",
+			Default: "Prometheus/,vm_promscrape,vmagent,Alloy/,GrafanaAgent/,Datadog Agent/,otelcol",
+			Help: "The User-Agents of scrapers, likewise. " +
+				"Their GETs and HEADs hold no drain, and do not count as an outside caller's.",
+			Set: List(&s.Rules.ScrapeAgents, "", "Prometheus/,my-scraper"),
 		},
 		{
 			Name: "stream-paths",

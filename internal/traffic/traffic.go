@@ -37,15 +37,20 @@ const (
 
 // Rules are the settings that decide an exchange's Kind.
 type Rules struct {
-	// ProbeAgents are prefixes of the User-Agent of probes.
-	ProbeAgents []string
+	// ProbeAgents are prefixes of the User-Agent of health checks, and ScrapeAgents those of scrapes.
+	ProbeAgents, ScrapeAgents []string
 	// StreamPaths are prefixes of the paths of streams.
 	StreamPaths []string
 }
 
 // Classify returns the Kind of an exchange by its request's headers. header returns "" for one that is absent.
 func (r Rules) Classify(header func(name string) string) Kind {
-	if hasAnyPrefix(header("user-agent"), r.ProbeAgents) {
+	agent := header("user-agent")
+	if hasAnyPrefix(agent, r.ProbeAgents) {
+		return Probe
+	}
+	// Some scrapers also push data, under the same name.
+	if hasAnyPrefix(agent, r.ScrapeAgents) && (header(":method") == "GET" || header(":method") == "HEAD") {
 		return Probe
 	}
 	path := header(":path")

@@ -23,6 +23,7 @@ func TestEnvoyClassifiesByTheSharedTable(t *testing.T) {
 	rules := traffictest.Rules()
 	pod.StartSidecar(
 		"--filter", "off",
+		"--scrape-agents", strings.Join(rules.ScrapeAgents, ","),
 		"--probe-agents", strings.Join(rules.ProbeAgents, ","),
 		"--stream-paths", strings.Join(rules.StreamPaths, ","),
 	)

@@ -65,6 +65,8 @@ func TestAnIdlePodIsReleasedByWhatIsKnownOfIt(t *testing.T) {
 		"mesh callers only":       {[]string{"--callers", "mesh"}, "", "settle"},
 		"no gate":                 {[]string{"--callers", "mesh", "--filter", "off"}, "", "guard"},
 		"kubelet's probe":         {[]string{"--filter", "off"}, "kube-probe/1.34", "guard"},
+		"another scraper":         {[]string{"--filter", "off"}, "vm_promscrape", "guard"},
+		"a user's own scraper":    {[]string{"--filter", "off", "--scrape-agents", "mine/"}, "mine/1", "guard"},
 		"a scrape":                {[]string{"--filter", "off"}, "Prometheus/3.0", "guard"},
 		"a load balancer's probe": {[]string{"--filter", "off"}, "ELB-HealthChecker/2.0", "quiet-period"},
 		"an outside caller":       {[]string{"--filter", "off"}, "curl/8", "quiet-period"},

@@ -76,7 +76,8 @@ func outsideCallersCause(facts Facts) (Cause, bool) {
 			Text:  "It has had traffic from outside the mesh, and nothing says when such callers stop.",
 			Items: sources,
 			Fix: "Give those callers a sidecar, or shorten " + facts.setting("quiet-period") + ". " +
-				"If they are health checks, add their User-Agent to " + facts.setting("probe-agents") + ".",
+				"If they are scrapers, add their User-Agent to " + facts.setting("scrape-agents") +
+				"; if health checks, to " + facts.setting("probe-agents") + ".",
 		}, true
 	case sidecar.Exposed:
 		return Cause{

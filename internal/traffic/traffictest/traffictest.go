@@ -18,8 +18,9 @@ type Case struct {
 // Rules are the settings under which the Cases hold. Some prefixes look like patterns, and must be taken literally.
 func Rules() traffic.Rules {
 	return traffic.Rules{
-		ProbeAgents: []string{"kube-probe/", "odd (*) agent"},
-		StreamPaths: []string{"/watch", "/v1.0/feed", "/list?follow"},
+		ProbeAgents:  []string{"kube-probe/", "odd (*) agent"},
+		ScrapeAgents: []string{"Alloy/"},
+		StreamPaths:  []string{"/watch", "/v1.0/feed", "/list?follow"},
 	}
 }
 
@@ -42,7 +43,10 @@ func Cases() []Case {
 		{"part of a probe's agent", "GET", "/", agent("kube-probe"), traffic.Request},
 		{"a probe's agent in the middle", "GET", "/", agent("my kube-probe/1.34"), traffic.Request},
 		{"a probe's agent in another case", "GET", "/", agent("Kube-Probe/1.34"), traffic.Request},
-		{"a default probe agent that is not configured", "GET", "/", agent("Prometheus/3.0"), traffic.Request},
+		{"a default agent that is not configured", "GET", "/", agent("Prometheus/3.0"), traffic.Request},
+		{"a scrape", "GET", "/", agent("Alloy/v1.9"), traffic.Probe},
+		{"a scraper's HEAD", "HEAD", "/", agent("Alloy/v1.9"), traffic.Probe},
+		{"a scraper that pushes", "POST", "/", agent("Alloy/v1.9"), traffic.Request},
 		{"a gRPC health check", "GET", "/grpc.health.v1.Health/Check", nil, traffic.Probe},
 		{"a gRPC health watch", "GET", "/grpc.health.v1.Health/Watch", nil, traffic.Probe},
 		{"a service named like gRPC's health", "GET", "/grpc.health.v1.Healthy/Check", nil, traffic.Request},

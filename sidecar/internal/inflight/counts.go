@@ -35,8 +35,10 @@ func countsOf(stats admin.Stats) Counts {
 	return c
 }
 
-// SawOutside reports whether this Envoy has had an HTTP request from outside the mesh.
-func (c Counts) SawOutside() bool { return c.Stats[envoy.StatOutside] > 0 }
+// SawOutside reports whether this Envoy has had an HTTP request or a health check from outside the mesh.
+func (c Counts) SawOutside() bool {
+	return c.Stats[envoy.StatOutside]+c.Stats[envoy.StatOutsideChecks] > 0
+}
 
 // Answers are the totals of a pod's requests, and of those that failed.
 type Answers struct{ Total, Failed int64 }

@@ -57,10 +57,21 @@ func latestFirst(seen map[string]time.Time) []string {
 
 // Outside samples the addresses of outside callers.
 type Outside struct {
-	admin    Admin
-	callers  sightings
-	draining change.Value[bool]
+	admin       Admin
+	callers     sightings
+	draining    change.Value[bool]
+	lastRequest change.Value[string]
 }
+
+func (o *Outside) add(address string, isRequest bool) {
+	if isRequest {
+		o.lastRequest.Set(address)
+	}
+	o.callers.add(address, maxOutsideCallers)
+}
+
+// LastRequestFrom is the source of the last sampled request that was no health check.
+func (o *Outside) LastRequestFrom() string { return o.lastRequest.Get() }
 
 // SetDraining makes samples frequent, since a drain is when someone asks who is still calling.
 func (o *Outside) SetDraining(draining bool) { o.draining.Set(draining) }

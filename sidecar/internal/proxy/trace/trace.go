@@ -70,9 +70,9 @@ func (t *Traces) take(line envoy.Trace) {
 		}
 	case line.Kind == envoy.MarkTrace:
 		t.InFlight.marked.Notify()
-	case line.Kind == envoy.OutsideTrace:
+	case line.Kind == envoy.OutsideTrace, line.Kind == envoy.OutsideRequestTrace:
 		if from.IsValid() {
-			t.Outside.callers.add(from.Addr().Unmap().String(), maxOutsideCallers)
+			t.Outside.add(from.Addr().Unmap().String(), line.Kind == envoy.OutsideRequestTrace)
 		}
 	case line.Kind == envoy.TCPOpenTrace:
 		t.TCPCallers.opened(from)
