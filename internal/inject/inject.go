@@ -110,10 +110,10 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 		in.patch.set("/spec/shareProcessNamespace", true)
 	}
 	plan := &Plan{
-		Settings:  in.options.Settings,
-		Pod:       in.spec,
-		Grace:     time.Duration(in.graceSeconds()) * time.Second,
-		Resources: in.options.resources(),
+		Settings:    in.options.Settings,
+		Pod:         in.spec,
+		Grace:       time.Duration(in.graceSeconds()) * time.Second,
+		Resources:   in.options.resources(),
 		Differences: in.differences(),
 	}
 	return Result{Patch: in.patch, Warnings: append(in.warnings, plan.Differences...), Plan: plan}, nil

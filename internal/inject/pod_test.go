@@ -3,7 +3,6 @@ package inject_test
 import (
 	"encoding/json"
 	"slices"
-	"strings"
 	"testing"
 
 	jsonpatch "gopkg.in/evanphx/json-patch.v4"
@@ -88,37 +87,30 @@ func TestTheSidecarAlwaysGetsAnAPIToken(t *testing.T) {
 	}
 }
 
-func TestOnlyProbesThatEnvoyCannotRecogniseGoToTheSidecar(t *testing.T) {
+func TestEveryProbeThatWouldReachEnvoyGoesToTheSidecar(t *testing.T) {
 	for _, test := range []struct {
 		name, annotation, probe string
 		toSidecar               bool
-		allowedPath             string
 	}{
-		{name: "plain HTTP", probe: "httpGet: {port: 80, path: 'ok?deep=1'}", allowedPath: "/ok"},
-		{name: "gRPC", probe: "grpc: {port: 80}", allowedPath: "/grpc.health.v1.Health/Check"},
+		{name: "plain HTTP", probe: "httpGet: {port: 80, path: 'ok?deep=1'}", toSidecar: true},
+		{name: "gRPC", probe: "grpc: {port: 80}", toSidecar: true},
 		{name: "exec", probe: "exec: {command: [date]}"},
 		{name: "another host", probe: "tcpSocket: {host: 10.0.0.1, port: 80}"},
 		{name: "a skipped port", annotation: `lameduck.dev/skip-inbound-ports: "80"`, probe: "tcpSocket: {port: 80}"},
 		{name: "explicit mode", annotation: "lameduck.dev/mode: explicit", probe: "tcpSocket: {port: 80}"},
 		{name: "TCP", probe: "tcpSocket: {port: 80}", toSidecar: true},
 		{name: "HTTPS", probe: "httpGet: {port: 80, scheme: HTTPS}", toSidecar: true},
-		{name: "own agent", probe: "httpGet: {port: 80, httpHeaders: [{name: user-agent, value: x}]}", toSidecar: true},
-		{name: "raw", annotation: "lameduck.dev/port-protocols: 80=tcp", probe: "httpGet: {port: 80}", toSidecar: true},
-		{name: "no agents", annotation: `lameduck.dev/probe-agents: ""`, probe: "httpGet: {port: 80}", toSidecar: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			containers := "containers: [{name: a, livenessProbe: {" + test.probe + "}}]"
 			manifest := pod("annotations: {"+test.annotation+"}", containers)
 			got := injected(t, manifest, inject.Config{})
 			spec, _ := inject.SpecOf(got)
-			get := got.Spec.Containers[0].LivenessProbe.HTTPGet
+			probe := got.Spec.Containers[0].LivenessProbe
+			get := probe.HTTPGet
 			toSidecar := get != nil && get.Port.IntVal == podspec.HookPort && len(spec.Probes) == 1
-			allowedPath := ""
-			if len(spec.Ports) > 0 {
-				allowedPath = strings.Join(spec.Ports[0].ProbePaths, ",")
-			}
-			if toSidecar != test.toSidecar || allowedPath != test.allowedPath {
-				t.Errorf("sent to the sidecar: %t; allowed path: %q", toSidecar, allowedPath)
+			if toSidecar != test.toSidecar || toSidecar && (probe.GRPC != nil || probe.TCPSocket != nil) {
+				t.Errorf("got %+v", probe)
 			}
 		})
 	}

@@ -8,14 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
-	"github.com/lameduck-mesh/lameduck/internal/routing"
-	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
 // rewriteProbes keeps a container's probes working once the sidecar is in front of it.
 func (in *injection) rewriteProbes(c podContainer) {
+	in.noteReadinessPath(c)
 	in.rewriteProbe(c, c.path+"/startupProbe", c.StartupProbe)
 	in.rewriteProbe(c, c.path+"/readinessProbe", c.ReadinessProbe)
 	in.rewriteProbe(c, c.path+"/livenessProbe", c.LivenessProbe)
@@ -37,55 +37,45 @@ func (in *injection) rewriteProbe(c podContainer, path string, probe *corev1.Pro
 	}
 }
 
-// rewriteCapturedProbe handles a probe that capture would redirect to Envoy.
+// rewriteCapturedProbe has the sidecar run a probe that capture would redirect to Envoy.
 //
-// One that Envoy can recognise goes through it. The sidecar runs the others in kubelet's place: through Envoy, a TCP
-// probe would pass with no app behind it, and an HTTPS probe would count as an outside caller.
+// Through Envoy a TCP probe would pass with no app behind it. Any other would count as traffic, or be refused by strict
+// TLS, on a port that is carried as TCP; and a Service can declare that at any time.
 func (in *injection) rewriteCapturedProbe(c podContainer, path string, probe *corev1.Probe) {
 	var action podspec.Action
+	var replaced string
 	switch {
 	case probe.GRPC != nil:
-		action.Port = resolvePort(c.Container, intstr.FromInt32(probe.GRPC.Port))
+		action.Scheme = podspec.GRPCScheme
+		action.Port = uint16(probe.GRPC.Port)
+		action.Path = ptr.Deref(probe.GRPC.Service, "")
+		replaced = "/grpc"
 	case probe.TCPSocket != nil && probe.TCPSocket.Host == "":
 		action.Port = resolvePort(c.Container, probe.TCPSocket.Port)
+		replaced = "/tcpSocket"
 	case probe.HTTPGet != nil && probe.HTTPGet.Host == "":
 		action = httpAction(c, probe.HTTPGet)
 	}
 	if action.Port == 0 || slices.Contains(in.spec.SkipInbound, action.Port) {
 		return // it does not reach Envoy
 	}
-	switch {
-	case probe.GRPC != nil:
-		in.allowProbePath(action.Port, traffic.HealthPath+"Check")
-	case in.envoyRecognises(action):
-		in.allowProbePath(action.Port, requestPath(action.Path))
-	default:
-		if probe.TCPSocket != nil {
-			in.patch.remove(path + "/tcpSocket")
-		}
-		in.runInSidecar(path, action)
+	if replaced != "" {
+		in.patch.remove(path + replaced)
 	}
+	in.runInSidecar(path, action)
 }
 
-// envoyRecognises reports whether Envoy can tell a probe from traffic. It can if it reads the request, and finds
-// kubelet's User-Agent among those of probes.
-func (in *injection) envoyRecognises(probe podspec.Action) bool {
-	port := in.findPort(probe.Port)
-	isRawTCP := port != nil && port.Protocol == routing.TCP
-	hasOwnAgent := slices.ContainsFunc(probe.Headers, func(header [2]string) bool {
-		return strings.EqualFold(header[0], "User-Agent")
-	})
-	knowsKubelet := slices.Contains(in.options.Rules.ProbeAgents, "kube-probe/")
-	return probe.Scheme == "http" && !isRawTCP && !hasOwnAgent && knowsKubelet
-}
-
-// allowProbePath lets kubelet reach a path on one of the app's ports without mutual TLS.
-func (in *injection) allowProbePath(appPort uint16, path string) {
-	in.declarePort(appPort, routing.Sniff)
-	port := in.findPort(appPort)
-	if !slices.Contains(port.ProbePaths, path) {
-		port.ProbePaths = append(port.ProbePaths, path)
+// noteReadinessPath tells the sidecar of a path whose answer is about this pod alone.
+func (in *injection) noteReadinessPath(c podContainer) {
+	if c.ReadinessProbe == nil || c.ReadinessProbe.HTTPGet == nil {
+		return
 	}
+	get := c.ReadinessProbe.HTTPGet
+	if in.spec.ReadinessPaths == nil {
+		in.spec.ReadinessPaths = map[uint16][]string{}
+	}
+	port := resolvePort(c.Container, get.Port)
+	in.spec.ReadinessPaths[port] = append(in.spec.ReadinessPaths[port], requestPath(get.Path))
 }
 
 // requestPath returns a probe's path as kubelet sends it, without the query.

@@ -47,6 +47,8 @@ type Pod struct {
 	Containers   []Container `json:"containers,omitempty"`
 	// Probes are the probes and hooks that the sidecar runs under ProbePath.
 	Probes []Action `json:"probes,omitempty"`
+	// ReadinessPaths are those of the readiness probes, by the app's port.
+	ReadinessPaths map[uint16][]string `json:"readinessPaths,omitempty"`
 }
 
 // Port is one of the app's TCP ports.
@@ -60,7 +62,8 @@ type Port struct {
 	Pinned bool `json:"pinned,omitempty"`
 	// Exempt is true if the port takes plaintext even under strict TLS.
 	Exempt bool `json:"exempt,omitempty"`
-	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS.
+	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS. Only manifests from the first
+	// release have them: the sidecar now runs those probes.
 	ProbePaths []string `json:"probePaths,omitempty"`
 }
 
@@ -91,8 +94,11 @@ type Container struct {
 	ExecHook bool `json:"execHook,omitempty"`
 }
 
+// GRPCScheme is the Scheme of a gRPC health check, whose Path is the name of the service.
+const GRPCScheme = "grpc"
+
 // Action is a hook or a probe that the sidecar performs in kubelet's place:
-// a sleep, a GET if it has a Scheme, or else a TCP dial.
+// a sleep, a GET or a gRPC health check if it has a Scheme, or else a TCP dial.
 type Action struct {
 	SleepSeconds int64       `json:"sleepSeconds,omitempty"`
 	Scheme       string      `json:"scheme,omitempty"`

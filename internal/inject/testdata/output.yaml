@@ -35,8 +35,8 @@ spec:
               - echo "$(date)"
         livenessProbe:
           httpGet:
-            path: /live
-            port: http
+            path: /probe/1
+            port: 8022
         name: web
         ports:
         - containerPort: 8080
@@ -57,7 +57,7 @@ spec:
         - capture
         env:
         - name: LAMEDUCK_POD
-          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probePaths":["/live"]},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080}]}'
+          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http"},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080},{"scheme":"http","port":8080,"path":"/live"}]}'
         - name: LAMEDUCK_POD_IPS
           valueFrom:
             fieldRef:
@@ -90,7 +90,7 @@ spec:
         - /usr/local/bin/lameduck-sidecar
         env:
         - name: LAMEDUCK_POD
-          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probePaths":["/live"]},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080}]}'
+          value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http"},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080},{"scheme":"http","port":8080,"path":"/live"}]}'
         - name: LAMEDUCK_POD_IPS
           valueFrom:
             fieldRef:
@@ -216,7 +216,7 @@ spec:
             - /usr/local/bin/lameduck-sidecar
             env:
             - name: LAMEDUCK_POD
-              value: '{"mode":"explicit","system":"lameduck-system","ports":[{"app":8080,"listen":8012,"protocol":"http"},{"app":9090,"listen":8013,"protocol":"sniff"}],"containers":[{"name":"report","ports":[8080,9090],"preStop":{"scheme":"http","port":8080,"path":"/bye"}}]}'
+              value: '{"mode":"explicit","system":"lameduck-system","ports":[{"app":8080,"listen":8012,"protocol":"http"},{"app":9090,"listen":8013,"protocol":"sniff"}],"containers":[{"name":"report","ports":[8080,9090],"preStop":{"scheme":"http","port":8080,"path":"/bye"}}],"readinessPaths":{"8080":["/"]}}'
             - name: LAMEDUCK_POD_IPS
               valueFrom:
                 fieldRef:

@@ -10,12 +10,16 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
@@ -32,45 +36,97 @@ func (a Actions) RunHook(ctx context.Context, action podspec.Action) error {
 	return a.Run(ctx, action, "kube-lifecycle/lameduck")
 }
 
-// Run does what kubelet would have: it sleeps, dials, or sends a GET.
+// Run does what kubelet would have: it sleeps, dials, sends a GET or checks gRPC health.
 func (a Actions) Run(ctx context.Context, action podspec.Action, userAgent string) error {
 	if action.Port == 0 {
 		change.Sleep(ctx, time.Duration(action.SleepSeconds)*time.Second, nil)
 		return nil
 	}
 	address := net.JoinHostPort(cmp.Or(action.Host, a.PodIP.String()), strconv.Itoa(int(action.Port)))
-	if action.Scheme == "" {
+	switch action.Scheme {
+	case "":
 		return connect(ctx, address)
+	case podspec.GRPCScheme:
+		return checkHealth(ctx, address, action.Path, userAgent)
+	default:
+		return get(ctx, address, action, userAgent)
 	}
-	return get(ctx, address, action, userAgent)
+}
+
+func checkHealth(ctx context.Context, address, service, userAgent string) error {
+	conn, err := grpc.NewClient("passthrough:///"+address,
+		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithUserAgent(userAgent),
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			return dial(ctx, "tcp", address)
+		}),
+	)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	answer, err := healthv1.NewHealthClient(conn).Check(ctx, &healthv1.HealthCheckRequest{Service: service})
+	if err != nil {
+		// The app's own words are not for whoever may call the hook port.
+		return fmt.Errorf("the app's health check failed with %s", status.Code(err))
+	}
+	if answer.GetStatus() != healthv1.HealthCheckResponse_SERVING {
+		return fmt.Errorf("the app answered %s", answer.GetStatus())
+	}
+	return nil
+}
+
+// followRedirect follows up to ten on the same host, as kubelet does. One to another host passes.
+func followRedirect(next *http.Request, earlier []*http.Request) error {
+	if next.URL.Hostname() != earlier[0].URL.Hostname() {
+		return http.ErrUseLastResponse
+	}
+	if len(earlier) >= 10 {
+		return errors.New("stopped after 10 redirects")
+	}
+	return nil
 }
 
 func get(ctx context.Context, address string, action podspec.Action, userAgent string) error {
-	url := action.Scheme + "://" + address + "/" + strings.TrimPrefix(action.Path, "/")
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	// Kubelet takes a path that it cannot parse as it is.
+	target, err := url.Parse(action.Path)
+	if err != nil {
+		target = &url.URL{Path: action.Path}
+	}
+	target.Scheme = action.Scheme
+	target.Host = address
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, target.String(), nil)
 	if err != nil {
 		return err
 	}
 	for _, header := range action.Headers {
 		request.Header.Add(header[0], header[1])
 	}
-	if request.Header.Get("User-Agent") == "" {
-		request.Header.Set("User-Agent", userAgent)
+	for name, value := range map[string]string{"User-Agent": userAgent, "Accept": "*/*"} {
+		if request.Header[name] == nil {
+			request.Header.Set(name, value)
+		}
+	}
+	// An empty value is how a probe asks for none.
+	if request.Header.Get("Accept") == "" {
+		request.Header.Del("Accept")
 	}
 	request.Host = request.Header.Get("Host")
 	transport := &http.Transport{
-		DialContext:       dial,
-		DisableKeepAlives: true,
-		TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // as kubelet does
+		DialContext:        dial,
+		DisableKeepAlives:  true,
+		DisableCompression: true,
+		TLSClientConfig:    &tls.Config{InsecureSkipVerify: true}, //nolint:gosec // as kubelet does
 	}
-	response, err := transport.RoundTrip(request)
+	client := http.Client{Transport: transport, CheckRedirect: followRedirect}
+	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	// Kubelet reads as much, and a hook may do its work while it writes.
 	_, _ = io.CopyN(io.Discard, response.Body, 10<<10)
-	if response.StatusCode >= http.StatusBadRequest {
+	if response.StatusCode < http.StatusOK || response.StatusCode >= http.StatusBadRequest {
 		return fmt.Errorf("the app answered %d", response.StatusCode)
 	}
 	return nil

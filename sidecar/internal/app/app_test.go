@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/netip"
@@ -10,6 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/health"
+	healthv1 "google.golang.org/grpc/health/grpc_health_v1"
+
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
@@ -17,10 +22,28 @@ func addressOf(server *httptest.Server) netip.AddrPort {
 	return netip.MustParseAddrPort(server.Listener.Addr().String())
 }
 
+// serveHealth starts a gRPC server whose service "sick" is not serving, and returns its port.
+func serveHealth(t *testing.T) uint16 {
+	t.Helper()
+	socket, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	states := health.NewServer()
+	states.SetServingStatus("sick", healthv1.HealthCheckResponse_NOT_SERVING)
+	server := grpc.NewServer()
+	healthv1.RegisterHealthServer(server, states)
+	go server.Serve(socket) //nolint:errcheck // it ends with Stop
+	t.Cleanup(server.Stop)
+	return netip.MustParseAddrPort(socket.Addr().String()).Port()
+}
+
 func TestActionsPassAndFailAsKubeletsDo(t *testing.T) {
 	routes := http.NewServeMux()
 	routes.HandleFunc("/ok", func(http.ResponseWriter, *http.Request) {})
 	routes.Handle("/moved", http.RedirectHandler("/missing", http.StatusFound))
+	routes.Handle("/away", http.RedirectHandler("http://elsewhere.invalid/", http.StatusFound))
+	grpcPort := serveHealth(t)
 	plain := httptest.NewServer(routes)
 	defer plain.Close()
 	secure := httptest.NewTLSServer(routes)
@@ -33,7 +56,11 @@ func TestActionsPassAndFailAsKubeletsDo(t *testing.T) {
 	}{
 		"a dial":               {podspec.Action{Port: port}, true},
 		"a path with no slash": {podspec.Action{Scheme: "http", Port: port, Path: "ok"}, true},
-		"a redirect":           {podspec.Action{Scheme: "http", Port: port, Path: "/moved"}, true},
+		"a redirect to a 404":  {podspec.Action{Scheme: "http", Port: port, Path: "/moved"}, false},
+		"a redirect elsewhere": {podspec.Action{Scheme: "http", Port: port, Path: "/away"}, true},
+		"gRPC":                 {podspec.Action{Scheme: "grpc", Port: grpcPort}, true},
+		"gRPC, not serving":    {podspec.Action{Scheme: "grpc", Port: grpcPort, Path: "sick"}, false},
+		"gRPC, unknown":        {podspec.Action{Scheme: "grpc", Port: grpcPort, Path: "other"}, false},
 		"a 404":                {podspec.Action{Scheme: "http", Port: port, Path: "/missing"}, false},
 		"any certificate":      {podspec.Action{Scheme: "https", Port: addressOf(secure).Port(), Path: "/ok"}, true},
 	} {
