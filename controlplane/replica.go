@@ -135,6 +135,7 @@ func (r *replica) newGRPCServer(p platform) *grpc.Server {
 	protocol.RegisterServer(server, r.sessions.Serve, trust.Signer{Auth: authenticator, Manager: p.trust}.Sign)
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, xds.Server{
 		Cache: r.cache,
+		Dial:  r.mesh.Dial,
 		Identify: func(ctx context.Context) (string, error) {
 			peer, err := authenticator.Authenticate(ctx)
 			return peer.FullName(), err

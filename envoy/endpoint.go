@@ -17,22 +17,25 @@ const nameKey = "name"
 func Endpoints(service string, endpoints []routing.Endpoint) *endpointv3.ClusterLoadAssignment {
 	resource := &endpointv3.ClusterLoadAssignment{ClusterName: service}
 	anyFailing := slices.ContainsFunc(endpoints, func(e routing.Endpoint) bool { return e.Failing })
-	// Group the endpoints into localities by their use of TLS. To Envoy, an endpoint that changes locality is a new
-	// one, so its plaintext connections do not outlive a change to TLS.
-	for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
-		group := &endpointv3.LocalityLbEndpoints{Locality: &corev3.Locality{SubZone: string(use)}}
-		for i, e := range endpoints {
-			if e.TLS != use {
-				continue
+	for priority, standby := range []bool{false, true} {
+		// Group the endpoints into localities by their use of TLS. To Envoy, an endpoint that changes locality is a
+		// new one, so its plaintext connections do not outlive a change to TLS.
+		for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
+			locality := &corev3.Locality{SubZone: string(use)}
+			group := &endpointv3.LocalityLbEndpoints{Locality: locality, Priority: uint32(priority)}
+			for i, e := range endpoints {
+				if e.TLS != use || e.Standby != standby {
+					continue
+				}
+				pod := podEndpoint(e)
+				if anyFailing {
+					pod.LoadBalancingWeight = u32(weight(e, i))
+				}
+				group.LbEndpoints = append(group.LbEndpoints, pod)
 			}
-			pod := podEndpoint(e)
-			if anyFailing {
-				pod.LoadBalancingWeight = u32(weight(e, i))
+			if use == "" && !standby || len(group.GetLbEndpoints()) > 0 {
+				resource.Endpoints = append(resource.Endpoints, group)
 			}
-			group.LbEndpoints = append(group.LbEndpoints, pod)
-		}
-		if use == "" || len(group.GetLbEndpoints()) > 0 {
-			resource.Endpoints = append(resource.Endpoints, group)
 		}
 	}
 	// By default TCP would spill to the fallback as soon as 29% of the pods were ejected.

@@ -97,6 +97,25 @@ type Update struct {
 	Recorded bool `json:"recorded,omitempty"`
 	// Alone is true when one of the pod's Services routes to no other pod that accepts connections.
 	Alone bool `json:"alone,omitempty"`
+	// Peers has, for each of the pod's ports that has any, up to MaxPeers pods that could take its requests.
+	Peers map[uint16][]Peer `json:"peers,omitempty"`
+}
+
+// MaxPeers keeps an update small, and the pods few that a change of one pod concerns.
+const MaxPeers = 4
+
+// Peer is a port of another pod of the same workload.
+type Peer struct {
+	Address netip.AddrPort `json:"address"`
+	// Name is for the mark.
+	Name     string         `json:"name"`
+	TLS      routing.TLSUse `json:"tls,omitempty"`
+	Identity string         `json:"identity,omitempty"`
+}
+
+// Endpoint is the peer as a place to send traffic.
+func (p Peer) Endpoint() routing.Endpoint {
+	return routing.Endpoint{Address: p.Address, Name: p.Name, TLS: p.TLS}
 }
 
 // Verdict is a replica's answer to a Leaving. It speaks only for the callers that are connected to that replica.

@@ -57,6 +57,27 @@ type Service struct {
 	SlowStart time.Duration `json:"slowStart,omitempty"`
 	// Outage is nil while one of its pods can take a request.
 	Outage *Outage `json:"outage,omitempty"`
+	// Pod is set if this stands for one pod's address, which is then its only ClusterIP.
+	Pod *Pod `json:"pod,omitempty"`
+}
+
+// Pod says where an ingress controller's call to a pod's address goes, before its Envoy has the endpoints.
+type Pod struct {
+	First netip.AddrPort `json:"first"`
+	// Name is for the mark. With none, the call gets no mark.
+	Name string `json:"name,omitempty"`
+}
+
+// podServicePrefix starts no name of a real Service.
+const podServicePrefix = "pod@"
+
+// PodServiceName names the Service that stands for a pod's address.
+func PodServiceName(address netip.AddrPort) string { return podServicePrefix + address.String() }
+
+// AddressIn returns the address that a caller means by the name of a cluster, or by a PodServiceName.
+func AddressIn(name string) (netip.AddrPort, bool) {
+	address, err := netip.ParseAddrPort(strings.TrimPrefix(name, podServicePrefix))
+	return address, err == nil
 }
 
 // Replay says which requests are sent once more if a pod dies before it has begun to answer them.
@@ -91,6 +112,8 @@ type Endpoint struct {
 	TLS  TLSUse
 	// Failing is true for a pod that answers many of its requests with errors.
 	Failing bool
+	// Standby is true for one that gets traffic only while the others are ejected.
+	Standby bool
 }
 
 // PortTable says, by port number, how to carry a connection to a ClusterIP whose Service the caller has not fetched

@@ -3,6 +3,7 @@ package leave
 import (
 	"cmp"
 	"context"
+	"maps"
 	"reflect"
 	"slices"
 	"time"
@@ -266,6 +267,7 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		Names:    routing.Services,
 		Ports:    routing.Ports,
 		Alone:    routing.Alone,
+		Peers:    routing.Peers,
 		Settled:  s.settled,
 		Recorded: s.drain != nil && s.drain.recorded != nil && s.drain.recorded.AppExit != nil,
 	}
@@ -284,10 +286,12 @@ func (s *session) readFacts() Facts {
 
 // judge gathers the evidence for a verdict, and times the drain if that is "unrouted".
 func (s *session) judge(routing mesh.RoutingStatus) *protocol.Verdict {
+	droppedAt := maps.Clone(routing.DroppedAt)
+	maps.Copy(droppedAt, routing.AddressesDroppedAt)
 	verdict := Verdict(Evidence{
 		Drain:       s.drain.number,
 		Routing:     routing,
-		Lagging:     s.drain.steadyNames(s.server.Cache.Behind(routing.DroppedAt, maxLaggingCallers)),
+		Lagging:     s.drain.steadyNames(s.server.Cache.Behind(droppedAt, maxLaggingCallers)),
 		Departure:   s.departure(routing),
 		Unsure:      s.readFacts().Unsure,
 		MeshCallers: s.server.Cache.Subscribed(s.report.Leaving.TCPCallers, routing.AllServices()),

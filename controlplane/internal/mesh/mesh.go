@@ -4,6 +4,7 @@
 package mesh
 
 import (
+	"net/netip"
 	"slices"
 	"sync"
 
@@ -19,6 +20,8 @@ type Publisher interface {
 	// SetProvisional says whether callers that already have a version of a Service should keep it for now.
 	SetProvisional(name string, provisional bool)
 	PublishPorts(routing.PortTable)
+	// IsDialled reports whether a caller has asked for the Service at an address.
+	IsDialled(netip.AddrPort) bool
 }
 
 // Mesh holds the Services and what their pods have reported, and publishes what follows from them.
@@ -33,6 +36,9 @@ type Mesh struct {
 	pods     map[PodID]*podRecord
 	// leaving are the pods that have said so, and still have a session.
 	leaving map[PodID]*podRecord
+	// addresses are by pod. LatestAt has the one whose pod was the last to get an address.
+	addresses map[PodID][]*addressRecord
+	latestAt  map[netip.AddrPort]*addressRecord
 	// portsChanged is true when the port table must be published again.
 	portsChanged bool
 	// warm is true once running sidecars have had time to report to this replica.
@@ -45,6 +51,9 @@ type serviceRecord struct {
 	published   routing.Service
 	revision    uint64
 	provisional bool
+	// routed is what Route last picked, also for an untouched Service. Addresses are all that it lists, or lately did.
+	routed    []Endpoint
+	addresses map[*addressRecord]bool
 
 	availability availability
 	lastToLeave  lastToLeave
@@ -60,6 +69,8 @@ func New(publisher Publisher) *Mesh {
 		services:          map[string]*serviceRecord{},
 		pods:              map[PodID]*podRecord{},
 		leaving:           map[PodID]*podRecord{},
+		addresses:         map[PodID][]*addressRecord{},
+		latestAt:          map[netip.AddrPort]*addressRecord{},
 		portsChanged:      true,
 	}
 }
@@ -80,7 +91,7 @@ func (m *Mesh) Update(changed []Service, removed []string) {
 func (m *Mesh) setService(service Service) {
 	record := m.services[service.Name]
 	if record == nil {
-		record = &serviceRecord{published: service.Service}
+		record = &serviceRecord{published: service.Service, addresses: map[*addressRecord]bool{}}
 		m.services[service.Name] = record
 	}
 	old := record.source
@@ -105,6 +116,7 @@ func (m *Mesh) removeService(name string) {
 	delete(m.services, name)
 	m.portsChanged = true
 	m.withdraw(record)
+	m.updateAddresses(record, nil)
 	for _, e := range record.source.Endpoints {
 		m.setMembership(e.Pod, record, membership{})
 	}
@@ -119,6 +131,8 @@ func (m *Mesh) route(record *serviceRecord) map[PodID]membership {
 	routed := Route(service, m.reportOf)
 	// This counts for an untouched Service too, or each pod behind a headless one would pass for the last.
 	m.updateAvailability(record, routed)
+	record.routed = routed
+	m.updateAddresses(record, service.Endpoints)
 	if service.Untouched {
 		m.withdraw(record)
 		routed = nil

@@ -75,6 +75,8 @@ func (r *recorder) Withdraw(string) uint64 { return r.Publish(routing.Service{},
 
 func (r *recorder) SetProvisional(_ string, provisional bool) { r.provisional.Store(provisional) }
 
+func (*recorder) IsDialled(netip.AddrPort) bool { return false }
+
 func (r *recorder) PublishPorts(table routing.PortTable) { r.ports = table }
 
 func list(m *mesh.Mesh, endpoints ...mesh.Endpoint) {

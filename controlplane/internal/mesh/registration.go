@@ -104,12 +104,17 @@ type RoutingStatus struct {
 	InOutage bool
 	// LastToLeave is true when the outage of one of its Services says what this pod's workload wants.
 	LastToLeave bool
-	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service.
+	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service, or an ingress controller that
+	// has nowhere else to send its calls.
 	Exposed bool
 	// DroppedAt has, for each Service that does not route the pod, the first revision without it.
 	DroppedAt map[string]uint64
 	// Revisions has the current revision of each Service that lists it.
 	Revisions map[string]uint64
+	// AddressesDroppedAt is DroppedAt for those of its addresses that an ingress controller dials.
+	AddressesDroppedAt map[string]uint64
+	// Peers has, for each of its ports that has any, some pods that could take its requests.
+	Peers map[uint16][]protocol.Peer
 }
 
 // Status is a snapshot.
@@ -128,6 +133,9 @@ func (r *Registration) Status() RoutingStatus {
 		pod := m.pods[id]
 		if pod == nil {
 			continue
+		}
+		for _, a := range m.addresses[id] {
+			status.addAddress(a)
 		}
 		status.Orphaned = status.Orphaned || pod.owner == nil
 		status.Exposed = status.Exposed || pod.exposed
@@ -165,6 +173,25 @@ func (s *RoutingStatus) add(service string, member membership) {
 		if declared, ok := s.Ports[port]; !ok || declared == routing.Sniff {
 			s.Ports[port] = member.protocol
 		}
+	}
+}
+
+func (s *RoutingStatus) addAddress(a *addressRecord) {
+	address := a.endpoint.Address
+	if len(a.peers) > 0 {
+		if s.Peers == nil {
+			s.Peers = map[uint16][]protocol.Peer{}
+		}
+		// A port may be listed in two address families. Either will do.
+		s.Peers[address.Port()] = a.peers
+	}
+	if a.droppedAt != 0 {
+		if s.AddressesDroppedAt == nil {
+			s.AddressesDroppedAt = map[string]uint64{}
+		}
+		s.AddressesDroppedAt[routing.PodServiceName(address)] = a.droppedAt
+		// With no peer, the controller goes on calling until it has heard from Kubernetes.
+		s.Exposed = s.Exposed || len(a.peers) == 0
 	}
 }
 

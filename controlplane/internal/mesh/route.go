@@ -20,6 +20,8 @@ type Service struct {
 	Exposed bool
 	// Untouched is true when we cannot honour the Service's meaning, so that kube-proxy keeps its traffic.
 	Untouched bool
+	// Pinned is true when a caller may want one of its pods and no other.
+	Pinned bool
 	// Mode is the TLS mode of its namespace.
 	Mode routing.TLSMode
 }
@@ -36,6 +38,8 @@ type Endpoint struct {
 	Identity string
 	// Exempt is true when strict TLS does not apply to the port.
 	Exempt bool
+	// Group is the same for pods that could take each other's requests. It is empty for one with an identity of its own.
+	Group string
 }
 
 // Route picks the endpoints that get a Service's traffic. Of those that serve, it takes the first group that has any:

@@ -154,6 +154,14 @@ func (c *Cache) Withdraw(name string) uint64 {
 	return c.set(key{resource.EndpointType, name}, "", nil, false)
 }
 
+// IsDialled reports whether a caller has subscribed to an address's cluster, or to its endpoints as a pod's.
+func (c *Cache) IsDialled(address netip.AddrPort) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	keys := []key{{resource.ClusterType, address.String()}, {resource.EndpointType, routing.PodServiceName(address)}}
+	return slices.ContainsFunc(keys, func(k key) bool { return c.entries[k] != nil && len(c.entries[k].subscribers) > 0 })
+}
+
 // PublishPorts sets the port table.
 func (c *Cache) PublishPorts(table routing.PortTable) {
 	text, _ := json.Marshal(table) //nolint:errchkjson // plain values only

@@ -30,6 +30,8 @@ type Server struct {
 	Cache *Cache
 	// Identify names a caller, or refuses it. With no name, the caller is known by its node's id.
 	Identify func(context.Context) (string, error)
+	// Dial, if set, hears of each address that a caller asks for, and may publish it.
+	Dial func(netip.AddrPort)
 }
 
 // DeltaAggregatedResources serves one caller.
@@ -47,6 +49,7 @@ func (s Server) DeltaAggregatedResources(
 		name:          name,
 		ip:            peerIP(ctx),
 		drop:          drop,
+		dial:          s.Dial,
 		subscriptions: map[string]*subscription{},
 		unsent:        map[*discoveryv3.DeltaDiscoveryResponse][]delivery{},
 		unanswered:    map[string]*unanswered{},
@@ -73,6 +76,7 @@ type stream struct {
 	name          string
 	ip            netip.Addr
 	drop          context.CancelCauseFunc
+	dial          func(netip.AddrPort)
 	subscriptions map[string]*subscription
 	// unsent responses have no nonce yet. Unanswered ones are kept by nonce, because after a
 	// NACK the next ACK carries a later version while the rejected resources are still missing.
@@ -164,6 +168,9 @@ func (s *stream) CreateDeltaWatch(
 	if kind == resource.EndpointType {
 		defer c.Acknowledged.Notify()
 	}
+	// Before, so that the first response has the address; and after, for one that was first listed in between.
+	s.announceAddresses(request)
+	defer s.announceAddresses(request)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	sub, known := s.subscriptions[kind]
@@ -186,6 +193,14 @@ func (s *stream) CreateDeltaWatch(
 		sub.watch = nil
 		sub.request = nil
 	}, nil
+}
+
+func (s *stream) announceAddresses(request *cachev3.DeltaRequest) {
+	for _, name := range request.GetResourceNamesSubscribe() {
+		if address, ok := routing.AddressIn(name); ok && s.dial != nil {
+			s.dial(address)
+		}
+	}
 }
 
 func (*stream) CreateWatch(*cachev3.Request, cachev3.Subscription, chan cachev3.Response) (func(), error) {

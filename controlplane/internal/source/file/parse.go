@@ -105,6 +105,7 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 			Endpoint: routing.Endpoint{Address: address},
 			Pod:      mesh.PodID(address.String()),
 			Serving:  true,
+			Group:    "file", // the Services alone say who is a peer
 		}
 		if service.Meshed {
 			endpoint.Name = name

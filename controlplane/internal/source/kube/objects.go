@@ -99,8 +99,8 @@ func (o *objects) podChanged(old, current *podInfo) {
 		return
 	}
 	o.subscribers.podUpdated(current)
-	// What a Service takes from a pod never changes, but a slice may have listed the pod before we saw it.
-	if !samePod {
+	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only its group changes.
+	if !samePod || old.group != current.group {
 		for _, slice := range o.slices.find(byPodUID, string(current.UID)) {
 			o.queue.Add(serviceOf(slice))
 		}
@@ -173,6 +173,7 @@ type podInfo struct {
 	hasSidecar bool
 	spec       podspec.Pod
 	identity   string
+	group      string
 	restarts   int32
 	deleting   bool
 }
@@ -186,6 +187,7 @@ func trimPod(pod *corev1.Pod) *podInfo {
 			Mode: spec.Mode, Ports: spec.Ports, SkipInbound: spec.SkipInbound, ServesTLS: spec.ServesTLS,
 		},
 		identity: routing.Identity(pod.Namespace, pod.Spec.ServiceAccountName),
+		group:    groupOf(pod),
 		deleting: pod.DeletionTimestamp != nil,
 	}
 	for _, status := range pod.Status.ContainerStatuses {

@@ -66,6 +66,7 @@ func translatePort(service *corev1.Service, port corev1.ServicePort, familyIndex
 			s.ClusterIPs = []netip.AddrPort{netip.AddrPortFrom(ip, uint16(port.Port))}
 		}
 	}
+	s.Pinned = isPinned(service)
 	s.Untouched = len(s.ClusterIPs) == 0 || dependsOnCaller(service)
 	return s
 }
@@ -125,6 +126,7 @@ func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[
 		endpoint.Name = string(ref.UID)
 		endpoint.Identity = pod.identity
 		endpoint.Exempt = exempt
+		endpoint.Group = pod.group
 	}
 	return endpoint
 }

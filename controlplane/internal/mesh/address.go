@@ -1,0 +1,176 @@
+package mesh
+
+// This file follows each address that a Service lists: which other pods could take its requests, and where an ingress
+// controller's calls to it should go.
+
+import (
+	"cmp"
+	"net/netip"
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// addressMemory is how long an address keeps its place in a Service that no longer lists it.
+// Outside callers are slower to forget it, and what they send was meant for that Service.
+const addressMemory = 5 * time.Minute
+
+// addressRecord is what the mesh knows of an address.
+type addressRecord struct {
+	// endpoint is as it was last listed.
+	endpoint Endpoint
+	// services has when each Service stopped listing it, or the zero time while it does.
+	services map[string]time.Time
+	peers    []protocol.Peer
+	// dialled is true once an ingress controller has asked for it. Only then is it published.
+	dialled bool
+	// droppedAt is the first published revision that sends no mesh call to the pod, or zero.
+	droppedAt uint64
+}
+
+// updateAddresses takes a Service that has just been routed. A deleted one has no endpoints.
+func (m *Mesh) updateAddresses(record *serviceRecord, listed []Endpoint) {
+	name := record.source.Name
+	isListed := make(map[*addressRecord]bool, len(listed))
+	for _, e := range listed {
+		a := m.address(e)
+		a.services[name] = time.Time{}
+		isListed[a] = true
+		record.addresses[a] = true
+	}
+	for a := range record.addresses {
+		if !isListed[a] && a.services[name].IsZero() {
+			a.services[name] = time.Now()
+			time.AfterFunc(addressMemory, func() { m.expire(a, record) })
+		}
+		m.refresh(a)
+	}
+}
+
+// address returns an endpoint's record, which it creates if there is none.
+func (m *Mesh) address(e Endpoint) *addressRecord {
+	for _, a := range m.addresses[e.Pod] {
+		if a.endpoint.Address == e.Address {
+			a.endpoint = e
+			return a
+		}
+	}
+	a := &addressRecord{endpoint: e, services: map[string]time.Time{}, dialled: m.publisher.IsDialled(e.Address)}
+	m.addresses[e.Pod] = append(m.addresses[e.Pod], a)
+	m.latestAt[e.Address] = a
+	return a
+}
+
+// expire ends an address's place in a Service, unless that has listed it again.
+func (m *Mesh) expire(a *addressRecord, record *serviceRecord) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	name := record.source.Name
+	if left := a.services[name]; left.IsZero() || time.Since(left) < addressMemory {
+		return
+	}
+	delete(a.services, name)
+	delete(record.addresses, a)
+	if len(a.services) > 0 {
+		m.refresh(a)
+		return
+	}
+	pod := a.endpoint.Pod
+	m.addresses[pod] = slices.DeleteFunc(m.addresses[pod], func(other *addressRecord) bool { return other == a })
+	if len(m.addresses[pod]) == 0 {
+		delete(m.addresses, pod)
+	}
+	m.wake(pod)
+	if m.latestAt[a.endpoint.Address] == a {
+		delete(m.latestAt, a.endpoint.Address)
+		m.publisher.Withdraw(routing.PodServiceName(a.endpoint.Address))
+	}
+}
+
+// Dial publishes a pod's address from now on, for an ingress controller. It does nothing for any other address.
+func (m *Mesh) Dial(address netip.AddrPort) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if a := m.latestAt[address]; a != nil && !a.dialled {
+		a.dialled = true
+		m.refresh(a)
+		m.wake(a.endpoint.Pod)
+	}
+}
+
+// refresh brings an address's peers and what is published of it up to date, and wakes its pod if that concerns it.
+func (m *Mesh) refresh(a *addressRecord) {
+	services := m.servicesOf(a)
+	peers := m.peersOf(a.endpoint, services)
+	droppedAt := a.droppedAt
+	changed := !slices.Equal(peers, a.peers)
+	a.peers = peers
+	if a.dialled && m.latestAt[a.endpoint.Address] == a {
+		m.publishAddress(a, services)
+	}
+	if changed || a.droppedAt != droppedAt {
+		m.wake(a.endpoint.Pod)
+	}
+}
+
+// servicesOf lists an address's Services that still exist, the smallest first.
+func (m *Mesh) servicesOf(a *addressRecord) []*serviceRecord {
+	var services []*serviceRecord
+	for name := range a.services {
+		if record := m.services[name]; record != nil {
+			services = append(services, record)
+		}
+	}
+	slices.SortFunc(services, func(a, b *serviceRecord) int {
+		return cmp.Or(len(a.routed)-len(b.routed), cmp.Compare(a.source.Name, b.source.Name))
+	})
+	return services
+}
+
+// peersOf returns some pods that could take an endpoint's requests, whichever of its Services they were meant for.
+// They are the next ones by address, so that each pod is the peer of about as many others.
+func (m *Mesh) peersOf(e Endpoint, services []*serviceRecord) []protocol.Peer {
+	if len(services) == 0 || !isInterchangeable(e, services) {
+		return nil
+	}
+	candidates := services[0].routed
+	start, _ := services[0].find(e.Address)
+	var peers []protocol.Peer
+	for i := 0; i < len(candidates) && len(peers) < protocol.MaxPeers; i++ {
+		other := candidates[(start+i)%len(candidates)]
+		report := m.reportOf(other.Pod)
+		isAlike := other.Group == e.Group && other.Name != "" && other.Pod != e.Pod && other.Address != e.Address
+		isWell := !other.Terminating && report.Intent == Staying && report.accepts(other)
+		isLacking := func(service *serviceRecord) bool { return !service.routes(other) }
+		if isAlike && isWell && !slices.ContainsFunc(services, isLacking) {
+			peer := protocol.Peer{Address: other.Address, Name: other.Name, TLS: other.TLS, Identity: other.Identity}
+			peers = append(peers, peer)
+		}
+	}
+	return peers
+}
+
+// isInterchangeable is false for a pod whose callers may want it and no other.
+func isInterchangeable(e Endpoint, services []*serviceRecord) bool {
+	isPinned := func(service *serviceRecord) bool { return service.source.Pinned }
+	return e.Group != "" && e.Name != "" && !slices.ContainsFunc(services, isPinned)
+}
+
+func (r *serviceRecord) find(address netip.AddrPort) (index int, found bool) {
+	return slices.BinarySearchFunc(r.routed, address, func(e Endpoint, address netip.AddrPort) int {
+		return e.Address.Compare(address)
+	})
+}
+
+func (r *serviceRecord) routes(e Endpoint) bool {
+	index, found := r.find(e.Address)
+	return found && r.routed[index].Pod == e.Pod
+}
+
+func (m *Mesh) wake(id PodID) {
+	if pod := m.pods[id]; pod != nil {
+		pod.wake()
+	}
+}

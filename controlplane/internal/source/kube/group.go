@@ -1,0 +1,54 @@
+package kube
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+// templateHashes are the labels in which the old and the new pods of a Deployment, or of an Argo Rollout, differ.
+var templateHashes = []string{appsv1.DefaultDeploymentUniqueLabelKey, "rollouts-pod-template-hash"}
+
+// groupOf is the same for pods of one workload that have the same labels. It is empty for a pod with an identity of
+// its own.
+func groupOf(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOf(pod)
+	// Operators have kinds of their own with these names, and with the same meaning.
+	if owner == nil || strings.HasSuffix(owner.Kind, "StatefulSet") || strings.HasSuffix(owner.Kind, "DaemonSet") {
+		return ""
+	}
+	for _, c := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if slices.ContainsFunc(c.Ports, func(port corev1.ContainerPort) bool { return port.HostPort != 0 }) {
+			return ""
+		}
+	}
+	workload := owner.Name
+	kept := labels.Set(maps.Clone(pod.Labels))
+	for _, label := range templateHashes {
+		// A ReplicaSet's name is its workload's and the hash.
+		workload = strings.TrimSuffix(workload, "-"+kept[label])
+		delete(kept, label)
+	}
+	delete(kept, podspec.SidecarLabel) // it holds a version
+	sum := sha256.Sum256([]byte(strings.Join([]string{pod.Namespace, owner.Kind, workload, kept.String()}, " ")))
+	return hex.EncodeToString(sum[:12])
+}
+
+// isPinned is true when a Service's callers may want one of its pods and no other.
+func isPinned(service *corev1.Service) bool {
+	spec := service.Spec
+	isLocal := spec.InternalTrafficPolicy != nil && *spec.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
+	return spec.ClusterIP == corev1.ClusterIPNone ||
+		spec.SessionAffinity == corev1.ServiceAffinityClientIP ||
+		spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
+		isLocal
+}

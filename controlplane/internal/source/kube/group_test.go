@@ -1,0 +1,65 @@
+package kube
+
+import (
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+func TestWhichPodsAreOfOneGroup(t *testing.T) {
+	web := func(change func(*corev1.Pod)) string {
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Labels:          map[string]string{"app": "web", "pod-template-hash": "old", podspec.SidecarLabel: "0.1"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: "web-old", Controller: new(true)}},
+		}}
+		change(pod)
+		return groupOf(pod)
+	}
+	const same, other, none = "the same", "another", "none"
+	for name, c := range map[string]struct {
+		change func(*corev1.Pod)
+		want   string
+	}{
+		"a new template": {func(p *corev1.Pod) {
+			p.Labels["pod-template-hash"] = "new"
+			p.OwnerReferences[0].Name = "web-new"
+		}, same},
+		"a new sidecar":    {func(p *corev1.Pod) { p.Labels[podspec.SidecarLabel] = "0.2" }, same},
+		"a canary":         {func(p *corev1.Pod) { p.Labels["track"] = "canary" }, other},
+		"another workload": {func(p *corev1.Pod) { p.OwnerReferences[0].Name = "web-eu-old" }, other},
+		"a bare pod":       {func(p *corev1.Pod) { p.OwnerReferences = nil }, none},
+		"a StatefulSet's":  {func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "StatefulSet" }, none},
+		"a DaemonSet's":    {func(p *corev1.Pod) { p.OwnerReferences[0].Kind = "DaemonSet" }, none},
+		"a hostPort": {func(p *corev1.Pod) {
+			p.Spec.Containers = []corev1.Container{{Ports: []corev1.ContainerPort{{HostPort: 80}}}}
+		}, none},
+	} {
+		got := other
+		switch web(c.change) {
+		case "":
+			got = none
+		case web(func(*corev1.Pod) {}):
+			got = same
+		}
+		if got != c.want {
+			t.Errorf("%s: want %s group, got %s", name, c.want, got)
+		}
+	}
+}
+
+func TestWhichServicesPinTheirPods(t *testing.T) {
+	for name, spec := range map[string]corev1.ServiceSpec{
+		"headless":       {ClusterIP: corev1.ClusterIPNone},
+		"affinity":       {SessionAffinity: corev1.ServiceAffinityClientIP},
+		"local, inside":  {InternalTrafficPolicy: new(corev1.ServiceInternalTrafficPolicyLocal)},
+		"local, outside": {ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal},
+		"plain":          {ClusterIP: "10.96.0.7", TrafficDistribution: new("PreferClose")},
+	} {
+		if got := translatePort(&corev1.Service{Spec: spec}, corev1.ServicePort{}, 0).Pinned; got != (name != "plain") {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}
