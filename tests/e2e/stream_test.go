@@ -84,8 +84,10 @@ func TestAGRPCStreamIsARequestAndAHealthWatchIsAProbe(t *testing.T) {
 func TestGRPCIsBalancedByCallAndRetriedWhenUndelivered(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
-	gated, _ := grpcPod(t, m, "--callers", "mesh", "--controlplane", NewMesh(t).Replicas[0].Address)
-	refusing, app := grpcPod(t, m, "--filter", "off")
+	// These two report to another control plane, or the gateway would drop them before it could eject them.
+	elsewhere := NewMesh(t).Replicas[0].Address
+	gated, _ := grpcPod(t, m, "--callers", "mesh", "--controlplane", elsewhere)
+	refusing, app := grpcPod(t, m, "--filter", "off", "--controlplane", elsewhere)
 	staying, _ := grpcPod(t, m, "--filter", "off")
 	m.List(gated, refusing, staying)
 	gateway := m.Gateway()
