@@ -83,6 +83,9 @@ func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
 	for _, probe := range c.probes() {
 		routes = append(routes, toApp(Probes.cluster(app), probe...))
 	}
+	if c.HandsOff(port) {
+		routes = append(routes, c.handOffRoutes(app, port)...)
+	}
 	for _, stream := range c.streams() {
 		routes = append(routes, linger(toApp(Streams.cluster(app), stream...)))
 	}
@@ -111,12 +114,11 @@ func requestRoutes(app string) []*routev3.Route {
 	// A mesh request that may have a body over HTTP/1. The filter that lingers would only cost the others CPU.
 	withBody := allHeaders{not(headerMatches(":method", exactly("GET"))), not(isHTTP2()), hasHeader(traffic.MarkHeader)}
 	newAtCaller := headerMatches(traffic.MarkHeader, matches(markOfNewConnection))
-	newHere := headerMatches(connectionHeader, matches(isNew))
 	return []*routev3.Route{
 		linger(singleUse(app, append(withBody, newAtCaller)...)),
 		linger(toApp(Requests.cluster(app), withBody...)),
 		singleUse(app, newAtCaller),
-		singleUse(app, not(hasHeader(traffic.MarkHeader)), newHere),
+		singleUse(app, not(hasHeader(traffic.MarkHeader)), isNewHere()),
 		toApp(Requests.cluster(app)),
 	}
 }
@@ -126,8 +128,13 @@ func requestRoutes(app string) []*routev3.Route {
 // An app may close an idle connection at any moment, as nginx does when it reloads. A request
 // that is sent just then is lost, and a client that connects for each request never meets that.
 func singleUse(app string, headers ...*routev3.HeaderMatcher) *routev3.Route {
-	route := toApp(app+singleUseSuffix, headers...)
-	// The app then closes first. Otherwise each connection would hold one of Envoy's ports in TIME_WAIT.
+	return closeAfter(toApp(app+singleUseSuffix, headers...))
+}
+
+func isNewHere() *routev3.HeaderMatcher { return headerMatches(connectionHeader, matches(isNew)) }
+
+// closeAfter has the app close first. Otherwise each connection would hold one of Envoy's ports in TIME_WAIT.
+func closeAfter(route *routev3.Route) *routev3.Route {
 	route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, setHeader("connection", "close"))
 	return route
 }

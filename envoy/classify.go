@@ -68,7 +68,8 @@ func (c Config) origins() []origin {
 	for _, probe := range c.probes() {
 		checks = append(checks, append(allHeaders{unmarked}, probe...))
 	}
-	return []origin{{insideStats, inside}, {checksStats, checks}, {outsideStats, []allHeaders{{unmarked}}}}
+	outside := []allHeaders{{unmarked}, {headerMatches(traffic.MarkHeader, contains(handOffWord))}}
+	return []origin{{insideStats, inside}, {checksStats, checks}, {outsideStats, outside}}
 }
 
 // onOrigin passes the access log entries of requests that have that origin.

@@ -14,6 +14,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
@@ -66,6 +67,9 @@ type Port struct {
 	Exempt bool
 	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS.
 	ProbePaths []string
+	// Peers can take its outside requests, but for those to OwnPaths, whose answers are about this pod.
+	Peers    []protocol.Peer
+	OwnPaths []string
 }
 
 // Resources are what the sidecar serves to its Envoy. Endpoints come from the control plane.

@@ -67,6 +67,9 @@ func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Clus
 		r.Routes = append(r.Routes, c.appRoutes(app.GetName(), port))
 		r.Clusters = append(r.Clusters, c.httpCopies(app)...)
 	}
+	if c.HandsOff(port) {
+		r.Clusters = append(r.Clusters, c.handOffClusters(app.GetName(), port)...)
+	}
 	chains.tcp = &listenerv3.FilterChain{Name: "tcp", Filters: countedTCP(tcpProxy(app.GetName()))}
 	r.Clusters = append(r.Clusters, app)
 	c.setChains(l, chains, port)
@@ -93,7 +96,10 @@ func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 }
 
 func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
-	manager := c.connectionManager(inboundStats, routes, mutate(setHeader(connectionHeader, clientConnection)))
+	manager := c.connectionManager(inboundStats, routes,
+		removeHeader(KeepBodyHeader),
+		mutate(setHeader(connectionHeader, clientConnection)),
+	)
 	// Save the mark in metadata: the route removes the header before a failed dial needs to echo it.
 	manager.HttpFilters = []*hcmv3.HttpFilter{httpFilter("envoy.filters.http.header_to_metadata", &tometadatav3.Config{
 		RequestRules: []*tometadatav3.Config_Rule{{
@@ -102,7 +108,7 @@ func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 		}},
 	}), lingerFilter()}
 	c.makeDrainable(manager)
-	manager.HttpFilters = append(manager.HttpFilters, router())
+	manager.HttpFilters = append(manager.HttpFilters, askForRoom(), router())
 	manager.AccessLog = append(manager.AccessLog, c.failureCounter())
 	manager.LocalReplyConfig = appFailures()
 	return manager

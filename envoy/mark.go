@@ -40,6 +40,7 @@ const (
 	isNew               = `HTTP/1\.\d \d\d?`
 	markOfNewConnection = `.* ` + isNew + ` \S+`
 
+	endpointName  = "%UPSTREAM_METADATA(" + metadataKey + ":" + nameKey + ")%"
 	routeName     = "%ROUTE_NAME%"
 	attemptNumber = "%UPSTREAM_REQUEST_ATTEMPT_COUNT%"
 	earlierBytes  = "%UPSTREAM_WIRE_BYTES_SENT% %UPSTREAM_DECOMPRESSED_HEADER_BYTES_RECEIVED%"
@@ -79,15 +80,14 @@ func unansweredEcho(mark string) string {
 // markingRouter marks each attempt for the pod that it was meant for. An endpoint without a sidecar has
 // no name, and gets no mark. Service is the format of the Service's name, for attempts that stay inside.
 func (c Config) markingRouter(service string) *hcmv3.HttpFilter {
-	const name = "%UPSTREAM_METADATA(" + metadataKey + ":" + nameKey + ")%"
 	const isLocal = "%UPSTREAM_METADATA(" + metadataKey + ":" + localKey + ")%"
-	mark := strings.Join([]string{name, attemptNumber, earlierBytes, clientConnection, c.Secret}, " ")
+	mark := strings.Join([]string{endpointName, attemptNumber, earlierBytes, clientConnection, c.Secret}, " ")
 	// Each header is removed, set from the endpoint's metadata, and then replaced if it is there. Setting
 	// an empty value does nothing, so an endpoint without that metadata does not get the header.
 	return router(
 		mutateRequest(
 			removeHeader(traffic.MarkHeader),
-			mutate(setHeader(traffic.MarkHeader, name)),
+			mutate(setHeader(traffic.MarkHeader, endpointName)),
 			mutate(replaceHeader(traffic.MarkHeader, mark)),
 			removeHeader(ServiceHeader),
 			mutate(setHeader(ServiceHeader, isLocal)),

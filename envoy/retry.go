@@ -75,17 +75,21 @@ func (c Config) compositeCluster(name string, order []string) *clusterv3.Cluster
 	for _, next := range order {
 		config.Clusters = append(config.Clusters, &compositev3.ClusterConfig_ClusterEntry{Name: next})
 	}
-	// Only undelivered requests count towards ejection; otherwise the app's own 5xx would. The matcher belongs here
-	// because the router takes it from the cluster that the route names.
+	cluster := customCluster(name, "envoy.clusters.composite", config)
+	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(c.ejectingHTTP())}
+	return cluster
+}
+
+// ejectingHTTP lets only undelivered requests count towards ejection; otherwise the app's own 5xx would.
+// The router takes that from the cluster that the route names.
+func (c Config) ejectingHTTP() *httpv3.HttpProtocolOptions {
 	options := c.upstreamHTTP(appIdleTimeout)
 	options.OutlierDetection = &httpv3.HttpProtocolOptions_OutlierDetection{ErrorMatcher: &matchv3.MatchPredicate{
 		Rule: &matchv3.MatchPredicate_HttpResponseHeadersMatch{
 			HttpResponseHeadersMatch: &matchv3.HttpHeadersMatch{Headers: []*routev3.HeaderMatcher{c.undelivered()}},
 		},
 	}}
-	cluster := customCluster(name, "envoy.clusters.composite", config)
-	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
-	return cluster
+	return options
 }
 
 // waitingRoomCluster leads to the sidecar. It is always HTTP/1, of which the sidecar reads only the headers.

@@ -43,28 +43,33 @@ func ServiceCluster(service routing.Service) *clusterv3.Cluster {
 				InitialFetchTimeout: durationpb.New(time.Second),
 			},
 		},
-		CommonLbConfig: &clusterv3.Cluster_CommonLbConfig{
-			// Turn off panic mode, which would send to ejected pods once half are ejected.
-			HealthyPanicThreshold: &typev3.Percent{},
-			// Workers would hear of an ejection up to 1 s late.
-			UpdateMergeWindow: never(),
-		},
-		OutlierDetection: &clusterv3.OutlierDetection{
-			// One failure is enough: the error matcher lets only undelivered requests count.
-			Consecutive_5Xx: u32(1),
-			// The defaults eject a tenth of the pods at most, for 30 to 300 s.
-			MaxEjectionPercent: u32(100),
-			Interval:           durationpb.New(time.Second),
-			BaseEjectionTime:   durationpb.New(time.Second),
-			// Each ejection in a row lasts a second longer, so a pod that has long been dead is seldom tried.
-			MaxEjectionTime: durationpb.New(time.Minute),
-			// A pod that answers is never ejected for its success rate.
-			EnforcingSuccessRate: u32(0),
-		},
 		CircuitBreakers: noBreakers(),
 	}
+	ejectAtOnce(cluster)
 	balance(cluster, service)
 	return cluster
+}
+
+// ejectAtOnce takes a pod out for a moment when a request to it is undelivered.
+func ejectAtOnce(cluster *clusterv3.Cluster) {
+	cluster.CommonLbConfig = &clusterv3.Cluster_CommonLbConfig{
+		// Turn off panic mode, which would send to ejected pods once half are ejected.
+		HealthyPanicThreshold: &typev3.Percent{},
+		// Workers would hear of an ejection up to 1 s late.
+		UpdateMergeWindow: never(),
+	}
+	cluster.OutlierDetection = &clusterv3.OutlierDetection{
+		// One failure is enough: the error matcher lets only undelivered requests count.
+		Consecutive_5Xx: u32(1),
+		// The defaults eject a tenth of the pods at most, for 30 to 300 s.
+		MaxEjectionPercent: u32(100),
+		Interval:           durationpb.New(time.Second),
+		BaseEjectionTime:   durationpb.New(time.Second),
+		// Each ejection in a row lasts a second longer, so a pod that has long been dead is seldom tried.
+		MaxEjectionTime: durationpb.New(time.Minute),
+		// A pod that answers is never ejected for its success rate.
+		EnforcingSuccessRate: u32(0),
+	}
 }
 
 // balance sends each request to a pod that has few, which steers around one that is slow, cold or silent.

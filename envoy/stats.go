@@ -20,9 +20,11 @@ const (
 	Probes   Class = "probes"
 	// Latecomers are outside requests that came after the drain's cut-off.
 	Latecomers Class = "latecomers"
+	// HandedOff are outside requests that went to a peer.
+	HandedOff Class = "peers"
 )
 
-// Classes lists them.
+// Classes lists those that go to the app.
 func Classes() []Class { return []Class{Requests, GRPC, Streams, Probes, Latecomers} }
 
 // Active is the gauge of the exchanges that are with the app.
@@ -94,7 +96,7 @@ func statsConfig() *metricsv3.StatsConfig {
 		StatUnsentHTTP, StatUnsentTCP, StatWarming,
 		StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks,
 	}
-	for _, class := range Classes() {
+	for _, class := range append(Classes(), HandedOff) {
 		names = append(names, class.Active(), class.Pending(), class.Total(), class.Retried())
 	}
 	kept := []*matcherv3.StringMatcher{startsWith(ownStats + "."), startsWith("wasmcustom.")}

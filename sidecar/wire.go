@@ -126,9 +126,10 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		ControlPlane: p.link,
 		App:          p.app,
 		Poller: lifecycle.Poller{
-			InFlight: reader,
-			App:      p.app,
-			MeshOnly: func() bool { return p.config.Applied().MeshOnly() },
+			InFlight:    reader,
+			App:         p.app,
+			OutsideFrom: p.proxy.Traces.Outside.LastRequestFrom,
+			MeshOnly:    func() bool { return p.config.Applied().MeshOnly() },
 		},
 		Sample:   p.proxy.Traces.InFlight.Sample,
 		RunHook:  actions.RunHook,

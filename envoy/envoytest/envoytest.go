@@ -15,6 +15,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
@@ -42,6 +43,8 @@ func sidecar() envoy.Config {
 			Listen:   netip.MustParseAddrPort("[::]:8012"),
 			App:      netip.MustParseAddrPort("127.0.0.1:8080"),
 			Protocol: routing.HTTP,
+			Peers:    []protocol.Peer{{Address: netip.MustParseAddrPort("10.0.0.6:8012"), Name: "web"}},
+			OwnPaths: []string{"/ready(1)"},
 		}},
 	}
 }

@@ -2504,11 +2504,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -2956,11 +2964,19 @@ static_resources:
                     - DownstreamStart
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -5872,11 +5888,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -6324,11 +6348,19 @@ static_resources:
                     - DownstreamStart
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -9003,6 +9035,10 @@ stats_config:
       - exact: cluster.latecomers.upstream_rq_pending_active
       - exact: cluster.latecomers.upstream_rq_total
       - exact: cluster.latecomers.upstream_rq_retry
+      - exact: cluster.peers.upstream_rq_active
+      - exact: cluster.peers.upstream_rq_pending_active
+      - exact: cluster.peers.upstream_rq_total
+      - exact: cluster.peers.upstream_rq_retry
   use_all_default_tags: false
 stats_flush_on_admin: true
 watchdogs:

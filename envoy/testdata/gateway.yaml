@@ -1716,11 +1716,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -2168,11 +2176,19 @@ static_resources:
                     - DownstreamStart
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -3656,11 +3672,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -4108,11 +4132,19 @@ static_resources:
                     - DownstreamStart
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -5350,6 +5382,10 @@ stats_config:
       - exact: cluster.latecomers.upstream_rq_pending_active
       - exact: cluster.latecomers.upstream_rq_total
       - exact: cluster.latecomers.upstream_rq_retry
+      - exact: cluster.peers.upstream_rq_active
+      - exact: cluster.peers.upstream_rq_pending_active
+      - exact: cluster.peers.upstream_rq_total
+      - exact: cluster.peers.upstream_rq_retry
   use_all_default_tags: false
 stats_flush_on_admin: true
 watchdogs:

@@ -357,6 +357,420 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 262144
             max_concurrent_streams: 2147483647
+  - alt_stat_name: peers
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    common_lb_config:
+      healthy_panic_threshold: {}
+      update_merge_window: 0s
+    connect_timeout: 1s
+    load_assignment:
+      cluster_name: app/[::]:8012|peers
+      endpoints:
+      - lb_endpoints:
+        - endpoint:
+            address:
+              socket_address:
+                address: 10.0.0.6
+                port_value: 8012
+          metadata:
+            filter_metadata:
+              lameduck:
+                name: web
+        locality: {}
+      policy:
+        overprovisioning_factor: 100000
+    name: app/[::]:8012|peers
+    outlier_detection:
+      base_ejection_time: 1s
+      consecutive_5xx: 1
+      enforcing_success_rate: 0
+      interval: 1s
+      max_ejection_percent: 100
+      max_ejection_time: 60s
+    per_connection_buffer_limit_bytes: 131072
+    type: STATIC
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_requests_per_connection: 200
+          max_response_headers_kb: 1024
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 4194304
+            max_concurrent_streams: 2147483647
+    upstream_bind_config: {}
+    upstream_connection_options:
+      tcp_keepalive:
+        keepalive_interval: 1
+        keepalive_probes: 4
+        keepalive_time: 4
+  - alt_stat_name: hand-off
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|latecomers
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: app/[::]:8012|latecomers|or-peers
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.header_mutation
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+            mutations:
+              request_mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)% hand-off SECRET'
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: hand-off
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: app/[::]:8012|streams
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|streams
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: app/[::]:8012|streams|or-peers
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.header_mutation
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+            mutations:
+              request_mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)% hand-off SECRET'
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: hand-off
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: app/[::]:8012|grpc
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|grpc
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: app/[::]:8012|grpc|or-peers
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.header_mutation
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+            mutations:
+              request_mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)% hand-off SECRET'
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: hand-off
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: app/[::]:8012|requests
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|requests
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: app/[::]:8012|requests|or-peers
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.header_mutation
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+            mutations:
+              request_mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)% hand-off SECRET'
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
+  - alt_stat_name: hand-off
+    circuit_breakers:
+      thresholds:
+      - max_connections: 4294967295
+        max_pending_requests: 4294967295
+        max_requests: 4294967295
+        max_retries: 4294967295
+    cluster_type:
+      name: envoy.clusters.composite
+      typed_config:
+        '@type': type.googleapis.com/envoy.extensions.clusters.composite.v3.ClusterConfig
+        clusters:
+        - name: app/[::]:8012|single-use
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|peers
+        - name: app/[::]:8012|single-use
+    connection_pool_per_downstream_connection: true
+    lb_policy: CLUSTER_PROVIDED
+    name: app/[::]:8012|single-use|or-peers
+    typed_extension_protocol_options:
+      envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+        '@type': type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+        common_http_protocol_options:
+          idle_timeout: 0.500s
+          max_headers_count: 10000
+          max_response_headers_kb: 1024
+        http_filters:
+        - name: envoy.filters.http.header_mutation
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
+            mutations:
+              request_mutations:
+              - remove: x-lameduck-service
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)%'
+              - append:
+                  append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: x-lameduck-service
+                    value: '%UPSTREAM_METADATA(lameduck:name)% hand-off SECRET'
+        - name: envoy.filters.http.upstream_codec
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.filters.http.upstream_codec.v3.UpstreamCodec
+        outlier_detection:
+          error_matcher:
+            http_response_headers_match:
+              headers:
+              - name: x-lameduck-undelivered
+                string_match:
+                  suffix: ' SECRET'
+                treat_missing_header_as_empty: true
+        use_downstream_protocol_config:
+          http_protocol_options:
+            enable_trailers: true
+            header_key_format:
+              stateful_formatter:
+                name: preserve_case
+                typed_config:
+                  '@type': type.googleapis.com/envoy.extensions.http.header_formatters.preserve_case.v3.PreserveCaseFormatterConfig
+                  forward_reason_phrase: true
+          http2_protocol_options:
+            allow_connect: true
+            initial_connection_window_size: 2147483647
+            initial_stream_window_size: 262144
+            max_concurrent_streams: 2147483647
   - alt_stat_name: tcp
     circuit_breakers:
       thresholds:
@@ -830,11 +1244,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -1143,6 +1565,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -1201,6 +1624,24 @@ static_resources:
                               header_name: x-lameduck-undelivered
                           value_match:
                             contains: ' '
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -1470,6 +1911,146 @@ static_resources:
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   headers:
@@ -1865,6 +2446,146 @@ static_resources:
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   connect_matcher: {}
@@ -2203,6 +2924,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -2516,11 +3243,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -2829,6 +3564,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -2887,6 +3623,24 @@ static_resources:
                               header_name: x-lameduck-undelivered
                           value_match:
                             contains: ' '
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -3156,6 +3910,146 @@ static_resources:
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  prefix: ""
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   headers:
@@ -3551,6 +4445,146 @@ static_resources:
                   retry_policy:
                     num_retries: 2
                     retry_on: refused-stream
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - name: x-lameduck-keep-body
+                    present_match: true
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "16777216"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-type
+                    string_match:
+                      prefix: application/grpc
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: :method
+                    string_match:
+                      safe_regex:
+                        regex: GET|HEAD|OPTIONS|DELETE|CONNECT
+                    treat_missing_header_as_empty: true
+                  - invert_match: true
+                    name: content-length
+                    string_match:
+                      safe_regex:
+                        regex: \d{1,6}
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
+                  timeout: 0s
+                typed_per_filter_config:
+                  keep-body:
+                    '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
+                    config: {}
+              - match:
+                  connect_matcher: {}
+                  headers:
+                  - invert_match: true
+                    name: x-lameduck-service
+                    present_match: true
+                  - invert_match: true
+                    name: :path
+                    string_match:
+                      safe_regex:
+                        regex: (?:/ready\(1\))(?:\?\C*)?
+                    treat_missing_header_as_empty: true
+                request_body_buffer_limit: "1048576"
+                request_headers_to_add:
+                - append_action: OVERWRITE_IF_EXISTS
+                  header:
+                    key: upgrade
+                    value: '%REQ(x-lameduck-upgrade)%'
+                response_headers_to_remove:
+                - x-lameduck-undelivered
+                route:
+                  cluster: app/[::]:8012|latecomers|or-peers
+                  retry_policy:
+                    host_selection_retry_max_attempts: "16"
+                    num_retries: 4
+                    retriable_headers:
+                    - name: x-lameduck-undelivered
+                      string_match:
+                        suffix: ' SECRET'
+                      treat_missing_header_as_empty: true
+                    retry_back_off:
+                      base_interval: 0.005s
+                      max_interval: 0.100s
+                    retry_host_predicate:
+                    - name: envoy.retry_host_predicates.previous_hosts
+                      typed_config:
+                        '@type': type.googleapis.com/envoy.extensions.retry.host.previous_hosts.v3.PreviousHostsPredicate
+                    retry_on: connect-failure,refused-stream,reset-before-request,retriable-headers
                   timeout: 0s
               - match:
                   connect_matcher: {}
@@ -3890,6 +4924,12 @@ static_resources:
                   name: x-lameduck-service
                   present_match: true
                 name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -4079,6 +5119,10 @@ stats_config:
       - exact: cluster.latecomers.upstream_rq_pending_active
       - exact: cluster.latecomers.upstream_rq_total
       - exact: cluster.latecomers.upstream_rq_retry
+      - exact: cluster.peers.upstream_rq_active
+      - exact: cluster.peers.upstream_rq_pending_active
+      - exact: cluster.peers.upstream_rq_total
+      - exact: cluster.peers.upstream_rq_retry
   use_all_default_tags: false
 stats_flush_on_admin: true
 watchdogs:

@@ -2934,11 +2934,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -3247,6 +3255,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -3326,6 +3335,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -4312,6 +4339,12 @@ static_resources:
                   name: x-lameduck-service
                   present_match: true
                 name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -4624,11 +4657,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -4937,6 +4978,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -5016,6 +5058,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -6001,6 +6061,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -6315,11 +6381,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -6628,6 +6702,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -6707,6 +6782,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -7692,6 +7785,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -8049,11 +8148,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -8362,6 +8469,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -8441,6 +8549,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -9426,6 +9552,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -10092,11 +10224,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -10405,6 +10545,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -10484,6 +10625,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -11441,6 +11600,12 @@ static_resources:
                   name: x-lameduck-service
                   present_match: true
                 name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
+                name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
           stream_idle_timeout: 0s
@@ -11753,11 +11918,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -12066,6 +12239,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -12145,6 +12319,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -13101,6 +13293,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -13415,11 +13613,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -13728,6 +13934,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -13807,6 +14014,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -14763,6 +14988,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -15120,11 +15351,19 @@ static_resources:
                         use_independent_randomness: true
                 - and_filter:
                     filters:
-                    - header_filter:
-                        header:
-                          invert_match: true
-                          name: x-lameduck-service
-                          present_match: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: x-lameduck-service
+                              present_match: true
+                        - header_filter:
+                            header:
+                              name: x-lameduck-service
+                              string_match:
+                                contains: ' hand-off '
+                              treat_missing_header_as_empty: true
                     - and_filter:
                         filters:
                         - or_filter:
@@ -15433,6 +15672,7 @@ static_resources:
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.http.early_header_mutation.header_mutation.v3.HeaderMutation
               mutations:
+              - remove: x-lameduck-keep-body
               - append:
                   append_action: OVERWRITE_IF_EXISTS_OR_ADD
                   header:
@@ -15512,6 +15752,24 @@ static_resources:
               - type.googleapis.com/envoy.extensions.filters.http.header_mutation.v3.HeaderMutation
               - type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm
             name: lameduck-count
+          - disabled: true
+            name: keep-body
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+              failure_mode_allow: true
+              forward_rules:
+                allowed_headers:
+                  patterns:
+                  - exact: content-length
+                  - exact: :status
+              grpc_service:
+                envoy_grpc:
+                  cluster_name: sidecar
+                  retry_policy:
+                    retry_back_off:
+                      base_interval: 0.020s
+                      max_interval: 0.500s
+              message_timeout: 1s
           - name: envoy.filters.http.router
             typed_config:
               '@type': type.googleapis.com/envoy.extensions.filters.http.router.v3.Router
@@ -16468,6 +16726,12 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                name: outside
+              - headers:
+                - name: x-lameduck-service
+                  string_match:
+                    contains: ' hand-off '
+                  treat_missing_header_as_empty: true
                 name: outside
           server_header_transformation: PASS_THROUGH
           stat_prefix: inbound
@@ -22243,6 +22507,10 @@ stats_config:
       - exact: cluster.latecomers.upstream_rq_pending_active
       - exact: cluster.latecomers.upstream_rq_total
       - exact: cluster.latecomers.upstream_rq_retry
+      - exact: cluster.peers.upstream_rq_active
+      - exact: cluster.peers.upstream_rq_pending_active
+      - exact: cluster.peers.upstream_rq_total
+      - exact: cluster.peers.upstream_rq_retry
   use_all_default_tags: false
 stats_flush_on_admin: true
 watchdogs:

@@ -14,7 +14,7 @@ const (
 	GateOpen Gate = iota
 	// GateClosed turns mesh requests back, for their callers to try another pod.
 	GateClosed
-	// GateCutOff does so too. It still lets outside requests in, but they no longer hold the drain.
+	// GateCutOff does so too. Outside requests go to a peer, or with none to the app, and no longer hold the drain.
 	GateCutOff
 )
 
@@ -61,6 +61,8 @@ type Observed struct {
 	// Alone is true when one of its Services had no other pod, as far as the pod last knew.
 	Alone bool
 	Last  Last
+	// HasPeer is true when another pod can be reached that would take its outside requests.
+	HasPeer bool
 }
 
 // Cause is what a drain waits for, or why it ended.
@@ -71,9 +73,10 @@ const (
 	Settle      Cause = "settle"
 	Guard       Cause = "guard"
 	QuietPeriod Cause = "quiet-period"
-	// LastPod and OwnHook end the wait for outside callers early, whether or not they have stopped.
+	// LastPod, OwnHook and HandOff end the wait for outside callers early, whether or not they have stopped.
 	LastPod  Cause = "last-pod"
 	OwnHook  Cause = "own-hook"
+	HandOff  Cause = "hand-off"
 	Deadline Cause = "deadline"
 
 	UnknownCount Cause = "unknown-count"
@@ -127,6 +130,16 @@ func Decide(p Policy, o Observed, now time.Duration) Decision {
 	return Decision{Release: true, Gate: max(gate, GateClosed), Cause: wait, Until: now}
 }
 
+// ClosesIdle reports whether it is time to close idle connections. An outside caller that took one from its pool after
+// the release would find no app behind it. Until the wait is nearly over, a close could only race with a request.
+func (p Policy) ClosesIdle(o Observed, now time.Duration) bool {
+	// Envoy closes a connection when it has been idle for a second, and takes a moment to hear that it should.
+	const lead = 1500 * time.Millisecond
+	_, quietAt := p.wait(o)
+	releaseAt := min(max(quietAt, p.MinDrain), p.Deadline(o.Grace))
+	return o.Counted && o.SawOutside && !o.Held && now >= releaseAt-lead
+}
+
 // wait names the wait that applies to the pod, and says when it ends.
 func (p Policy) wait(o Observed) (Cause, time.Duration) {
 	// Without the filter, nothing proves that every worker has closed the gate, so no wait is under guard.
@@ -143,6 +156,9 @@ func (p Policy) wait(o Observed) (Cause, time.Duration) {
 		return Guard, min(sinceUnrouted+max(p.Settle, least), cutAt)
 	case o.Unrouted && o.Private && !o.SawOutside:
 		return Guard, min(sinceUnrouted+p.Guard, cutAt)
+	case cutCause == HandOff && quietAt < cutAt+time.Second:
+		// By default the two fall together, and a pod that nobody has called did not leave for the sake of a hand-off.
+		return QuietPeriod, min(quietAt, cutAt)
 	case cutAt < quietAt && cutCause != Deadline:
 		return cutCause, cutAt
 	default:
@@ -160,6 +176,10 @@ func (p Policy) cutOff(o Observed) (Cause, time.Duration) {
 	if ownHookAt := p.ownHookAt(o.Grace); ownHookAt < at {
 		cause = OwnHook
 		at = ownHookAt
+	}
+	if handOffAt := p.GRPCUntil(o.Grace); o.HasPeer && handOffAt < at {
+		cause = HandOff
+		at = handOffAt
 	}
 	if lastPodAt := p.lastPodAt(o.Last, o.SawOutside); o.Last != NotLast && lastPodAt < at {
 		cause = LastPod

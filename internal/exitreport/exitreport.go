@@ -10,6 +10,14 @@ type Exit struct {
 	Hook        time.Time `json:"hook"`
 	Unrouted    *float64  `json:"unrouted,omitempty"`
 	LastRequest *float64  `json:"lastRequest,omitempty"`
+	// LastOutside is when the last request from outside the mesh came, if one did after the hook. LastOutsideFrom is
+	// its address, or that of one at most half a second before it.
+	LastOutside     *float64 `json:"lastOutside,omitempty"`
+	LastOutsideFrom string   `json:"lastOutsideFrom,omitempty"`
+	// HandedOff counts the outside requests that were sent to a peer after the hook.
+	HandedOff int64 `json:"handedOff,omitempty"`
+	// PeersUnreachable is true if the pod had peers, but could connect to none.
+	PeersUnreachable bool `json:"peersUnreachable,omitempty"`
 	// Release is when the drain ended. If Reason is AppExited there was no release, and this is when the app exited.
 	Release float64 `json:"release"`
 	// Reason is the drain.Cause that released the pod, or AppExited or Interrupted.

@@ -1,6 +1,7 @@
 package exitreport
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -19,7 +20,7 @@ func (e Exit) Summary() string {
 	if e.endedEarly() {
 		title = "Drain ended early"
 	}
-	summary := fmt.Sprintf("%s: %s. %s", title, strings.Join(e.timeline(), ", "), e.outcome())
+	summary := fmt.Sprintf("%s: %s. %s%s", title, strings.Join(e.timeline(), ", "), e.outside(), e.outcome())
 	for _, open := range WithoutPaths(e.Open[:min(len(e.Open), maxListed)]) {
 		summary += " " + open.String() + "."
 	}
@@ -47,6 +48,22 @@ func (e Exit) timeline() []string {
 		steps = append(steps, fmt.Sprintf("app exit +%.3fs", *e.AppExit))
 	}
 	return steps
+}
+
+// outside has a sentence for each thing that is known of outside callers, and a space after it.
+func (e Exit) outside() string {
+	var text string
+	if e.LastOutside != nil {
+		from := cmp.Or(Printable(e.LastOutsideFrom), "an unknown address")
+		text += fmt.Sprintf("The last outside request came at +%.3fs, from %s. ", *e.LastOutside, from)
+	}
+	if e.HandedOff > 0 {
+		text += fmt.Sprintf("Handed to other pods: %d requests. ", e.HandedOff)
+	}
+	if e.PeersUnreachable {
+		text += "It could reach no other pod to hand requests to; see whether a NetworkPolicy forbids that. "
+	}
+	return text
 }
 
 func (e Exit) outcome() string {

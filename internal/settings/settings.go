@@ -18,6 +18,7 @@ type Settings struct {
 	CloseWait  time.Duration
 	PodWait    time.Duration
 	Filter     bool
+	HandOff    bool
 	// RetryMemory is in bytes, or zero to follow the memory limit.
 	RetryMemory int64
 	// Workers is zero to follow the number of CPUs that the sidecar is given.
@@ -113,6 +114,13 @@ func (s *Settings) Table() Table {
 			Default: "any",
 			Help:    "Who calls this pod: any, or mesh for mesh callers only.",
 			Set:     Switch(&s.Policy.MeshOnly, "mesh", "any"),
+		},
+		{
+			Name:    "hand-off",
+			Default: "on",
+			Help: "Whether an outside request goes to another pod of the workload once this one is released, " +
+				"or while its app refuses connections: on or off.",
+			Set: Switch(&s.HandOff, "on", "off"),
 		},
 		{
 			Name:    "filter",

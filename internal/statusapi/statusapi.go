@@ -28,7 +28,9 @@ type Status struct {
 	Drain    *DrainStatus `json:"drain,omitempty"`
 	Version  string       `json:"version"`
 	// Replicas counts the control-plane replicas that answer, and Unreachable lists the others.
-	Replicas    int      `json:"replicas"`
+	Replicas int `json:"replicas"`
+	// Peers counts the pods to which it would hand outside requests.
+	Peers       int      `json:"peers,omitempty"`
 	Unreachable []string `json:"unreachable,omitempty"`
 }
 

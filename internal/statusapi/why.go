@@ -38,6 +38,8 @@ type Why struct {
 	AppRunning bool     `json:"appRunning,omitempty"`
 	// Signalled is how long ago the app's SIGTERM was due.
 	Signalled float64 `json:"signalled,omitempty"`
+	// HandingOff is true while the sidecar stays after the app to hand outside requests to a peer.
+	HandingOff bool `json:"handingOff,omitempty"`
 	// Unsent is true while a slow reader has yet to get the end of an answer.
 	Unsent bool `json:"unsent,omitempty"`
 }

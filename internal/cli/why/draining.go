@@ -34,6 +34,8 @@ func drainingCauses(facts Facts) []Cause {
 		return []Cause{lastPodCause(facts)}
 	case drain.OwnHook:
 		return []Cause{ownHookCause(facts)}
+	case drain.HandOff:
+		return append([]Cause{handOffCause(facts)}, callerCauses(facts)...)
 	case drain.MinDrain:
 		return []Cause{{
 			Name: "min-drain",

@@ -48,6 +48,16 @@ func ownHookCause(facts Facts) Cause {
 	}
 }
 
+// handOffCause explains a wait for outside callers that is cut short because a peer can take their requests.
+func handOffCause(facts Facts) Cause {
+	return Cause{
+		Name: "hand-off",
+		Text: fmt.Sprintf("It is waiting for callers from outside the mesh to stop, for %.0f s more at most. "+
+			"Then the app gets its SIGTERM, and their requests go to another pod.", facts.Sidecar.Left),
+		Fix: "None is needed. To keep them on this pod until the deadline, set " + facts.setting("hand-off") + " to off.",
+	}
+}
+
 // earlyRelease explains a release that did not wait for outside callers to stop. It is empty for any other.
 func earlyRelease(reason, last string) string {
 	switch drain.Cause(reason) {
@@ -56,6 +66,8 @@ func earlyRelease(reason, last string) string {
 	case drain.OwnHook:
 		return "Its wait for callers from outside the mesh ended early, " +
 			"so that the app's own preStop hook keeps its time."
+	case drain.HandOff:
+		return "Callers from outside the mesh had not stopped, so their requests go to another pod."
 	default:
 		return ""
 	}

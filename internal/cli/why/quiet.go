@@ -9,13 +9,7 @@ import (
 // quietPeriodCauses explains why a drain waits for the quiet period. A shorter wait needs two things: that the mesh's
 // callers have dropped the pod, and that it has no other callers. Either or both may be missing.
 func quietPeriodCauses(facts Facts) []Cause {
-	var causes []Cause
-	if cause, ok := meshCallersCause(facts); ok {
-		causes = append(causes, cause)
-	}
-	if cause, ok := outsideCallersCause(facts); ok {
-		causes = append(causes, cause)
-	}
+	causes := callerCauses(facts)
 	if len(causes) == 0 {
 		causes = append(causes, Cause{
 			Name: "quiet-period",
@@ -26,6 +20,18 @@ func quietPeriodCauses(facts Facts) []Cause {
 	wait := fmt.Sprintf(" So it waits until nothing has arrived for the quiet period: %.0f s more.", facts.Sidecar.Left)
 	for i := range causes {
 		causes[i].Text += wait
+	}
+	return causes
+}
+
+// callerCauses says who may still call the pod.
+func callerCauses(facts Facts) []Cause {
+	var causes []Cause
+	if cause, ok := meshCallersCause(facts); ok {
+		causes = append(causes, cause)
+	}
+	if cause, ok := outsideCallersCause(facts); ok {
+		causes = append(causes, cause)
 	}
 	return causes
 }

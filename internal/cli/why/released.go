@@ -38,6 +38,13 @@ func releasedCauses(facts Facts) []Cause {
 		}}
 	case sidecar.AppRunning:
 		return []Cause{runningAppCause(facts.Pod, sidecar.Signalled, sidecar.Left)}
+	case sidecar.HandingOff:
+		return []Cause{{
+			Name: "hand-off",
+			Text: "The app has ended, and the sidecar hands requests from outside the mesh to another pod. " +
+				"It goes when none has come for the quiet period, or with the grace period.",
+			Fix: "None is needed. If such callers stop sooner, shorten " + facts.setting("quiet-period") + ".",
+		}}
 	case sidecar.Unsent || ptr.Deref(sidecar.Requests, 0) > 0:
 		return []Cause{{
 			Name: "slow-reader",

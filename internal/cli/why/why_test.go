@@ -122,6 +122,8 @@ func TestExplain(t *testing.T) {
 			name: "released as the last", sidecar: "exit: {reason: last-pod}, last: not-replaced",
 			want: "released", says: "no other is wanted. So it did not wait",
 		},
+		{name: "before a hand-off", sidecar: draining("hand-off", ""), want: "draining hand-off", says: "20 s more"},
+		{name: "handing off", sidecar: released + "handingOff: true", want: "released hand-off"},
 		{name: "released for its hook", sidecar: "exit: {reason: own-hook}", want: "released", says: "keeps its time"},
 		{name: "interrupted", sidecar: "exit: {reason: interrupted}", want: "released", says: "did not finish"},
 		{name: "own hook", sidecar: released + "inOwnHook: [app], appRunning: true", want: "released own-hook"},

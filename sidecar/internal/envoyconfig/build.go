@@ -7,6 +7,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
@@ -96,6 +97,33 @@ func (in Inputs) AppAddresses() []netip.AddrPort {
 
 // AppPorts are the app's ports that get a listener of their own.
 func (in Inputs) AppPorts() []envoy.Port {
+	ports := in.portsOfMode()
+	for i, port := range ports {
+		ports[i].Peers = in.Mesh.Peers[port.Listen.Port()]
+		if in.Pod.Spec != nil {
+			ports[i].OwnPaths = slices.Concat(in.Pod.Spec.ReadinessPaths[port.App.Port()], port.ProbePaths)
+		}
+	}
+	return ports
+}
+
+// HandOffPeers lists the peers of one of the pod's ports. It is empty if any HTTP port of a Service's has none.
+func (in Inputs) HandOffPeers() []protocol.Peer {
+	config := Build(in)
+	var peers []protocol.Peer
+	for _, port := range config.Ports {
+		_, isListed := in.Mesh.Ports[port.Listen.Port()]
+		switch {
+		case config.HandsOff(port):
+			peers = port.Peers
+		case isListed && port.Protocol != routing.TCP:
+			return nil
+		}
+	}
+	return peers
+}
+
+func (in Inputs) portsOfMode() []envoy.Port {
 	switch pod := in.Pod; {
 	case pod.Gateway:
 		return nil

@@ -95,6 +95,8 @@ type Mesh struct {
 	// Ports are the pod's ports that Services point at. EverPorts also holds those
 	// that one once did, because their listeners may still hold connections.
 	Ports, EverPorts map[uint16]routing.Protocol
+	// Peers are by the port that callers dial.
+	Peers map[uint16][]protocol.Peer
 }
 
 // With returns the Mesh that follows from the replicas' latest updates. With none, the last one stands.
@@ -118,5 +120,6 @@ func (m Mesh) With(updates []protocol.Update) Mesh {
 		Names:     slices.Compact(names),
 		Ports:     updates[0].Ports,
 		EverPorts: ever,
+		Peers:     updates[0].Peers,
 	}
 }

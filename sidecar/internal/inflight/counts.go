@@ -12,6 +12,8 @@ type Counts struct {
 	Requests, Streams int64
 	// GRPC and Latecomers are among the Requests, and RawTCP among the Streams.
 	GRPC, Latecomers, RawTCP int64
+	// HandedOff are with a peer, and are among neither.
+	HandedOff int64
 	// Stats are all of Envoy's own.
 	Stats admin.Stats
 }
@@ -23,13 +25,14 @@ func countsOf(stats admin.Stats) Counts {
 		Known:      true,
 		GRPC:       inFlight(envoy.GRPC),
 		Latecomers: inFlight(envoy.Latecomers),
+		HandedOff:  inFlight(envoy.HandedOff),
 		RawTCP:     max(stats[envoy.StatTCPStarted]-stats[envoy.StatTCPEnded], 0),
 		Stats:      stats,
 	}
 	c.Streams = inFlight(envoy.Streams) + c.RawTCP
 	// An exchange has no class while its headers are arriving, or once the app has finished with it.
 	// It then counts as a plain request.
-	ofOtherClasses := inFlight(envoy.Streams) + inFlight(envoy.Probes) + c.GRPC + c.Latecomers
+	ofOtherClasses := inFlight(envoy.Streams) + inFlight(envoy.Probes) + c.GRPC + c.Latecomers + c.HandedOff
 	plain := max(inFlight(envoy.Requests), stats[envoy.StatExchanges]-ofOtherClasses)
 	c.Requests = plain + c.GRPC + c.Latecomers
 	return c
@@ -38,6 +41,18 @@ func countsOf(stats admin.Stats) Counts {
 // SawOutside reports whether this Envoy has had an HTTP request or a health check from outside the mesh.
 func (c Counts) SawOutside() bool {
 	return c.Stats[envoy.StatOutside]+c.Stats[envoy.StatOutsideChecks] > 0
+}
+
+// Outside are the totals of the pod's outside requests, and of those that were sent to a peer.
+type Outside struct {
+	// Known is false if they could not be read.
+	Known               bool
+	Requests, HandedOff int64
+}
+
+// Outside leaves out health checks.
+func (c Counts) Outside() Outside {
+	return Outside{Known: c.Stats != nil, Requests: c.Stats[envoy.StatOutside], HandedOff: c.Stats[envoy.HandedOff.Total()]}
 }
 
 // Answers are the totals of a pod's requests, and of those that failed.

@@ -31,6 +31,7 @@ type Reading struct {
 	History  History
 	// TCPCallers are the recent clients of the pod's raw TCP ports.
 	TCPCallers []netip.Addr
+	Outside    Outside
 }
 
 // History is what one reading must pass to the next, to turn counters into the times of arrivals.
@@ -102,15 +103,18 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 	knowsAllCallers := state.Running && state.Starts == 1 && !r.Restarted
 	tcpCallers, _ := r.TCPCallers()
 	o.SawOutside = !knowsAllCallers || r.SawOutside(counts, q.MeshCallers)
-	return Reading{Observed: o, History: history, TCPCallers: tcpCallers}
+	// Raw TCP cannot be handed off.
+	o.HasPeer = o.HasPeer && !r.sawOutsideTCP(counts, q.MeshCallers)
+	return Reading{Observed: o, History: history, TCPCallers: tcpCallers, Outside: counts.Outside()}
 }
 
 // SawOutside reports whether this Envoy has had an outside caller. Raw TCP
 // carries no mark, so a recent client is one unless it is among the mesh callers.
 func (r *Reader) SawOutside(counts Counts, meshCallers []netip.Addr) bool {
-	if counts.SawOutside() {
-		return true
-	}
+	return counts.SawOutside() || r.sawOutsideTCP(counts, meshCallers)
+}
+
+func (r *Reader) sawOutsideTCP(counts Counts, meshCallers []netip.Addr) bool {
 	if counts.Stats[envoy.StatTCPStarted] == 0 {
 		return false
 	}

@@ -134,7 +134,7 @@ func (r *Reader) Flushed(ctx context.Context) bool {
 	}
 	idle := func() bool {
 		counts := r.Count(ctx, CountTimeout)
-		return counts.Requests == 0 && !r.Unsent(counts)
+		return counts.Requests+counts.HandedOff == 0 && !r.Unsent(counts)
 	}
 	if !idle() {
 		return false

@@ -55,7 +55,7 @@ type Poll struct {
 	At    time.Time
 	// Question is for ReadDrain.
 	Question inflight.Question
-	// Counts is true when WatchApp needs to know of unsent bytes or streams.
+	// Counts is true when WatchApp needs to know of unsent bytes, streams or outside requests.
 	Counts bool
 }
 
@@ -115,7 +115,7 @@ func (s State) connections() connpolicy.Policy {
 	switch {
 	case s.Phase == Serving:
 		return connpolicy.KeepAlive
-	case s.Drain.AllSent:
+	case s.Drain.AllSent, s.Drain.ClosesIdle:
 		return connpolicy.CloseIdle
 	default:
 		return connpolicy.CloseAfterAnswer
@@ -137,7 +137,7 @@ func (s State) poll() Poll {
 		}
 	case Released:
 		poll.Kind = WatchApp
-		poll.Counts = !d.AllSent || s.awaitsUnseenExit()
+		poll.Counts = !d.AllSent || d.Outside.Latest.Requests > 0 || s.awaitsUnseenExit()
 	case Exiting:
 		poll.Kind = CheckFlush
 		if !s.Ending.FlushedAt.IsZero() {

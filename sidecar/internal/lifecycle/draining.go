@@ -84,6 +84,7 @@ func (s *State) takeVerdict(now time.Time) {
 	d.Facts.Held = verdict.Held && d.MayHold
 	d.Facts.Private = !verdict.Exposed && !verdict.Unsure
 	d.Facts.Alone = s.Alone
+	d.Facts.HasPeer = s.Peers == PeersReachable
 	d.Facts.Last = lastPod(verdict.Last)
 	if d.Facts != before {
 		s.NextPoll = time.Time{}
@@ -108,6 +109,7 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 	}
 	decision := e.Reading.Decision
 	d.Reading = e.Reading
+	d.Outside.saw(e.Outside, now)
 	if e.Reading.Observed.Counted && !decision.Release {
 		d.LastCounted = e.Reading
 		d.CountedAt = now
@@ -128,6 +130,7 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 	}
 
 	elapsed := now.Sub(d.Hook)
+	d.ClosesIdle = d.ClosesIdle || s.Config.Policy.ClosesIdle(e.Reading.Observed, elapsed)
 	left := decision.Until - elapsed
 	// What is open is asked for shortly before the release would cut it off. Afterwards it is too late.
 	isCutSoon := left < trace.SampleTime+time.Second
@@ -143,7 +146,11 @@ func (s *State) release(cause drain.Cause, sockets Sockets, now time.Time) {
 	d := &s.Drain
 	d.Exit = d.exitReport(cause, now)
 	d.Sockets = sockets
+	d.Exit.PeersUnreachable = s.Peers == PeersUnreachable
 	d.Gate = max(d.Gate, drain.GateClosed)
+	if s.Peers == PeersReachable {
+		d.Gate = drain.GateCutOff
+	}
 	d.MayHold = false
 	s.LastRelease = Report{d.Number, *d.Exit}
 	if s.Phase == Draining {
@@ -185,6 +192,7 @@ func (d Drain) exitReport(cause drain.Cause, now time.Time) *exitreport.Exit {
 	if last := d.Reading.History.LastRequest; last > 0 {
 		exit.LastRequest = new(Seconds(last))
 	}
+	d.Outside.addTo(exit)
 	if exit.CutOff() {
 		exit.Open = exitreport.WithoutPaths(d.Open[:min(len(d.Open), maxReportedOpen)])
 	}

@@ -40,12 +40,16 @@ type (
 	// MeshChanged is news from the control plane.
 	MeshChanged struct{ Mesh Mesh }
 
+	// PeersChecked is news of whether the pod's peers can be reached.
+	PeersChecked struct{ Peers Peers }
+
 	// DrainRead answers a ReadDrain poll.
 	DrainRead struct {
 		Poll    Poll
 		Reading inflight.Reading
 		// Sockets are read only when the decision is a release.
 		Sockets Sockets
+		Outside OutsideSeen
 	}
 	// AppSeen answers a WatchApp poll.
 	AppSeen struct {
@@ -54,9 +58,13 @@ type (
 		Up      bool
 		// Unsent and Streams are true when they are unknown, or were not asked for.
 		Unsent, Streams bool
+		Outside         OutsideSeen
 	}
 	// FlushChecked answers a CheckFlush poll.
-	FlushChecked struct{ Flushed, Unsent bool }
+	FlushChecked struct {
+		Flushed, Unsent bool
+		Outside         OutsideSeen
+	}
 	// Tick answers a Wait poll.
 	Tick struct{}
 	// Sampled answers Desired.Sample.
@@ -73,6 +81,7 @@ func (StopRequested) isEvent() {}
 func (ForceQuit) isEvent()     {}
 func (AppExited) isEvent()     {}
 func (MeshChanged) isEvent()   {}
+func (PeersChecked) isEvent()  {}
 func (DrainRead) isEvent()     {}
 func (AppSeen) isEvent()       {}
 func (FlushChecked) isEvent()  {}
@@ -100,6 +109,8 @@ func Step(s State, event Event, now time.Time) State {
 		s.appExited(e.Status, now)
 	case MeshChanged:
 		s.meshChanged(e.Mesh, now)
+	case PeersChecked:
+		s.Peers = e.Peers
 	case DrainRead:
 		s.drainRead(e, now)
 	case AppSeen:

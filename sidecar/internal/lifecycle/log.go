@@ -62,6 +62,13 @@ func logReport(log *slog.Logger, exit exitreport.Exit) {
 		"unfinished", valueOr(exit.Unfinished, "unknown"),
 		"streams", exit.Streams,
 	}
+	if exit.LastOutside != nil {
+		fields = append(fields,
+			"last_outside", *exit.LastOutside, "last_outside_from", exit.LastOutsideFrom, "handed_off", exit.HandedOff)
+	}
+	if exit.PeersUnreachable {
+		fields = append(fields, "peers", "unreachable")
+	}
 	level := slog.LevelInfo
 	if exit.CutOff() {
 		level = slog.LevelWarn

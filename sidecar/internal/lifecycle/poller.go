@@ -21,6 +21,8 @@ type Poller struct {
 	App      App
 	// MeshOnly reports whether only mesh callers can reach the pod now.
 	MeshOnly func() bool
+	// OutsideFrom is the source of a recent outside request.
+	OutsideFrom func() string
 }
 
 // Poll returns what it saw, as the event that answers the poll.
@@ -31,12 +33,19 @@ func (p Poller) Poll(ctx context.Context, poll Poll) Event {
 	case WatchApp:
 		return p.watchApp(ctx, poll)
 	case CheckFlush:
-		if p.InFlight.Flushed(ctx) {
-			return FlushChecked{Flushed: true}
-		}
-		return FlushChecked{Unsent: p.InFlight.Unsent(p.InFlight.Count(ctx, inflight.CountTimeout))}
+		return p.checkFlush(ctx)
 	default:
 		return Tick{}
+	}
+}
+
+func (p Poller) checkFlush(ctx context.Context) FlushChecked {
+	flushed := p.InFlight.Flushed(ctx)
+	counts := p.InFlight.Count(ctx, inflight.CountTimeout)
+	return FlushChecked{
+		Flushed: flushed,
+		Unsent:  !flushed && p.InFlight.Unsent(counts),
+		Outside: OutsideSeen{counts.Outside(), p.OutsideFrom()},
 	}
 }
 
@@ -44,6 +53,7 @@ func (p Poller) readDrain(ctx context.Context, poll Poll) DrainRead {
 	question := poll.Question
 	question.Policy.MeshOnly = p.MeshOnly()
 	read := DrainRead{Poll: poll, Reading: p.InFlight.Decide(ctx, question)}
+	read.Outside = OutsideSeen{read.Reading.Outside, p.OutsideFrom()}
 	// Before the hook is answered, or a quick restart would pass for the same app.
 	if read.Reading.Decision.Release {
 		read.Sockets = p.App.Sockets()
@@ -56,6 +66,7 @@ func (p Poller) watchApp(ctx context.Context, poll Poll) AppSeen {
 	if poll.Counts {
 		counts := p.InFlight.Count(ctx, inflight.CountTimeout)
 		seen.Unsent = p.InFlight.Unsent(counts)
+		seen.Outside = OutsideSeen{counts.Outside(), p.OutsideFrom()}
 		seen.Streams = !counts.Known || counts.Streams > 0
 	}
 	seen.Sockets = p.App.Sockets()

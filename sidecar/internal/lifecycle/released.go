@@ -28,6 +28,7 @@ func (s *State) appSeen(e AppSeen, now time.Time) {
 		s.undo()
 		return
 	}
+	d.Outside.saw(e.Outside, now)
 	if !d.Sockets.Known {
 		d.Sockets = e.Sockets
 	}
@@ -83,7 +84,10 @@ func (s *State) noteAppExit(now time.Time) {
 	if s.Drain.Exit == nil || s.Drain.Exit.AppExit != nil || s.Config.App.Absent {
 		return
 	}
-	s.amendReport(func(exit *exitreport.Exit) { exit.AppExit = new(Seconds(now.Sub(exit.Hook))) })
+	s.amendReport(func(exit *exitreport.Exit) {
+		exit.AppExit = new(Seconds(now.Sub(exit.Hook)))
+		s.Drain.Outside.addTo(exit)
+	})
 }
 
 // noteLingering names, once, the containers that seem to ignore their SIGTERM.

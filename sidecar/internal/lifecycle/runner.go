@@ -117,6 +117,12 @@ func (r *Runner) AwaitRelease(ctx context.Context) (Report, bool) {
 	return state.LastRelease, ok
 }
 
+// AwaitDrain waits until the pod is leaving. It is false if ctx ends first.
+func (r *Runner) AwaitDrain(ctx context.Context) bool {
+	_, ok := r.published.Await(ctx, func(s State) bool { return s.Drain.Number != 0 })
+	return ok
+}
+
 // Run steps and reconciles until the pod's life is Done, and returns the exit status. It fails only if ctx ends first.
 func (r *Runner) Run(ctx context.Context) (int, error) {
 	ctx, cancel := context.WithCancel(ctx)

@@ -31,7 +31,8 @@ const (
 	Draining
 	// Released waits for the app to end, or to come back.
 	Released
-	// Exiting lets slow readers have their last byte, and the control plane the exit report.
+	// Exiting hands late requests to a peer, and lets slow readers have their last byte
+	// and the control plane the exit report.
 	Exiting
 	Done
 )
@@ -67,6 +68,7 @@ type State struct {
 	Deleted bool
 	// Alone is the last word of the control plane on that, which stands while none answers.
 	Alone bool
+	Peers Peers
 	// Stopping is true once the sidecar has been told to end. No drain is undone after that.
 	Stopping bool
 	// StopSignal is what the sidecar's child then gets after the release.
@@ -131,6 +133,9 @@ type Drain struct {
 	Reading, LastCounted inflight.Reading
 	CountedAt            time.Time
 	Gate                 drain.Gate
+	// ClosesIdle is true from shortly before the release.
+	ClosesIdle bool
+	Outside    OutsideCallers
 	// SampledFor is the wait whose open exchanges were last asked for, and Open is the answer.
 	SampledFor drain.Cause
 	Open       []exitreport.Exchange
@@ -161,6 +166,8 @@ type Ending struct {
 	Limit time.Time
 	// FlushedAt is when it had nothing more to send, or gave up. It is zero until then.
 	FlushedAt time.Time
+	// Staying is true while it is there only to hand requests to a peer, and Stayed once it has been.
+	Staying, Stayed bool
 	// Status is the sidecar's exit status.
 	Status int
 }

@@ -10,6 +10,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
@@ -48,8 +49,11 @@ func config(app lifecycle.Traits) lifecycle.Config {
 type facts struct {
 	requests, streams int64
 	unknown, unsent   bool
-	longest           time.Duration
-	sockets           lifecycle.Sockets
+	// outside counts the requests from outside the mesh, the last of which came at lastOutside.
+	outside     int64
+	lastOutside time.Time
+	longest     time.Duration
+	sockets     lifecycle.Sockets
 	// gateStuck keeps the gate as it is, whatever is wanted.
 	gateStuck bool
 	gate      drain.Gate
@@ -86,11 +90,16 @@ func newWorld(c lifecycle.Config) *world {
 		Envoy:        w,
 		ControlPlane: w,
 		App:          w,
-		Poller:       lifecycle.Poller{InFlight: w, App: w, MeshOnly: func() bool { return true }},
-		Sample:       sample,
-		RunHook:      w.runHook,
-		Released:     func(exitreport.Exit) { w.facts.Update(func(f *facts) { f.releases++ }) },
-		Log:          slog.New(slog.NewTextHandler(&w.log, nil)),
+		Poller: lifecycle.Poller{
+			InFlight:    w,
+			App:         w,
+			MeshOnly:    func() bool { return w.facts.Get().outside == 0 },
+			OutsideFrom: func() string { return "192.0.2.9" },
+		},
+		Sample:   sample,
+		RunHook:  w.runHook,
+		Released: func(exitreport.Exit) { w.facts.Update(func(f *facts) { f.releases++ }) },
+		Log:      slog.New(slog.NewTextHandler(&w.log, nil)),
 	})
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -232,7 +241,8 @@ func (w *world) Signal(signal syscall.Signal) {
 
 func (w *world) Count(context.Context, time.Duration) inflight.Counts {
 	f := w.facts.Get()
-	return inflight.Counts{Known: !f.unknown, Requests: f.requests, Streams: f.streams}
+	stats := map[string]int64{envoy.StatOutside: f.outside}
+	return inflight.Counts{Known: !f.unknown, Requests: f.requests, Streams: f.streams, Stats: stats}
 }
 
 func (w *world) Flushed(context.Context) bool {
@@ -251,7 +261,15 @@ func (w *world) Decide(ctx context.Context, q inflight.Question) inflight.Readin
 	o.Longest = f.longest
 	o.Filter = true
 	o.Gate = min(f.wantGate, f.gate)
-	return inflight.Reading{Observed: o, Decision: drain.Decide(q.Policy, o, time.Since(q.Hook))}
+	if f.outside > 0 {
+		o.SawOutside = true
+		o.LastArrival = max(f.lastOutside.Sub(q.Hook), 0)
+	}
+	return inflight.Reading{
+		Observed: o,
+		Decision: drain.Decide(q.Policy, o, time.Since(q.Hook)),
+		Outside:  inflight.Outside{Known: true, Requests: f.outside},
+	}
 }
 
 func sample(ctx context.Context) []exitreport.Exchange {

@@ -109,6 +109,7 @@ func (out emitter) traffic(counts inflight.Counts) {
 	)
 	out.counter("lameduck_too_large_to_retry_total", "Requests whose body was too large to keep for a retry.",
 		stats[envoy.StatTooLargeToRetry])
+	out.counter("lameduck_hand_offs_total", "Outside requests that were sent to a peer.", counts.Outside().HandedOff)
 	out.counter("lameduck_ejections_total", "Times that this caller ejected an endpoint.", stats[envoy.StatEjections])
 	out.counter("lameduck_fallbacks_total", "Attempts that went by the ClusterIP, or without one to an ejected pod.",
 		stats[envoy.StatFallbacks])

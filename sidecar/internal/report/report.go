@@ -94,6 +94,7 @@ func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight
 		Filter:      string(r.Filter.Status()),
 		Version:     version.Number,
 		Replicas:    len(view.Updates),
+		Peers:       len(r.Applied().HandOffPeers()),
 		Unreachable: view.Unreachable,
 	}
 	if counts.Known {

@@ -38,6 +38,7 @@ func (r *Reporter) Why(ctx context.Context) statusapi.Why {
 	switch d := state.Drain; {
 	case d.Exit != nil:
 		why.Exit = d.Exit
+		why.HandingOff = state.Ending.Staying
 		why.Unsent = r.InFlight.Unsent(counts)
 		why.Left = lifecycle.Seconds(max(time.Until(d.Kill()), 0))
 		why.AppRunning = d.Exit.AppExit == nil &&

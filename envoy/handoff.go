@@ -1,0 +1,119 @@
+package envoy
+
+// This file hands an outside caller's request to a peer, since that caller would not try another pod itself.
+//
+// While the pod serves, the app is tried first, and the peers only if it refuses the connection. From the cut-off on the
+// peers come first, and the app gets what none of them takes. A request that is handed off has a mark, so a peer that is
+// leaving turns it back, and never hands it on.
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
+	"google.golang.org/protobuf/types/known/anypb"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
+)
+
+const (
+	// handOffWord is the second word of such a mark. The peer counts the request as an outside caller's by it.
+	handOffWord = " hand-off "
+	// orPeersSuffix names a copy of the app's cluster together with the peers.
+	orPeersSuffix = "|or-peers"
+)
+
+// HandsOff reports whether a port's outside requests can go to a peer.
+func (c Config) HandsOff(port Port) bool {
+	// A peer that serves the owner's certificate takes only TLS that we cannot check.
+	return c.Settings.HandOff && len(port.Peers) > 0 && port.Protocol != routing.TCP && c.Certificate == nil
+}
+
+// handOffClusters returns the peers, and for each of the app's clusters one that tries it and them in turn.
+func (c Config) handOffClusters(app string, port Port) []*clusterv3.Cluster {
+	peers := c.peersCluster(app+"|peers", port.Peers)
+	toPeers := slices.Repeat([]string{peers.GetName()}, protocol.MaxPeers)
+	withPeers := func(own string, order ...[]string) *clusterv3.Cluster {
+		cluster := c.compositeCluster(own+orPeersSuffix, slices.Concat(order...))
+		cluster.AltStatName = "hand-off"
+		cluster.ConnectionPoolPerDownstreamConnection = true
+		options := c.ejectingHTTP()
+		options.HttpFilters = []*hcmv3.HttpFilter{c.markForPeer(), upstreamCodec()}
+		cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
+		return cluster
+	}
+	late := Latecomers.cluster(app)
+	clusters := []*clusterv3.Cluster{peers, withPeers(late, toPeers, []string{late})}
+	for _, own := range []string{Streams.cluster(app), GRPC.cluster(app), Requests.cluster(app), app + singleUseSuffix} {
+		// The app is also last, so that with every peer ejected the client hears why it failed.
+		clusters = append(clusters, withPeers(own, []string{own}, toPeers, []string{own}))
+	}
+	return clusters
+}
+
+func (c Config) peersCluster(name string, peers []protocol.Peer) *clusterv3.Cluster {
+	var endpoints []routing.Endpoint
+	var identities []string
+	for _, peer := range peers {
+		endpoints = append(endpoints, peer.Endpoint())
+		identities = append(identities, peer.Identity)
+	}
+	cluster := staticCluster(name)
+	cluster.LoadAssignment = Endpoints(name, endpoints)
+	cluster.AltStatName = string(HandedOff)
+	ejectAtOnce(cluster)
+	c.callWithTLS(cluster, slices.Compact(identities))
+	c.tuneForCalls(cluster, bulk, c.sharedHTTP(appIdleTimeout))
+	return cluster
+}
+
+// markForPeer marks the attempts that go to a peer. The app's endpoint has no name, so its attempts get no mark.
+func (c Config) markForPeer() *hcmv3.HttpFilter {
+	return mutateRequest(
+		removeHeader(traffic.MarkHeader),
+		mutate(setHeader(traffic.MarkHeader, endpointName)),
+		mutate(replaceHeader(traffic.MarkHeader, endpointName+handOffWord+c.Secret)),
+	)
+}
+
+// handOffRoutes take the outside requests that are no probes. Those for the path of a readiness probe pass them by.
+func (c Config) handOffRoutes(app string, port Port) []*routev3.Route {
+	mayGo := allHeaders{not(hasHeader(traffic.MarkHeader))}
+	if len(port.OwnPaths) > 0 {
+		mayGo = append(mayGo, not(hasPath(port.OwnPaths)))
+	}
+	to := func(own string, headers ...*routev3.HeaderMatcher) *routev3.Route {
+		attempts := uint32(protocol.MaxPeers + 2)
+		if own == Latecomers.cluster(app) {
+			attempts--
+		}
+		route := c.retryingRoute(own+orPeersSuffix, attempts)
+		route.Match.Headers = slices.Concat(mayGo, headers)
+		return route
+	}
+	if c.Gate == drain.GateCutOff {
+		return withLargeBodies(to(Latecomers.cluster(app)))
+	}
+	var routes []*routev3.Route
+	for _, stream := range c.streams() {
+		routes = append(routes, to(Streams.cluster(app), stream...))
+	}
+	routes = append(routes, to(GRPC.cluster(app), isGRPC()))
+	routes = append(routes, withLargeBodies(closeAfter(to(app+singleUseSuffix, isNewHere())))...)
+	return append(routes, withLargeBodies(to(Requests.cluster(app)))...)
+}
+
+// hasPath matches a request for any of the paths, with any query.
+func hasPath(paths []string) *routev3.HeaderMatcher {
+	quoted := make([]string, len(paths))
+	for i, path := range paths {
+		quoted[i] = regexp.QuoteMeta(path)
+	}
+	return headerMatches(":path", matches(`(?:`+strings.Join(quoted, "|")+`)(?:\?\C*)?`))
+}

@@ -1,0 +1,82 @@
+package lifecycle
+
+// This file follows the pod's outside callers through a drain: when they last called, and whether the sidecar should
+// stay after the app to hand their requests to a peer.
+
+import (
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+)
+
+// stayEvery is how often a sidecar that stays looks for new requests.
+const stayEvery = 200 * time.Millisecond
+
+// Peers is whether a leaving pod has another to hand outside requests to.
+type Peers int
+
+// The answers.
+const (
+	NoPeers Peers = iota
+	PeersReachable
+	// PeersUnreachable is no better than NoPeers, but the exit report says so.
+	PeersUnreachable
+)
+
+// OutsideSeen is one look at the pod's outside requests.
+type OutsideSeen struct {
+	inflight.Outside
+	// From is the source of a recent one.
+	From string
+}
+
+// OutsideCallers is what a drain has seen of them.
+type OutsideCallers struct {
+	// First is the first look that had counts, and Latest the latest.
+	First, Latest OutsideSeen
+	// LastArrival is zero if no request has come since the hook.
+	LastArrival time.Time
+}
+
+func (c *OutsideCallers) saw(seen OutsideSeen, now time.Time) {
+	if !seen.Known {
+		return
+	}
+	if !c.First.Known {
+		c.First = seen
+	} else if seen.Requests > c.Latest.Requests {
+		c.LastArrival = now
+	}
+	c.Latest = seen
+}
+
+// addTo puts the evidence into an exit report.
+func (c OutsideCallers) addTo(exit *exitreport.Exit) {
+	if c.LastArrival.IsZero() {
+		return
+	}
+	exit.LastOutside = new(Seconds(c.LastArrival.Sub(exit.Hook)))
+	exit.LastOutsideFrom = c.Latest.From
+	exit.HandedOff = max(c.Latest.HandedOff-c.First.HandedOff, 0)
+}
+
+// stays reports whether outside callers may still send, and a peer would take their requests.
+// It is the quiet period that the drain did not wait out.
+func (s State) stays(now time.Time) bool {
+	d := s.Drain
+	if d.Exit == nil || s.Peers != PeersReachable || d.Outside.Latest.Requests == 0 || s.Config.Policy.MeshOnly {
+		return false
+	}
+	since := d.Hook
+	if !d.Outside.LastArrival.IsZero() {
+		since = d.Outside.LastArrival
+	}
+	// A node's shutdown may give the pod longer than the short grace that its drain had to assume.
+	limit := d.Kill()
+	if d.Departure == WithoutDelete {
+		limit = d.Hook.Add(s.Config.Grace)
+	}
+	// The report needs a moment to get out before the kill.
+	return now.Before(since.Add(s.Config.Policy.QuietPeriod)) && now.Before(limit.Add(-2*lastWordTimeout))
+}
