@@ -37,10 +37,12 @@ type Config struct {
 	Names []string
 	// Gate says which requests the routes turn back, or no longer count.
 	Gate drain.Gate
-	// Capture holds the pod's addresses if its inbound traffic is captured.
+	// Capture holds the pod's addresses if its traffic is captured.
 	Capture []netip.Addr
 	// Outbound is true if the pod's calls to Services are captured too.
 	Outbound bool
+	// Ingress is true if its calls to pods are, and its inbound traffic is not.
+	Ingress bool
 	// PortTable gives the protocol of every ClusterIP and port, also of those that are not in Services.
 	PortTable routing.PortTable
 
@@ -87,7 +89,7 @@ func (c Config) Resources() Resources {
 	for _, port := range c.Ports {
 		c.addPort(&r, port)
 	}
-	if len(c.Capture) > 0 {
+	if len(c.Capture) > 0 && !c.Ingress {
 		c.addInboundCapture(&r)
 	}
 	if !c.Gateway.IsValid() {

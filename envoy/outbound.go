@@ -19,6 +19,7 @@ import (
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -61,17 +62,21 @@ func (c Config) addOutbound(r *Resources, services []service) {
 	outer := listener(name, addresses[0], addresses[1:]...)
 	outer.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
 	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName)}, chains...)
-	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, services)
+	withClusterIP := slices.DeleteFunc(slices.Clone(services), func(s service) bool { return s.Pod != nil })
+	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, withClusterIP)
 
 	inner, toInner := sniffer(innerName)
 	inspect(inner, httpInspector())
 	inner.FilterChains = chains
-	inner.FilterChainMatcher = bySniffedProtocol(c.PortTable, services)
+	inner.FilterChainMatcher = bySniffedProtocol(c.PortTable, withClusterIP)
 	// The pod's own drain must not tell the app's outbound connections to close.
 	outer.DrainType = listenerv3.Listener_MODIFY_ONLY
 	inner.DrainType = listenerv3.Listener_MODIFY_ONLY
 
 	r.Listeners = append(r.Listeners, outer, inner)
+	if c.Ingress {
+		r.Listeners = append(r.Listeners, c.podCallsListener(chains[0]))
+	}
 	r.Clusters = append(r.Clusters, toInner)
 	r.Clusters = append(r.Clusters, c.clusterIPClusters()...)
 	r.Routes = append(r.Routes, c.outboundRoutes(name, services))
@@ -86,6 +91,9 @@ func (c Config) clusterIPClusters() []*clusterv3.Cluster {
 		cluster := originalDestinationCluster(name)
 		cluster.AltStatName = stats
 		cluster.ConnectionPoolPerDownstreamConnection = name != byClusterIPTCP
+		if c.Ingress {
+			followLookup(cluster)
+		}
 		c.tuneForCalls(cluster, kind, options)
 		return cluster
 	}
@@ -209,14 +217,24 @@ func retryingTCPProxy(cluster string) *listenerv3.Filter {
 // to ask the sidecar something.
 func (c Config) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 	allow := &authv3.OkHttpResponse{}
-	answer := &authv3.CheckResponse{HttpResponse: &authv3.CheckResponse_OkResponse{OkResponse: allow}}
+	facts := map[string]*structpb.Value{}
 	withTLS := c.Mesh.Uses(service.TLS)
-	if service.Meshed || withTLS {
-		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, traffic.AnyPod+" "+c.Secret)}
+	var name string
+	switch {
+	case service.Pod != nil:
+		name = service.Pod.Name
+		facts[insteadKey] = structpb.NewStringValue(service.Pod.First.String())
+	case service.Meshed || withTLS:
+		name = traffic.AnyPod
+	}
+	if name != "" {
+		allow.Headers = []*corev3.HeaderValueOption{setHeader(traffic.MarkHeader, name+" "+c.Secret)}
 	}
 	if withTLS {
-		peers := metadata(peersKey, strings.Join(service.Identities, ","))
-		answer.DynamicMetadata = peers.GetFilterMetadata()[metadataKey]
+		facts[peersKey] = structpb.NewStringValue(strings.Join(service.Identities, ","))
 	}
-	return answer
+	return &authv3.CheckResponse{
+		HttpResponse:    &authv3.CheckResponse_OkResponse{OkResponse: allow},
+		DynamicMetadata: &structpb.Struct{Fields: facts},
+	}
 }

@@ -30,9 +30,15 @@ const (
 
 // serviceRoutes lead to a Service.
 func (c Config) serviceRoutes(s service) []*routev3.Route {
+	attempts := uint32(MaxAttempts)
+	perClient := perClientSuffix
+	if s.Pod != nil {
+		attempts = QuickAttempts
+		perClient = ""
+	}
 	// Each is named after the cluster in which its replay would go on, for the mark.
 	to := func(kind trafficKind, suffix string, headers ...*routev3.HeaderMatcher) *routev3.Route {
-		route := c.retryingRoute(kind.cluster(s.called)+suffix, MaxAttempts)
+		route := c.retryingRoute(kind.cluster(s.called)+suffix, attempts)
 		route.Name = kind.cluster(s.called)
 		route.Match.Headers = headers
 		return route
@@ -56,7 +62,7 @@ func (c Config) serviceRoutes(s service) []*routev3.Route {
 		routes = append(routes, withLargeBodies(replayable(ordinary, hasKey))...)
 	}
 	// A body that an app leaves unread can fill the app's window for a whole HTTP/2 connection.
-	routes = append(routes, withLargeBodies(to(ordinary, perClientSuffix, isHTTP2()))...)
+	routes = append(routes, withLargeBodies(to(ordinary, perClient, isHTTP2()))...)
 	routes = append(routes, withLargeBodies(to(bulk, "", mayBeLargeUpload()...))...)
 	return append(routes, to(bulk, "", hasHeader("upgrade")), to(ordinary, ""))
 }

@@ -129,6 +129,9 @@ func (c Config) services() []service {
 
 // serviceClusters returns a caller's clusters for one Service: a set for each kind of traffic.
 func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
+	if s.Pod != nil {
+		return c.podClusters(s)
+	}
 	return append(c.clustersFor(s, ordinary), c.clustersFor(s, bulk)...)
 }
 

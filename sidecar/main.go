@@ -18,7 +18,6 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 
-	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/capture"
@@ -83,7 +82,7 @@ func runCapture(ctx context.Context, log *slog.Logger) error {
 
 // capturedRanges are the ranges of ClusterIPs to which the pod's calls go through the sidecar.
 func (o *options) capturedRanges(ctx context.Context, log *slog.Logger) []netip.Prefix {
-	if o.pod.Mode != podspec.Transparent {
+	if !o.pod.Mode.CapturesCalls() {
 		return nil
 	}
 	mesh := o.pod.Mesh

@@ -189,6 +189,7 @@ func (o *options) readPod(getenv func(string) string) error {
 	if len(o.podIPs) == 0 {
 		return fmt.Errorf("%s must hold the pod's addresses", podspec.PodIPsVariable)
 	}
+	o.Filter = o.Filter && o.pod.Mode != podspec.Ingress // it would have nothing to count
 	o.podUID = getenv(podspec.PodUIDVariable)
 	_ = settings.Number(&o.cpus, 1, 256)(getenv(podspec.CPUsVariable)) // with no request there is one worker
 	return nil

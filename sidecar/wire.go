@@ -104,6 +104,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 	var actions app.Actions
 	if o.pod != nil {
 		config.InKubernetes = true
+		config.Uncaptured = o.pod.Mode == podspec.Ingress
 		config.Containers = o.pod.Containers
 		config.Policy = o.injectedPolicy()
 		actions.PodIP = o.podIPs[0]
@@ -116,6 +117,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		RouteGate:      p.config.Gate,
 		LongestRequest: p.proxy.Traces.Slow.Longest,
 		TCPCallers:     p.proxy.Traces.TCPCallers.Recent,
+		Uncaptured:     config.Uncaptured,
 		Restarted:      o.pod != nil && markStarted(o.podUID),
 	}
 	ports := &health.Ports{Applied: p.config.Applied, Listening: sockets.Listening, Accepts: p.app.Accepts}

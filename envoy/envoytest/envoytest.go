@@ -26,6 +26,7 @@ func Configs() map[string]envoy.Config {
 		"sidecar":     sidecar(),
 		"gateway":     gateway(),
 		"transparent": transparent(),
+		"ingress":     ingress(),
 		"leaving":     leaving(),
 		"choices":     choices(),
 	}
@@ -80,6 +81,24 @@ func transparent() envoy.Config {
 		}},
 		Services: map[string]*clusterv3.Cluster{clusterIP.String(): service("shop/web:80", clusterIP)},
 	}
+}
+
+// ingress is an ingress controller that has dialled one pod.
+func ingress() envoy.Config {
+	pod := netip.MustParseAddrPort("10.244.0.6:8080")
+	config := transparent()
+	config.Ingress = true
+	config.Settings.Filter = false
+	config.Ports = nil
+	config.Mesh.Stage = envoy.Lenient
+	config.Services = map[string]*clusterv3.Cluster{pod.String(): envoy.ServiceCluster(routing.Service{
+		Name:       routing.PodServiceName(pod),
+		Protocol:   routing.HTTP,
+		ClusterIPs: []netip.AddrPort{pod},
+		Meshed:     true,
+		Pod:        &routing.Pod{First: pod, Name: "pod-uid"},
+	})}
+	return config
 }
 
 // leaving runs on a host with no filter, and its gate is closed as far as it goes.

@@ -50,6 +50,7 @@ func (c *cluster) factsOfPod(ctx context.Context, name string) (why.Facts, error
 			facts.SidecarError = err.Error()
 		} else {
 			facts.Sidecar = &sidecar
+			facts.MeshedCallers = c.meshedCallers(ctx, sidecar.Outside)
 		}
 		// Read the pod again, because it may have gone while the sidecar was asked.
 		pod, err = c.findPod(ctx, name)
@@ -70,6 +71,27 @@ func (c *cluster) factsOfPod(ctx context.Context, name string) (why.Facts, error
 	facts.Pod = pod
 	facts.Exit = exit
 	return facts, nil
+}
+
+// meshedCallers finds the outside callers that have a sidecar, and would be mesh callers in ingress mode.
+// A user who may not list every namespace's pods gets none.
+func (c *cluster) meshedCallers(ctx context.Context, sources []statusapi.Source) map[string]string {
+	found := map[string]string{}
+	for _, source := range sources {
+		list, err := c.client.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{
+			LabelSelector: podspec.SidecarLabel,
+			FieldSelector: fields.OneTermEqualSelector("status.podIP", source.Address).String(),
+		})
+		if err != nil {
+			break
+		}
+		for _, pod := range list.Items {
+			if spec, ok := inject.SpecOf(&pod); ok && spec.Mode != podspec.Ingress {
+				found[source.Address] = pod.Namespace + "/" + pod.Name
+			}
+		}
+	}
+	return found
 }
 
 func (c *cluster) noSuchPod(name string) error {

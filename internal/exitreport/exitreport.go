@@ -25,6 +25,8 @@ type Exit struct {
 	// Unfinished counts the requests in flight when the drain ended. It is nil if the count could not be read.
 	Unfinished *int64 `json:"unfinished"`
 	Streams    int64  `json:"streams"`
+	// Uncaptured is true for a pod in ingress mode, which has no count and so waits the quiet period.
+	Uncaptured bool `json:"uncaptured,omitempty"`
 	// Open holds the oldest unfinished requests and streams, never with their paths.
 	Open []Exchange `json:"open,omitempty"`
 	// AppExit is nil until the app is known to have ended.
@@ -51,8 +53,11 @@ const (
 )
 
 // CutOff reports whether the end of the drain may have cut off a request or a stream. An unknown count says that it
-// may have.
+// may have, unless the pod never has one.
 func (e Exit) CutOff() bool {
+	if e.Uncaptured {
+		return false
+	}
 	return e.Unfinished == nil || *e.Unfinished > 0 || e.Streams > 0
 }
 

@@ -68,6 +68,8 @@ func (e Exit) outside() string {
 
 func (e Exit) outcome() string {
 	switch {
+	case e.Uncaptured:
+		return "In ingress mode the requests in flight are not counted."
 	case e.Unfinished == nil:
 		return "The requests in flight could not be counted."
 	case e.endedEarly() && e.CutOff():

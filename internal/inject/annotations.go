@@ -49,9 +49,11 @@ func (o *options) injectorTable() settings.Table {
 		{
 			Name:    "mode",
 			Default: "auto",
-			Help: "How traffic reaches the sidecar: transparent, inbound-only or explicit. " +
+			Help: "How traffic reaches the sidecar: transparent, inbound-only, explicit, or for an ingress " +
+				"controller ingress. " +
 				"With auto it is transparent, or explicit where Pod Security forbids that.",
-			Set: settings.Choice(&o.mode, autoMode, podspec.Transparent, podspec.InboundOnly, podspec.Explicit),
+			Set: settings.Choice(&o.mode, autoMode, podspec.Transparent, podspec.InboundOnly, podspec.Explicit,
+				podspec.Ingress),
 		},
 		{
 			Name: "port-protocols",
@@ -138,6 +140,8 @@ func readOptions(pod *corev1.Pod, namespace *corev1.Namespace) (*options, error)
 			o.env = append(o.env, envValue(setting.Variable(), cmp.Or(text, ",")))
 		}
 	}
+	// No request comes in through an ingress controller's sidecar, so it loads no filter.
+	o.Filter = o.Filter && o.mode != podspec.Ingress
 	if o.memoryRequest.IsZero() {
 		o.memoryRequest = defaultMemoryRequest(o.Filter)
 	}

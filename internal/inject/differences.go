@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
@@ -15,10 +17,21 @@ import (
 // portWait matches the common commands that wait until a TCP port takes connections.
 var portWait = regexp.MustCompile(`\b(nc|ncat|netcat)\b[^;&|]* -[a-y]*z|/dev/tcp/|\bwait-for\b|wait4x tcp|-wait tcp://`)
 
+// ingressImage matches the images of common ingress controllers.
+var ingressImage = regexp.MustCompile(`(^|/)(traefik|ingress-nginx/controller(-chroot)?|nginx-ingress(-controller)?|` +
+	`haproxy-ingress|kubernetes-ingress|kong|kong-gateway|apisix|emissary)(:|@|$)`)
+
+// looksLikeIngress reports whether a pod runs a known ingress controller.
+func looksLikeIngress(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return ingressImage.MatchString(c.Image)
+	})
+}
+
 // differences returns a warning for each.
 func (in *injection) differences() []string {
 	var warnings []string
-	if in.spec.Mode == podspec.Transparent && len(in.spec.SkipOutbound) == 0 {
+	if in.spec.Mode.CapturesCalls() && len(in.spec.SkipOutbound) == 0 {
 		for _, c := range slices.Concat(in.pod.Spec.InitContainers, in.pod.Spec.Containers) {
 			if portWait.MatchString(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
 				warnings = append(warnings, "the container "+c.Name+" seems to wait for a port, but through the "+
@@ -26,6 +39,13 @@ func (in *injection) differences() []string {
 					settings.AnnotationPrefix+"skip-outbound-ports, or wait for an answer")
 			}
 		}
+	}
+	if in.spec.Mode != podspec.Ingress && looksLikeIngress(in.pod) {
+		warnings = append(warnings, "it seems to be an ingress controller. Its sidecar would hide its clients' addresses, "+
+			"and the pods that it dials would take it for an outside caller; set "+settings.AnnotationPrefix+"mode: ingress")
+	}
+	if in.spec.Mode == podspec.Ingress && in.spec.TLS == routing.TLSStrict {
+		warnings = append(warnings, "in ingress mode nothing inbound is captured, so strict TLS does not cover its ports")
 	}
 	isSniffed := func(port podspec.Port) bool { return port.Protocol == routing.Sniff }
 	if in.spec.Mode == podspec.Explicit && slices.ContainsFunc(in.spec.Ports, isSniffed) {

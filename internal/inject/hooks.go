@@ -29,7 +29,7 @@ func (in *injection) rewriteHooks(c podContainer) {
 // rewriteHTTPHook has the sidecar run an httpGet hook in kubelet's place. Sent through Envoy, the hook would count
 // as an outside caller, and strict TLS would refuse it.
 func (in *injection) rewriteHTTPHook(c podContainer, path string, hook *corev1.LifecycleHandler) {
-	if hook == nil || hook.HTTPGet == nil {
+	if hook == nil || hook.HTTPGet == nil || in.spec.Mode == podspec.Ingress {
 		return
 	}
 	if in.spec.Mode == podspec.Explicit {

@@ -22,7 +22,7 @@ func (in *injection) rewriteProbes(c podContainer) {
 }
 
 func (in *injection) rewriteProbe(c podContainer, path string, probe *corev1.Probe) {
-	if probe == nil {
+	if probe == nil || in.spec.Mode == podspec.Ingress {
 		return
 	}
 	if in.spec.Mode != podspec.Explicit {

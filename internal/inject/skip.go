@@ -68,6 +68,9 @@ func runAsGroup(pod *corev1.Pod, c *corev1.Container) int64 {
 
 // sidecarPorts returns the ports on which the sidecar and its Envoy listen.
 func sidecarPorts(spec podspec.Pod) []uint16 {
+	if spec.Mode == podspec.Ingress {
+		return []uint16{podspec.HookPort, podspec.OutboundPort, podspec.PodCallsPort}
+	}
 	if spec.Mode != podspec.Explicit {
 		return []uint16{podspec.HookPort, podspec.InboundPort, podspec.OutboundPort}
 	}

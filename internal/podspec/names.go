@@ -9,6 +9,8 @@ const (
 	// OutboundPort and InboundPort are where capture redirects connections to.
 	OutboundPort = 15001
 	InboundPort  = 15006
+	// PodCallsPort is where it redirects, in ingress mode, those that are not to a ClusterIP.
+	PodCallsPort = 15002
 )
 
 // How the capture rules recognise the sidecar's own connections.

@@ -20,7 +20,15 @@ const (
 	InboundOnly Mode = "inbound-only"
 	// Explicit captures nothing. Envoy listens on ports of its own, at which Services must point.
 	Explicit Mode = "explicit"
+	// Ingress is for a proxy that picks pods itself. It captures the calls to those too, and no inbound traffic.
+	Ingress Mode = "ingress"
 )
+
+// CapturesInbound is true if nftables sends the pod's inbound traffic to Envoy.
+func (m Mode) CapturesInbound() bool { return m != Explicit && m != Ingress }
+
+// CapturesCalls is true if it sends the pod's calls to Services there.
+func (m Mode) CapturesCalls() bool { return m == Transparent || m == Ingress }
 
 // Mesh is what a pod must know before it can reach the control plane. None of it is secret.
 type Mesh struct {
@@ -70,6 +78,9 @@ type Port struct {
 // At describes a port number that callers dial. Covered is true if Envoy takes its traffic and can use mutual TLS
 // there. Exempt is true if the port takes plaintext even under strict TLS.
 func (p *Pod) At(number uint16) (covered, exempt bool) {
+	if p.Mode == Ingress {
+		return false, false
+	}
 	for _, port := range p.Ports {
 		dialled := port.App
 		if p.Mode == Explicit {

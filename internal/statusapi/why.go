@@ -24,6 +24,8 @@ type Why struct {
 	// Exposed and Unsure are those of the control plane's protocol.Verdict.
 	Exposed bool `json:"exposed,omitempty"`
 	Unsure  bool `json:"unsure,omitempty"`
+	// Ingress is true in ingress mode.
+	Ingress bool `json:"ingress,omitempty"`
 	// MeshOnly is true if the pod takes mesh callers only.
 	MeshOnly bool `json:"meshOnly,omitempty"`
 	// Last is the control plane's protocol.Last, for a pod that leaves its Services without one.

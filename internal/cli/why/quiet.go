@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
 // quietPeriodCauses explains why a drain waits for the quiet period. A shorter wait needs two things: that the mesh's
@@ -71,20 +72,14 @@ func outsideCallersCause(facts Facts) (Cause, bool) {
 	switch {
 	case sidecar.MeshOnly:
 		return Cause{}, false
-	case sidecar.SawOutside:
-		var sources []string
-		for _, source := range sidecar.Outside {
-			address := exitreport.Printable(source.Address)
-			sources = append(sources, fmt.Sprintf("%s, last seen %.0f s ago", address, source.Seconds))
-		}
+	case sidecar.Ingress:
 		return Cause{
-			Name:  "outside",
-			Text:  "It has had traffic from outside the mesh, and nothing says when such callers stop.",
-			Items: sources,
-			Fix: "Give those callers a sidecar, or shorten " + facts.setting("quiet-period") + ". " +
-				"If they are scrapers, add their User-Agent to " + facts.setting("scrape-agents") +
-				"; if health checks, to " + facts.setting("probe-agents") + ".",
+			Name: "ingress",
+			Text: "In ingress mode its own callers are not seen, so nothing says when they stop.",
+			Fix:  "Shorten " + facts.setting("quiet-period") + " to what the load balancer in front of it needs.",
 		}, true
+	case sidecar.SawOutside:
+		return seenOutsideCause(facts), true
 	case sidecar.Exposed:
 		return Cause{
 			Name: "exposed",
@@ -103,4 +98,34 @@ func outsideCallersCause(facts Facts) (Cause, bool) {
 	default:
 		return Cause{}, false
 	}
+}
+
+// seenOutsideCause names the outside callers that the pod has had.
+func seenOutsideCause(facts Facts) Cause {
+	cause := Cause{
+		Name: "outside",
+		Text: "It has had traffic from outside the mesh, and nothing says when such callers stop.",
+	}
+	anyUnmeshed := len(facts.Sidecar.Outside) == 0
+	for _, source := range facts.Sidecar.Outside {
+		caller := exitreport.Printable(source.Address)
+		if pod, isMeshed := facts.MeshedCallers[source.Address]; isMeshed {
+			caller += " (" + exitreport.Printable(pod) + ", which has a sidecar)"
+		} else {
+			anyUnmeshed = true
+		}
+		cause.Items = append(cause.Items, fmt.Sprintf("%s, last seen %.0f s ago", caller, source.Seconds))
+	}
+	if len(facts.MeshedCallers) > 0 {
+		cause.Fix = "A caller with a sidecar counts as outside when it dials pods and not their Service, as an ingress " +
+			"controller does. Annotate such a caller with " + settings.AnnotationPrefix + "mode: ingress. "
+	}
+	if anyUnmeshed {
+		cause.Fix += "Give those callers a sidecar, or shorten "
+	} else {
+		cause.Fix += "Or shorten "
+	}
+	cause.Fix += facts.setting("quiet-period") + ". If they are scrapers, add their User-Agent to " +
+		facts.setting("scrape-agents") + "; if health checks, to " + facts.setting("probe-agents") + "."
+	return cause
 }

@@ -20,6 +20,8 @@ type Facts struct {
 	// Sidecar is the sidecar's answer. If asking it failed, SidecarError says why.
 	Sidecar      *statusapi.Why
 	SidecarError string
+	// MeshedCallers names, by their addresses, those of the pod's outside callers that are pods with a sidecar.
+	MeshedCallers map[string]string
 	// Exit is the report in the Event of the pod's latest drain.
 	Exit *exitreport.Exit
 }

@@ -123,6 +123,7 @@ func TestExplain(t *testing.T) {
 			want: "released", says: "no other is wanted. So it did not wait",
 		},
 		{name: "before a hand-off", sidecar: draining("hand-off", ""), want: "draining hand-off", says: "20 s more"},
+		{name: "an ingress controller", sidecar: draining("quiet-period", "ingress: true"), want: "draining ingress"},
 		{name: "handing off", sidecar: released + "handingOff: true", want: "released hand-off"},
 		{name: "released for its hook", sidecar: "exit: {reason: own-hook}", want: "released", says: "keeps its time"},
 		{name: "interrupted", sidecar: "exit: {reason: interrupted}", want: "released", says: "did not finish"},

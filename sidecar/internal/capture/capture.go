@@ -28,15 +28,28 @@ func Apply(pod podspec.Pod, services []netip.Prefix) error {
 	conn.AddTable(table())
 	conn.DelTable(table())
 	conn.AddTable(table())
-	addChain(conn, natChain("prerouting", nftables.ChainHookPrerouting), inboundRule(pod))
+	if pod.Mode.CapturesInbound() {
+		addChain(conn, natChain("prerouting", nftables.ChainHookPrerouting), inboundRule(pod))
+	}
 	addChain(conn, natChain("output", nftables.ChainHookOutput), outputRules(pod, services)...)
-	input := filterChain("input", nftables.ChainHookInput)
-	addChain(conn, input, refuseDirect(podspec.InboundPort), refuseDirect(podspec.OutboundPort))
+	var refusals []rule
+	for _, port := range envoyPorts(pod) {
+		refusals = append(refusals, refuseDirect(port))
+	}
+	addChain(conn, filterChain("input", nftables.ChainHookInput), refusals...)
 	if err := conn.Flush(); err != nil {
 		return fmt.Errorf("setting nftables rules, which needs root with NET_ADMIN "+
 			"and a kernel with nf_tables (or use explicit mode): %w", err)
 	}
 	return nil
+}
+
+// envoyPorts are those to which connections are redirected.
+func envoyPorts(pod podspec.Pod) []uint16 {
+	if pod.Mode == podspec.Ingress {
+		return []uint16{podspec.OutboundPort, podspec.PodCallsPort}
+	}
+	return []uint16{podspec.InboundPort, podspec.OutboundPort}
 }
 
 func table() *nftables.Table {
@@ -79,14 +92,21 @@ func inboundRule(pod podspec.Pod) rule {
 func outputRules(pod podspec.Pod, services []netip.Prefix) []rule {
 	fromSidecar := meta(expr.MetaKeySKGID, expr.CmpOpEq, native(podspec.ProxyID))
 	notToApp := meta(expr.MetaKeyPRIORITY, expr.CmpOpNeq, native(podspec.AppPriority))
-	rules := []rule{
+	letBy := rule{&expr.Verdict{Kind: expr.VerdictReturn}}
+	var rules []rule
+	if pod.Mode.CapturesInbound() {
 		// When the pod calls its own Service and Envoy picks this pod, the call must be counted like any other.
-		slices.Concat(fromSidecar, notToApp, inboundRule(pod)),
-		slices.Concat(fromSidecar, rule{&expr.Verdict{Kind: expr.VerdictReturn}}),
+		rules = append(rules, slices.Concat(fromSidecar, notToApp, inboundRule(pod)))
 	}
+	rules = append(rules, slices.Concat(fromSidecar, letBy))
 	for _, prefix := range services {
 		toService := slices.Concat(isTCP(), toRange(prefix), notPorts(pod.SkipOutbound))
 		rules = append(rules, slices.Concat(toService, redirect(podspec.OutboundPort)))
+	}
+	if pod.Mode == podspec.Ingress {
+		// Nothing says which ranges pods have, so every other call is looked at.
+		toOthers := slices.Concat(isTCP(), notPorts(pod.SkipOutbound), redirect(podspec.PodCallsPort))
+		rules = append(rules, slices.Concat(toThisPod(), letBy), toOthers)
 	}
 	return rules
 }

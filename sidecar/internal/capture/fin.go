@@ -57,7 +57,7 @@ func HoldEarlyFINs(pod podspec.Pod) error {
 	}
 	drop := rule{&expr.Verdict{Kind: expr.VerdictDrop}}
 	var in, out []rule
-	for _, port := range []uint16{podspec.InboundPort, podspec.OutboundPort} {
+	for _, port := range envoyPorts(pod) {
 		fromEnvoy := slices.Concat(isTCP(), fromPort(port))
 		// The SYN-ACK is the first packet at which the connection has an id.
 		opens := slices.Concat(fromEnvoy, hasFlag(syn))

@@ -35,8 +35,9 @@ func Build(in Inputs) envoy.Config {
 	if pod.Gateway {
 		config.Gateway = pod.Listen
 	}
-	if pod.Captured() {
+	if pod.Captured() || pod.IsIngress() {
 		config.Capture = pod.IPs
+		config.Ingress = pod.IsIngress()
 		config.Outbound = pod.CallsServices()
 	}
 	if pod.Spec != nil {
@@ -64,7 +65,7 @@ func (in Inputs) Strict() bool { return in.Stage == envoy.Strict }
 
 // MeshOnly is true when the owner says that only mesh callers call the pod, or strict TLS covers every port.
 func (in Inputs) MeshOnly() bool {
-	if in.Pod.Settings.Policy.MeshOnly {
+	if in.Pod.Settings.Policy.MeshOnly && !in.Pod.IsIngress() {
 		return true
 	}
 	if !in.Strict() || !in.Pod.Captured() {
@@ -79,6 +80,9 @@ func (in Inputs) Listeners() []netip.AddrPort {
 	if in.Pod.Captured() {
 		return []netip.AddrPort{netip.AddrPortFrom(netip.IPv4Unspecified(), podspec.InboundPort)}
 	}
+	if in.Pod.IsIngress() {
+		return nil
+	}
 	addresses := []netip.AddrPort{in.Pod.Listen}
 	for _, port := range in.AppPorts() {
 		addresses = append(addresses, port.Listen)
@@ -91,6 +95,11 @@ func (in Inputs) AppAddresses() []netip.AddrPort {
 	var addresses []netip.AddrPort
 	for _, port := range in.AppPorts() {
 		addresses = append(addresses, port.App)
+	}
+	if in.Pod.IsIngress() {
+		for _, port := range in.Pod.Spec.Ports {
+			addresses = append(addresses, netip.AddrPortFrom(netip.IPv4Unspecified(), port.App))
+		}
 	}
 	return addresses
 }
@@ -125,7 +134,7 @@ func (in Inputs) HandOffPeers() []protocol.Peer {
 
 func (in Inputs) portsOfMode() []envoy.Port {
 	switch pod := in.Pod; {
-	case pod.Gateway:
+	case pod.Gateway, pod.IsIngress():
 		return nil
 	case pod.Spec == nil:
 		return []envoy.Port{{Listen: pod.Listen, App: pod.App, Protocol: routing.HTTP}}

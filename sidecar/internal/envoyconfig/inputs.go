@@ -61,16 +61,20 @@ type Pod struct {
 func (p Pod) Injected() bool { return p.Spec != nil && !p.Gateway }
 
 // Captured is true when nftables sends the pod's inbound traffic to Envoy.
-func (p Pod) Captured() bool { return p.Injected() && p.Spec.Mode != podspec.Explicit }
+func (p Pod) Captured() bool { return p.Injected() && p.Spec.Mode.CapturesInbound() }
+
+// IsIngress is true in ingress mode.
+func (p Pod) IsIngress() bool { return p.Injected() && p.Spec.Mode == podspec.Ingress }
 
 // CallsServices is true when Envoy carries calls to Services.
 func (p Pod) CallsServices() bool {
-	return p.Gateway || p.Injected() && p.Spec.Mode == podspec.Transparent
+	return p.Gateway || p.Injected() && p.Spec.Mode.CapturesCalls()
 }
 
-// StageFor is the stage that a TLS mode asks of the pod. A gateway is for outside callers, so it is never strict.
+// StageFor is the stage that a TLS mode asks of the pod. A gateway or an ingress controller is for outside callers,
+// so it is never strict.
 func (p Pod) StageFor(mode routing.TLSMode) envoy.Stage {
-	if mode == routing.TLSStrict && !p.Gateway {
+	if mode == routing.TLSStrict && !p.Gateway && !p.IsIngress() {
 		return envoy.Strict
 	}
 	return envoy.Lenient

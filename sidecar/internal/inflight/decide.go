@@ -111,7 +111,7 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 // SawOutside reports whether this Envoy has had an outside caller. Raw TCP
 // carries no mark, so a recent client is one unless it is among the mesh callers.
 func (r *Reader) SawOutside(counts Counts, meshCallers []netip.Addr) bool {
-	return counts.SawOutside() || r.sawOutsideTCP(counts, meshCallers)
+	return r.Uncaptured || counts.SawOutside() || r.sawOutsideTCP(counts, meshCallers)
 }
 
 func (r *Reader) sawOutsideTCP(counts Counts, meshCallers []netip.Addr) bool {

@@ -53,6 +53,8 @@ type Reader struct {
 	TCPCallers func() ([]netip.Addr, bool)
 	// Restarted is true if this pod had another sidecar, which took its record of outside callers with it.
 	Restarted bool
+	// Uncaptured is true if the pod's inbound traffic goes by Envoy, so that it may have any callers.
+	Uncaptured bool
 
 	// flushBegan is when Flushed was first called.
 	flushBegan time.Time
@@ -114,7 +116,9 @@ const callsStartWithin = envoy.SniffTimeout + envoy.LookupTimeout + time.Second
 // hasUnsentCalls reports whether something that the app wrote to a Service may still be in the pod.
 // A server need not close when the app does, so an open connection alone does not show that.
 func hasUnsentCalls(all []sockets.Socket, sinceExit time.Duration) bool {
-	isFromApp := func(s sockets.Socket) bool { return s.Local.Port() == podspec.OutboundPort }
+	isFromApp := func(s sockets.Socket) bool {
+		return s.Local.Port() == podspec.OutboundPort || s.Local.Port() == podspec.PodCallsPort
+	}
 	if !slices.ContainsFunc(all, isFromApp) {
 		return false
 	}

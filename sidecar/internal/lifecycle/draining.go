@@ -146,6 +146,10 @@ func (s *State) release(cause drain.Cause, sockets Sockets, now time.Time) {
 	d := &s.Drain
 	d.Exit = d.exitReport(cause, now)
 	d.Sockets = sockets
+	if s.Config.Uncaptured {
+		d.Exit.Uncaptured = true
+		d.Exit.Unfinished = nil
+	}
 	d.Exit.PeersUnreachable = s.Peers == PeersUnreachable
 	d.Gate = max(d.Gate, drain.GateClosed)
 	if s.Peers == PeersReachable {

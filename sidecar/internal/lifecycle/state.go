@@ -45,7 +45,9 @@ type Config struct {
 	App               Traits
 	// InKubernetes is true when outside callers learn of a delete from the pod's EndpointSlices.
 	InKubernetes bool
-	Containers   []podspec.Container
+	// Uncaptured is true when the pod's inbound traffic goes by Envoy, which so counts none of it.
+	Uncaptured bool
+	Containers []podspec.Container
 }
 
 // State is all that the sidecar knows of its pod's life. It is a value: Step changes only its own copy.

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
@@ -37,9 +36,12 @@ type Catalog struct {
 	mu       sync.Mutex
 	contents Contents
 	versions map[string]string
-	// answered has a key for each name that was asked for, which is true once a replica has answered.
-	answered map[string]bool
+	// lookups are the names that are followed.
+	lookups map[string]*lookup
 }
+
+// lookup is one subscription. A name that is forgotten and asked for again gets a new one.
+type lookup struct{ answered bool }
 
 // Contents is a snapshot of a catalog, not to be changed.
 type Contents struct {
@@ -55,7 +57,7 @@ func NewCatalog(link *Link, everything bool) *Catalog {
 		link:       link,
 		everything: everything,
 		versions:   map[string]string{},
-		answered:   map[string]bool{},
+		lookups:    map[string]*lookup{},
 	}
 }
 
@@ -70,8 +72,14 @@ func (c *Catalog) Contents() Contents {
 // It waits only if a replica is there to answer.
 func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 	c.mu.Lock()
-	if _, asked := c.answered[name]; !asked && len(c.answered) < maxLookups {
-		c.answered[name] = false
+	if c.lookups[name] == nil && len(c.lookups) >= maxLookups {
+		// An ingress controller's pods come and go, so make room by forgetting the names that are no Service.
+		maps.DeleteFunc(c.lookups, func(name string, l *lookup) bool {
+			return l.answered && c.contents.Clusters[name] == nil
+		})
+	}
+	if c.lookups[name] == nil && len(c.lookups) < maxLookups {
+		c.lookups[name] = &lookup{}
 		c.Changed.Notify()
 	}
 	c.mu.Unlock()
@@ -79,8 +87,7 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 		c.Changed.Until(ctx, func() bool {
 			c.mu.Lock()
 			defer c.mu.Unlock()
-			answered, asked := c.answered[name]
-			return answered || !asked
+			return c.lookups[name] == nil || c.lookups[name].answered
 		})
 	}
 	return c.Contents().Clusters[name]
@@ -135,33 +142,41 @@ func (c *Catalog) subscribe(ctx context.Context, send func(*request)) {
 	if !c.everything {
 		send(&request{TypeUrl: routing.PortTableType, ResourceNamesSubscribe: []string{routing.PortTableName}})
 	}
-	asked := map[string]bool{}
+	asked := map[string]*lookup{}
 	var next *request
-	hasNewNames := func() bool {
+	hasChanges := func() bool {
 		next = c.nextSubscription(asked)
-		return len(next.GetResourceNamesSubscribe()) > 0
+		return len(next.GetResourceNamesSubscribe())+len(next.GetResourceNamesUnsubscribe()) > 0
 	}
-	for c.Changed.Until(ctx, hasNewNames) {
-		for _, name := range next.GetResourceNamesSubscribe() {
-			asked[name] = true
-		}
+	for c.Changed.Until(ctx, hasChanges) {
 		send(next)
 	}
 }
 
-// nextSubscription is a request for the names that a stream has not asked for yet.
-func (c *Catalog) nextSubscription(asked map[string]bool) *request {
+// nextSubscription is the request that brings a stream up to date. It notes in asked what the stream then follows.
+func (c *Catalog) nextSubscription(asked map[string]*lookup) *request {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	next := &request{TypeUrl: clusterType}
 	if len(asked) == 0 {
 		next.InitialResourceVersions = maps.Clone(c.versions)
 	}
-	names := []string{"*"}
-	if !c.everything {
-		names = slices.Collect(maps.Keys(c.answered))
+	wanted := c.lookups
+	if c.everything {
+		wanted = map[string]*lookup{"*": nil}
 	}
-	next.ResourceNamesSubscribe = slices.DeleteFunc(names, func(name string) bool { return asked[name] })
+	for name, l := range wanted {
+		if last, ok := asked[name]; !ok || last != l {
+			next.ResourceNamesSubscribe = append(next.ResourceNamesSubscribe, name)
+			asked[name] = l
+		}
+	}
+	for name := range asked {
+		if _, ok := wanted[name]; !ok {
+			next.ResourceNamesUnsubscribe = append(next.ResourceNamesUnsubscribe, name)
+			delete(asked, name)
+		}
+	}
 	return next
 }
 
@@ -179,12 +194,12 @@ func (c *Catalog) take(response *discoveryv3.DeltaDiscoveryResponse) error {
 	for _, name := range response.GetRemovedResources() {
 		delete(clusters, name)
 		delete(c.versions, name)
-		c.answered[name] = true
+		c.noteAnswer(name)
 	}
 	for _, resource := range response.GetResources() {
 		name := resource.GetName()
 		cluster := &clusterv3.Cluster{}
-		c.answered[name] = true
+		c.noteAnswer(name)
 		if err := resource.GetResource().UnmarshalTo(cluster); err != nil {
 			return fmt.Errorf("reading cluster %q: %w", name, err)
 		}
@@ -192,6 +207,12 @@ func (c *Catalog) take(response *discoveryv3.DeltaDiscoveryResponse) error {
 		c.versions[name] = resource.GetVersion()
 	}
 	return nil
+}
+
+func (c *Catalog) noteAnswer(name string) {
+	if l := c.lookups[name]; l != nil {
+		l.answered = true
+	}
 }
 
 func (c *Catalog) takePorts(response *discoveryv3.DeltaDiscoveryResponse) error {

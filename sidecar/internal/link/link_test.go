@@ -174,12 +174,12 @@ func TestWithNoReplicaALookupAnswersAtOnceAndIsAskedOnTheNextStream(t *testing.T
 	if c.Lookup(t.Context(), "web") == nil || c.Lookup(t.Context(), "api") != nil {
 		t.Error("want only the cluster that is held")
 	}
-	first := c.nextSubscription(nil)
+	first := c.nextSubscription(map[string]*lookup{})
 	names := slices.Sorted(slices.Values(first.GetResourceNamesSubscribe()))
 	if !slices.Equal(names, []string{"api", "web"}) || first.GetInitialResourceVersions()["web"] != "v1" {
 		t.Errorf("the first request is %v", first)
 	}
-	later := c.nextSubscription(map[string]bool{"web": true})
+	later := c.nextSubscription(map[string]*lookup{"web": c.lookups["web"]})
 	if !slices.Equal(later.GetResourceNamesSubscribe(), []string{"api"}) || later.GetInitialResourceVersions() != nil {
 		t.Errorf("a later request is %v", later)
 	}
@@ -190,7 +190,26 @@ func TestLookupsAreBounded(t *testing.T) {
 	for n := range maxLookups + 10 {
 		c.Lookup(t.Context(), string(rune(n)))
 	}
-	if got := len(c.nextSubscription(nil).GetResourceNamesSubscribe()); got != maxLookups {
+	if got := len(c.nextSubscription(map[string]*lookup{}).GetResourceNamesSubscribe()); got != maxLookups {
 		t.Errorf("it asks for %d names", got)
+	}
+}
+
+func TestNamesThatAreNoServiceMakeRoomForNewOnes(t *testing.T) {
+	c := NewCatalog(New(Options{}), false)
+	give(t, c, "web")
+	c.Lookup(t.Context(), "web")
+	for n := range maxLookups - 1 {
+		c.Lookup(t.Context(), string(rune(n)))
+	}
+	for _, l := range c.lookups {
+		l.answered = true
+	}
+	asked := map[string]*lookup{}
+	c.nextSubscription(asked)
+	c.Lookup(t.Context(), "api")
+	next := c.nextSubscription(asked)
+	if len(next.GetResourceNamesUnsubscribe()) != maxLookups-1 || asked["web"] == nil || asked["api"] == nil {
+		t.Errorf("it follows %d names", len(asked))
 	}
 }

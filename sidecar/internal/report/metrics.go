@@ -62,9 +62,12 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	out := emitter(metrics)
 	counts := c.InFlight.Count(context.Background(), inflight.CountTimeout)
 	if counts.Known {
-		out.traffic(counts)
+		out.calls(counts)
 		out.counter("lameduck_gate_turnbacks_total", "Mesh requests that the gate turned back.",
 			c.Filter.TurnedBack()+counts.Stats[envoy.StatTurnedBack])
+	}
+	if counts.Known && !c.Lifecycle().Config.Uncaptured {
+		out.inFlight(counts)
 	}
 	out.waits(c.Waits())
 	out.bodies(c.Bodies.Stats())
@@ -96,10 +99,13 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 
 type emitter chan<- prometheus.Metric
 
-func (out emitter) traffic(counts inflight.Counts) {
-	stats := counts.Stats
+func (out emitter) inFlight(counts inflight.Counts) {
 	out.gauge("lameduck_requests_in_flight", "Requests that would hold a drain.", counts.Requests)
 	out.gauge("lameduck_streams_in_flight", "Open WebSockets, event streams and TCP sessions.", counts.Streams)
+}
+
+func (out emitter) calls(counts inflight.Counts) {
+	stats := counts.Stats
 	out.gauge("lameduck_ejected_endpoints", "Endpoints that this caller has ejected now.", stats[envoy.StatEjected])
 	out.counter("lameduck_retries_total", "Undelivered requests that were sent again.", stats[envoy.StatRetries])
 	out.counter(

@@ -97,7 +97,7 @@ func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight
 		Peers:       len(r.Applied().HandOffPeers()),
 		Unreachable: view.Unreachable,
 	}
-	if counts.Known {
+	if counts.Known && !state.Config.Uncaptured {
 		status.Requests = &counts.Requests
 		status.Streams = &counts.Streams
 	}

@@ -25,6 +25,7 @@ func (r *Reporter) Why(ctx context.Context) statusapi.Why {
 		Exposed:   view.Verdict.Exposed,
 		Unsure:    view.Verdict.Unsure,
 		MeshOnly:  r.Applied().MeshOnly(),
+		Ingress:   state.Config.Uncaptured,
 		InOwnHook: state.InOwnHook(),
 		Last:      string(view.Verdict.Last),
 	}

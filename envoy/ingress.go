@@ -1,0 +1,67 @@
+package envoy
+
+// This file carries an ingress controller's calls to the pods that it has picked.
+//
+// The control plane publishes each such address as a Service of its own, whose endpoints are the pod while it is routed,
+// with its peers behind it. So the calls are looked up, marked, retried and acknowledged like any to a ClusterIP.
+
+import (
+	"net/netip"
+
+	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
+	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
+	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/type/metadata/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/protobuf/proto"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+// insteadKey, in a look-up's answer, is the address to call in place of the one that was dialled.
+const insteadKey = "instead"
+
+// podCallsListener takes every call that is not to a ClusterIP. What is not HTTP goes on as it is.
+func (c Config) podCallsListener(http *listenerv3.FilterChain) *listenerv3.Listener {
+	addresses := onEachFamily(c.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.PodCallsPort)
+	l := listener("pod-calls", addresses[0], addresses[1:]...)
+	l.DrainType = listenerv3.Listener_MODIFY_ONLY
+	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
+	inspect(l, httpInspector())
+	http = proto.CloneOf(http)
+	http.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
+	l.FilterChains = []*listenerv3.FilterChain{
+		http,
+		{Name: unknownTCPChain, Filters: []*listenerv3.Filter{tcpFilter(tcpProxy(byClusterIPTCP))}},
+	}
+	return l
+}
+
+// podClusters are few, since a controller may dial thousands of pods. No call to one waits, or has a fallback.
+func (c Config) podClusters(s service) []*clusterv3.Cluster {
+	var clusters []*clusterv3.Cluster
+	for _, kind := range []trafficKind{ordinary, bulk} {
+		cluster := proto.CloneOf(s.cluster)
+		cluster.Name = kind.cluster(s.called)
+		cluster.AltStatName = podsStats
+		cluster.Metadata = nil
+		// With all of them ejected, try them all the same.
+		cluster.CommonLbConfig.HealthyPanicThreshold = &typev3.Percent{Value: 1}
+		c.callWithTLS(cluster, s.Identities)
+		options := c.httpToPods(s)
+		options.OutlierDetection = c.ejectingHTTP().GetOutlierDetection()
+		c.tuneForCalls(cluster, kind, options)
+		replayable := c.compositeCluster(cluster.GetName()+replayableSuffix, []string{cluster.GetName(), replayName})
+		clusters = append(clusters, cluster, replayable)
+	}
+	return clusters
+}
+
+// followLookup lets a look-up's answer choose the address to which an ORIGINAL_DST cluster connects.
+func followLookup(cluster *clusterv3.Cluster) {
+	key := &metadatav3.MetadataKey{Key: lookupMetadata, Path: []*metadatav3.MetadataKey_PathSegment{
+		{Segment: &metadatav3.MetadataKey_PathSegment_Key{Key: insteadKey}},
+	}}
+	cluster.LbConfig = &clusterv3.Cluster_OriginalDstLbConfig_{
+		OriginalDstLbConfig: &clusterv3.Cluster_OriginalDstLbConfig{MetadataKey: key},
+	}
+}
