@@ -46,9 +46,8 @@ func (in *injection) rewriteCapturedProbe(c podContainer, path string, probe *co
 	var replaced string
 	switch {
 	case probe.GRPC != nil:
-		action.Scheme = podspec.GRPCScheme
 		action.Port = uint16(probe.GRPC.Port)
-		action.Path = ptr.Deref(probe.GRPC.Service, "")
+		action.GRPCService = new(ptr.Deref(probe.GRPC.Service, ""))
 		replaced = "/grpc"
 	case probe.TCPSocket != nil && probe.TCPSocket.Host == "":
 		action.Port = resolvePort(c.Container, probe.TCPSocket.Port)

@@ -105,11 +105,8 @@ type Container struct {
 	ExecHook bool `json:"execHook,omitempty"`
 }
 
-// GRPCScheme is the Scheme of a gRPC health check, whose Path is the name of the service.
-const GRPCScheme = "grpc"
-
 // Action is a hook or a probe that the sidecar performs in kubelet's place:
-// a sleep, a GET or a gRPC health check if it has a Scheme, or else a TCP dial.
+// a sleep, a GET if it has a Scheme, a gRPC health check, or else a TCP dial.
 type Action struct {
 	SleepSeconds int64       `json:"sleepSeconds,omitempty"`
 	Scheme       string      `json:"scheme,omitempty"`
@@ -117,6 +114,8 @@ type Action struct {
 	Port         uint16      `json:"port,omitempty"`
 	Path         string      `json:"path,omitempty"`
 	Headers      [][2]string `json:"headers,omitempty"`
+	// GRPCService is set for a gRPC health check. The first release's sidecar ignores it, and only dials.
+	GRPCService *string `json:"grpcService,omitempty"`
 	// IsHook is true for a hook, which unlike a probe runs only for a caller with the pod's token.
 	IsHook bool `json:"isHook,omitempty"`
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/yaml"
 
 	"github.com/lameduck-mesh/lameduck/internal/inject"
@@ -71,6 +72,18 @@ func TestTodaysSidecarReadsTheReleasesEnvironment(t *testing.T) {
 	}
 }
 
+// moveLivenessProbe makes the one change that today's injector does: the sidecar runs a plain httpGet probe too.
+// The release's sidecar runs it as it does any other.
+func moveLivenessProbe(pod *corev1.Pod, spec *podspec.Pod) {
+	app := &pod.Spec.Containers[0]
+	get := app.LivenessProbe.HTTPGet
+	spec.Ports[0].ProbePaths = nil
+	spec.Probes = slices.Insert(spec.Probes, 1, podspec.Action{Scheme: "http", Port: spec.Ports[0].App, Path: get.Path})
+	get.Path = podspec.ProbePath + "1"
+	get.Port = intstr.FromInt(podspec.HookPort)
+	app.Lifecycle.PostStart.HTTPGet.Path = podspec.ProbePath + "2"
+}
+
 // The release's sidecar can be injected by today's injector, with --image.
 func TestTodaysInjectorWritesWhatTheReleasesSidecarReads(t *testing.T) {
 	for _, mode := range modes {
@@ -88,7 +101,11 @@ func TestTodaysInjectorWritesWhatTheReleasesSidecarReads(t *testing.T) {
 			todayEnv := sidecarEnv(t, today)
 
 			todaySpec := decode[any](t, []byte(todayEnv[podspec.PodVariable]))
-			expectKept(t, []byte(releaseEnv[podspec.PodVariable]), todaySpec)
+			releaseSpec := decode[podspec.Pod](t, []byte(releaseEnv[podspec.PodVariable]))
+			if mode != "explicit" {
+				moveLivenessProbe(release, &releaseSpec)
+			}
+			expectKept(t, encode(t, releaseSpec), todaySpec)
 			delete(releaseEnv, podspec.PodVariable)
 			expectKept(t, encode(t, releaseEnv), todayEnv)
 			// The app's containers hold the paths, port and header with which kubelet calls the sidecar.

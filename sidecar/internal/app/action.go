@@ -43,11 +43,11 @@ func (a Actions) Run(ctx context.Context, action podspec.Action, userAgent strin
 		return nil
 	}
 	address := net.JoinHostPort(cmp.Or(action.Host, a.PodIP.String()), strconv.Itoa(int(action.Port)))
-	switch action.Scheme {
-	case "":
+	switch {
+	case action.GRPCService != nil:
+		return checkHealth(ctx, address, *action.GRPCService, userAgent)
+	case action.Scheme == "":
 		return connect(ctx, address)
-	case podspec.GRPCScheme:
-		return checkHealth(ctx, address, action.Path, userAgent)
 	default:
 		return get(ctx, address, action, userAgent)
 	}

@@ -58,9 +58,9 @@ func TestActionsPassAndFailAsKubeletsDo(t *testing.T) {
 		"a path with no slash": {podspec.Action{Scheme: "http", Port: port, Path: "ok"}, true},
 		"a redirect to a 404":  {podspec.Action{Scheme: "http", Port: port, Path: "/moved"}, false},
 		"a redirect elsewhere": {podspec.Action{Scheme: "http", Port: port, Path: "/away"}, true},
-		"gRPC":                 {podspec.Action{Scheme: "grpc", Port: grpcPort}, true},
-		"gRPC, not serving":    {podspec.Action{Scheme: "grpc", Port: grpcPort, Path: "sick"}, false},
-		"gRPC, unknown":        {podspec.Action{Scheme: "grpc", Port: grpcPort, Path: "other"}, false},
+		"gRPC":                 {podspec.Action{Port: grpcPort, GRPCService: new("")}, true},
+		"gRPC, not serving":    {podspec.Action{Port: grpcPort, GRPCService: new("sick")}, false},
+		"gRPC, unknown":        {podspec.Action{Port: grpcPort, GRPCService: new("other")}, false},
 		"a 404":                {podspec.Action{Scheme: "http", Port: port, Path: "/missing"}, false},
 		"any certificate":      {podspec.Action{Scheme: "https", Port: addressOf(secure).Port(), Path: "/ok"}, true},
 	} {
