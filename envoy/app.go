@@ -164,10 +164,10 @@ func appFailures() *hcmv3.LocalReplyConfig {
 		padded,
 		echoing(undelivered, mark),
 		echoing(allOf(onReset(), fromMesh), unansweredEcho(mark)),
-		// A request that is shed has passed no filter, so its mark is still in its header.
-		echoing(onFlags("OM"), "%REQ("+traffic.MarkHeader+")%"),
 		// The other turn-backs bring their own echo.
 		{Filter: allOf(mayLinger, onTurnBackStatus()), BodyFormatOverride: paddedBody()},
+		// The route to the app takes the mark off, so a request that still has it was shed before any filter.
+		echoing(allOf(onHeader(hasHeader(traffic.MarkHeader)), onTurnBackStatus()), "%REQ("+traffic.MarkHeader+")%"),
 	}}
 }
 

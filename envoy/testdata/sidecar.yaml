@@ -1794,15 +1794,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -1836,6 +1827,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -4572,15 +4585,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -4614,6 +4618,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:

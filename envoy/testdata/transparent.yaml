@@ -3442,15 +3442,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -3484,6 +3475,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -5165,15 +5178,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -5207,6 +5211,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -6889,15 +6915,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -6931,6 +6948,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -8656,15 +8695,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -8698,6 +8728,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -10732,15 +10784,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -10774,6 +10817,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -12426,15 +12491,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -12468,6 +12524,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -14121,15 +14199,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -14163,6 +14232,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -15859,15 +15950,6 @@ static_resources:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
-            - filter:
-                response_flag_filter:
-                  flags:
-                  - OM
-              headers_to_add:
-              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
-                header:
-                  key: x-lameduck-undelivered
-                  value: '%REQ(x-lameduck-service)%'
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
@@ -15901,6 +15983,28 @@ static_resources:
                           comparison:
                             value:
                               default_value: 403
+            - filter:
+                and_filter:
+                  filters:
+                  - header_filter:
+                      header:
+                        name: x-lameduck-service
+                        present_match: true
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:

@@ -34,7 +34,7 @@ func TestStalledClientsKillNothingUnderAMemoryLimit(t *testing.T) {
 	inBothProtocols(t, func(t *testing.T, http2 bool) {
 		m := NewMesh(t)
 		limitMemory(t, m, 128)
-		pod := m.Pod()
+		pod := m.Pod("--workers", "1") // as in a pod with the default CPU request
 		m.List(pod)
 		limitMemory(t, m, 128)
 		gateway := m.Gateway()
@@ -44,7 +44,7 @@ func TestStalledClientsKillNothingUnderAMemoryLimit(t *testing.T) {
 		for range 100 {
 			call := gateway.Call(fmt.Sprint("/download?size=", size))
 			call.HTTP2 = http2
-			call.Dial = Narrow(64 << 10)
+			call.Dial = Narrow(256 << 10)
 			downloads = append(downloads, Must(call.Open(t.Context()))(t)) //nolint:bodyclose // the context ends it
 		}
 		var uploads []*Pending[Answer]
@@ -78,7 +78,7 @@ func TestNearItsLimitASidecarShedsAndIsNotKilled(t *testing.T) {
 	var downloads []*http.Response
 	Await(t, "a request to be shed", func() bool {
 		for range 30 {
-			call := Call{URL: pod.Address + "/download?size=40000000", Dial: Narrow(64 << 10)}
+			call := Call{URL: pod.Address + "/download?size=9000000", Dial: Narrow(256 << 10)}
 			download := Must(call.Open(t.Context()))(t) //nolint:bodyclose // closed below
 			if download.StatusCode == http.StatusServiceUnavailable {
 				return true
