@@ -10,6 +10,7 @@ GO_BUILD := CGO_ENABLED=0 go build -trimpath -ldflags='-s -w'
 GO_TEST := go test -trimpath -count=1
 TEST_TAGS := bench,cluster,network,long
 CLUSTER_TAGS := cluster
+CLUSTER_TIME := 25m
 # The race detector needs a C compiler.
 RACE ?= $(if $(shell command -v $$(go env CC)),-race)
 # The SDK is written for TinyGo: the tag selects its host calls, and -complete=false allows their missing bodies.
@@ -100,10 +101,10 @@ test-network: test-programs
 
 test-cluster: test-programs image
 	go test -trimpath $(RACE) -tags $(CLUSTER_TAGS) -c -o bin/test/cluster.test ./tests/cluster
-	tests/cluster/run.sh bin/test/cluster.test -test.v -test.timeout 25m -test.parallel 5 -test.run '$(RUN)'
+	tests/cluster/run.sh bin/test/cluster.test -test.v -test.timeout $(CLUSTER_TIME) -test.parallel 5 -test.run '$(RUN)'
 
 test-long:
-	$(MAKE) test-cluster CLUSTER_TAGS=cluster,long RUN='^TestLong'
+	$(MAKE) test-cluster CLUSTER_TAGS=cluster,long CLUSTER_TIME=2h RUN='$(or $(RUN),^TestLong)'
 
 bench-cluster: image
 	$(GO_BUILD) -o bin/test/ ./tests/app

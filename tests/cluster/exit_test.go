@@ -321,11 +321,7 @@ func TestAHookWithNoDeleteGetsTheShortGrace(t *testing.T) {
 			t.Fatal("another pod's call started a drain, or was answered")
 		}
 	}
-	hook := p.Spec.Containers[0].Lifecycle.PreStop.HTTPGet
-	Call{
-		URL:    p.sidecar.HookAddress + hook.Path,
-		Header: map[string]string{podspec.TokenHeader: hook.HTTPHeaders[0].Value},
-	}.Want(t)
+	p.hookWithNoDelete()
 	// A spot node kills 15 s after the hook.
 	if drain := p.sidecar.WantRelease("deadline"); drain.Deadline != 10 || drain.Seconds > 13 {
 		t.Errorf("got %+v", drain)

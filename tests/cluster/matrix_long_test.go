@@ -11,13 +11,17 @@ var (
 	job       = workload{name: "Job", kind: "Job", replicas: 1}
 )
 
-// TestLongOperationsMatrix does every operation to every workload that it applies to.
-func TestLongOperationsMatrix(t *testing.T) {
+func TestLongOperationsMatrix(t *testing.T) { runMatrix(t, everyRow(fromAPod)) }
+
+func TestLongOperationsMatrixBehindTraefik(t *testing.T) { runMatrix(t, everyRow(throughTraefik)) }
+
+// everyRow does every operation to every workload that it applies to.
+func everyRow(from caller) []row {
 	all := []operation{deleted, evicted, rolled, scaledToZero, namespaceDeleted, appCrashed, livenessFailed}
 	var rows []row
 	add := func(w workload, operations ...operation) {
 		for _, o := range operations {
-			rows = append(rows, row{w, o})
+			rows = append(rows, row{w, o, from})
 		}
 	}
 	add(deploymentOfOne, all...)
@@ -29,5 +33,5 @@ func TestLongOperationsMatrix(t *testing.T) {
 	add(statefulSetOfThree, all...)
 	add(daemonSet, deleted, evicted, rolled, namespaceDeleted, appCrashed, livenessFailed)
 	add(job, deleted, evicted, namespaceDeleted, appCrashed, livenessFailed)
-	runMatrix(t, rows)
+	return rows
 }

@@ -20,11 +20,12 @@ import (
 // fall unevenly on the two sides of a row.
 func TestOperationsMatrix(t *testing.T) {
 	runMatrix(t, []row{
-		{statefulSetOfOne, deleted},
-		{recreateOfOne, rolled},
-		{deploymentOfThree, appCrashed},
-		{deploymentOfOne, scaledToZero},
-		{deploymentOfOne, namespaceDeleted},
+		{statefulSetOfOne, deleted, fromAPod},
+		{recreateOfOne, rolled, fromAPod},
+		{deploymentOfThree, appCrashed, fromAPod},
+		{deploymentOfOne, scaledToZero, fromAPod},
+		{deploymentOfOne, namespaceDeleted, fromAPod},
+		{deploymentOfThree, appCrashed, throughTraefik},
 	})
 }
 
@@ -32,6 +33,31 @@ func TestOperationsMatrix(t *testing.T) {
 type row struct {
 	workload  workload
 	operation operation
+	caller    caller
+}
+
+// caller is where a row's requests come from.
+type caller string
+
+const (
+	// fromAPod has a sidecar if the workload has. Traefik never has one.
+	fromAPod       caller = "a pod"
+	throughTraefik caller = "Traefik"
+)
+
+// isComparable is false where an outside caller is left with no pod, or no peer. It then loses what it sends until a
+// pod is back, on both sides, so the counts say only which was quicker.
+func (r row) isComparable() bool {
+	switch {
+	case r.caller == fromAPod:
+		return true
+	case r.operation.endsService(), r.workload.recreate:
+		return false
+	case r.operation == appCrashed:
+		return r.workload == deploymentOfThree
+	default:
+		return r.workload.replicas > 1 || r.workload == deploymentOfOne && r.operation == rolled
+	}
 }
 
 // restartsLastPod is true if the Service's last pod has to go before its replacement can start.
@@ -52,6 +78,7 @@ type comparison struct {
 func runMatrix(t *testing.T, rows []row) {
 	callers := newSpace(t)
 	plain := callers.run("plain", unmeshed).dialer()
+	controller := startTraefik(t, 1, unmeshed)
 	// Each new pod compiles the filter. More rows at once would measure the node's lack of CPU.
 	meshedRows := make(chan struct{}, 2)
 	comparisons := make([]comparison, len(rows))
@@ -59,25 +86,35 @@ func runMatrix(t *testing.T, rows []row) {
 	for i, r := range rows {
 		c := &comparisons[i]
 		c.row = r
-		t.Run(r.workload.name+" "+string(r.operation), func(t *testing.T) {
+		t.Run(r.workload.name+" "+string(r.operation)+" from "+string(r.caller), func(t *testing.T) {
 			t.Parallel()
 			t.Run("the control", func(t *testing.T) {
-				seen := startTrial(newLabelledSpace(t, nil), plain, r.workload, r.operation).run()
+				from := plain
+				if r.caller == throughTraefik {
+					from = controller.dial
+				}
+				seen := startTrial(newLabelledSpace(t, nil), from, r).run()
 				c.control = newScore(r.operation, seen)
 				checkControl(t, r, c.control)
 			})
 			t.Run("with lameduck", func(t *testing.T) {
 				meshedRows <- struct{}{}
 				defer func() { <-meshedRows }()
-				// A caller bounds its waiting requests, so each row has its own. A filter plays no part in a call.
-				meshed := newSpace(t).run("caller", light).dialer()
-				seen := startTrial(newSpace(t), meshed, r.workload, r.operation).run()
-				c.meshed = newScore(r.operation, seen)
+				from := controller.dial
+				if r.caller == fromAPod {
+					// A caller bounds its waiting requests, so each row has its own. A filter plays no part in a call.
+					from = newSpace(t).run("caller", light).dialer()
+				}
+				c.meshed = newScore(r.operation, startTrial(newSpace(t), from, r).run())
 				checkDeliveries(t, c.meshed)
-				checkLosses(t, r, c.meshed)
-				checkReleases(t, r, c.meshed)
+				if r.isComparable() {
+					checkLosses(t, r, c.meshed)
+				}
+				if r.caller == fromAPod {
+					checkReleases(t, r, c.meshed)
+				}
 			})
-			if c.control != nil && c.meshed != nil && len(c.meshed.lost) > len(c.control.lost) {
+			if r.isComparable() && c.control != nil && c.meshed != nil && len(c.meshed.lost) > len(c.control.lost) {
 				t.Errorf("the control lost %d, and lameduck %s", len(c.control.lost), describe(c.meshed.lost))
 			}
 		})
@@ -148,12 +185,14 @@ func checkLosses(t *testing.T, r row, s *score) {
 		}
 	case r.operation == appCrashed:
 		for _, result := range s.lost {
-			if result.Method != http.MethodPost || !s.insideAtCrash[result.Number] {
+			// Only a mesh caller replays.
+			isReplayed := result.Method != http.MethodPost && r.caller == fromAPod
+			if isReplayed || !s.insideAtCrash[result.Number] {
 				wrong = append(wrong, result)
 			}
 		}
 		if len(wrong) > 0 {
-			t.Errorf("beside the POSTs that were inside the app, lost %s", describe(wrong))
+			t.Errorf("beside those that were inside the app, lost %s", describe(wrong))
 		}
 	case r.operation.endsService():
 		for _, result := range s.results {
@@ -213,11 +252,11 @@ func countMethod(results []load.Result, method string) (count int) {
 
 func matrixTable(comparisons []comparison) string {
 	var table strings.Builder
-	table.WriteString("| workload | operation | mesh | GETs lost | POSTs lost | delivered twice | slowest request " +
-		"| gone, or serving again | released |\n|---|---|---|---|---|---|---|---|---|\n")
+	table.WriteString("| workload | operation | caller | mesh | GETs lost | POSTs lost | delivered twice | slowest request " +
+		"| gone, or serving again | released |\n|---|---|---|---|---|---|---|---|---|---|\n")
 	line := func(r row, mesh string, s *score) {
 		if s != nil {
-			fmt.Fprintf(&table, "| %s | %s | %s | %s |\n", r.workload.name, r.operation, mesh, s.cells())
+			fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", r.workload.name, r.operation, r.caller, mesh, s.cells())
 		}
 	}
 	for _, c := range comparisons {

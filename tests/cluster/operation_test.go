@@ -73,18 +73,24 @@ type record struct {
 }
 
 // startTrial creates the workload, and returns once its pods have settled and each takes the caller's requests.
-func startTrial(s *space, from Dialer, w workload, o operation) *trial {
+func startTrial(s *space, from Dialer, r row) *trial {
 	s.t.Helper()
-	web := s.expose("web")
+	w := r.workload
+	o := r.operation
+	address := s.expose("web").address
+	if r.caller == throughTraefik {
+		s.route(s.name, "web")
+		address = s.name
+	}
 	if o == livenessFailed {
 		w.create(s, withLivenessProbe)
 	} else {
 		w.create(s)
 	}
 	tr := &trial{space: s, workload: w, operation: o, pods: s.await("web", int(w.replicas))}
-	s.awaitAnswer(from, web.address)
+	s.awaitAnswer(from, address)
 	tr.traffic = load.StartOpenLoop(s.t.Context(), load.OpenLoopOptions{
-		URL: "http://" + web.address + requestPath, Interval: requestInterval, Timeout: clientTimeout, Dial: from,
+		URL: "http://" + address + requestPath, Interval: requestInterval, Timeout: clientTimeout, Dial: from,
 	})
 	s.t.Cleanup(func() { tr.traffic.Stop() })
 	tr.awaitServing(tr.pods)

@@ -1,0 +1,151 @@
+//go:build cluster
+
+package cluster_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// bridge is the address from which pods see the node's own connections.
+const bridge = "10.244.0.1"
+
+// roll replaces two pods, and wants each that had a sidecar released on its caller's acknowledgement.
+func roll(s *space, old []*pod, edits ...edit) {
+	s.t.Helper()
+	var logs []sidecarLog
+	for _, p := range old {
+		if p.meshed() {
+			logs = append(logs, p.followLog())
+		}
+	}
+	s.deploy("web", 2, edits...)
+	s.await("web", 2, old...)
+	for _, log := range logs {
+		got := log.awaitRelease()
+		s.t.Logf("released after %.1f s", got.seconds)
+		if got.reason != drain.Guard {
+			s.t.Errorf("want a release on guard; got %+v", got)
+		}
+	}
+}
+
+func TestTraefikInIngressMode(t *testing.T) {
+	t.Parallel()
+	controller := startTraefik(t, 2, with("mode=ingress", "quiet-period=5s"))
+	s := newSpace(t, "tls=strict")
+	s.expose("web")
+	s.expose("sticky", func(sticky *corev1.Service) {
+		sticky.Spec.Selector["app"] = "web"
+		sticky.Annotations = map[string]string{"traefik.ingress.kubernetes.io/service.sticky.cookie": "true"}
+	})
+	s.route(s.name, "web")
+	s.route("sticky."+s.name, "sticky")
+	s.deploy("web", 2, light)
+	pods := s.await("web", 2)
+	answers := func(host string, header map[string]string, count int) map[string]int {
+		by := map[string]int{}
+		for range count {
+			by[Call{URL: controller.pods[0].address, Host: host, Header: header}.Do(t.Context()).Body]++
+		}
+		return by
+	}
+	for _, p := range controller.pods {
+		for _, host := range []string{s.name, "sticky." + s.name} {
+			Await(t, "the Ingress", func() bool { return Call{URL: p.address, Host: host}.Do(t.Context()).OK() })
+		}
+	}
+
+	var seen http.Header
+	Check(t, json.Unmarshal([]byte(Call{URL: controller.pods[0].address + "/seen", Host: s.name}.Want(t).Body), &seen))
+	if client, _, _ := strings.Cut(seen.Get("X-Forwarded-For"), ","); client != bridge {
+		t.Errorf("the app saw the client as %q", client)
+	}
+
+	first := Call{URL: controller.pods[0].address, Host: "sticky." + s.name}.Want(t)
+	cookie, _, _ := strings.Cut(first.Header.Get("Set-Cookie"), ";")
+	if by := answers("sticky."+s.name, map[string]string{"Cookie": cookie}, 20); by[first.Body] != 20 {
+		t.Errorf("a session with %s went to %v", first.Body, by)
+	}
+
+	controller.addRoutes(fmt.Sprintf(`http:
+  routers: {weighted: {rule: 'Host("weighted")', service: weighted}}
+  services:
+    weighted: {loadBalancer: {servers: [{url: "http://%s", weight: 3}, {url: "http://%s", weight: 1}]}}
+`, pods[0].address, pods[1].address))
+	Await(t, "the weighted route", func() bool { return answers("weighted", nil, 4)[pods[1].Name] > 0 })
+	if by := answers("weighted", nil, 40); by[pods[0].Name] != 30 || by[pods[1].Name] != 10 {
+		t.Errorf("weights of 3 and 1 gave %v", by)
+	}
+
+	traffic := s.load(controller.dial, s.name)
+	roll(s, pods, light)
+	controller.pods[0].delete()
+	controller.pods[0].awaitGone()
+	traffic.WantNoLoss()
+	WantText(t, controller.awaitEvent(controller.pods[0].Name, "Drained"), "on quiet-period", "are not counted")
+}
+
+func TestNginxWithAListOfPodsThatIsNeverUpdated(t *testing.T) {
+	t.Parallel()
+	for name, edit := range map[string]edit{"in ingress mode": with("mode=ingress"), "the control": unmeshed} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSpace(t, "filter=off")
+			s.expose("web")
+			web := light
+			if name == "the control" {
+				web = unmeshed
+			}
+			s.deploy("web", 2, web)
+			proxy := s.run("nginx", edit)
+			pods := s.await("web", 2)
+			dir := t.TempDir()
+			config := fmt.Sprintf(`daemon off; master_process off; pid nginx.pid; events {}
+				http { access_log off; upstream web { server %s; server %s; }
+				server { listen 81; proxy_connect_timeout 2s; location / { proxy_pass http://web; } } }`,
+				pods[0].address, pods[1].address)
+			Check(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), []byte(config), 0o600))
+			Start(t, "nginx", proxy.network().Command("nginx", "-p", dir, "-c", "nginx.conf", "-e", "stderr"))
+
+			traffic := s.load(nil, proxy.Status.PodIP+":81")
+			if name == "the control" {
+				pods[0].delete()
+				Await(t, "the control to lose a request", func() bool { return len(traffic.Lost()) > 0 })
+				return
+			}
+			roll(s, pods, web)
+			traffic.WantNoLoss()
+		})
+	}
+}
+
+func TestWhyNamesIngressModeForAMeshedCallerThatDialsPods(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	s.apply(s.podObject("web"))
+	caller := s.run("proxy")
+	web := s.await("web", 1)[0]
+	Call{URL: web.address, Dial: caller.dialer()}.Want(t)
+	Await(t, "the caller to be sampled", func() bool {
+		return len(GetJSON[statusapi.Why](t, web.sidecar.HookAddress+statusapi.WhyPath).Outside) > 0
+	})
+	web.delete()
+	web.sidecar.AwaitHeld("quiet-period", 0)
+	text := web.wantWhy("outside")
+	WantText(t, text, s.name+"/proxy, which has a sidecar", "lameduck.dev/mode: ingress")
+	if strings.Contains(text, "Give those callers a sidecar") {
+		t.Errorf("it tells the caller to get what it has:\n%s", text)
+	}
+}
