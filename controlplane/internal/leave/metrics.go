@@ -66,6 +66,7 @@ func knownReasons() []string {
 		string(drain.QuietPeriod),
 		string(drain.LastPod),
 		string(drain.OwnHook),
+		string(drain.HandOff),
 		string(drain.Deadline),
 		exitreport.AppExited,
 	}
