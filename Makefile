@@ -17,6 +17,7 @@ RACE ?= $(if $(shell command -v $$(go env CC)),-race)
 WASM_ENV := GOOS=wasip1 GOARCH=wasm
 WASM_BUILD := $(WASM_ENV) $(GO_BUILD) -buildmode=c-shared \
 	-gcflags='github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/internal=-complete=false'
+SLIM := CGO_ENABLED=0 go run -trimpath ./filter/slim
 
 # Where scripts/install-tools.sh puts Helm and the linters.
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck/tools/bin
@@ -30,7 +31,8 @@ build: programs
 programs:
 	$(GO_BUILD) -o bin/ ./cmd/...
 	for p in $(PLUGIN); do ln -sf lameduck bin/$$p; done
-	$(WASM_BUILD) -tags tinygo -o bin/lameduck.wasm ./filter
+	$(WASM_BUILD) -tags tinygo -o bin/linked.wasm ./filter
+	$(SLIM) bin/linked.wasm bin/lameduck.wasm
 
 demo: build
 	bin/lameduck demo
@@ -68,7 +70,7 @@ lint:
 	$(RENDER) | diff -u deploy/lameduck.yaml - || { echo 'run make manifests'; exit 1; }
 
 # These need no Envoy, no root and no built program. They share the build's compile.
-UNIT := ./controlplane/... ./envoy/... ./internal/... ./sidecar/... ./tests/compat ./tests/docs
+UNIT := ./controlplane/... ./envoy/... ./filter/slim ./internal/... ./sidecar/... ./tests/compat ./tests/docs
 unit:
 	CGO_ENABLED=0 go test -trimpath $(UNIT)
 
@@ -76,7 +78,8 @@ unit:
 test-programs: build
 	go build -trimpath $(RACE) -o bin/test/ ./cmd/lameduck-sidecar ./cmd/lameduck-controlplane
 	$(GO_BUILD) -o bin/test/ ./tests/app
-	$(WASM_BUILD) -tags tinygo,faults -o bin/test/faults.wasm ./filter
+	$(WASM_BUILD) -tags tinygo,faults -o bin/test/linked.wasm ./filter
+	$(SLIM) bin/test/linked.wasm bin/test/faults.wasm
 
 test: test-programs
 	$(GO_TEST) $(RACE) -timeout 20m -p 1 -parallel 4 ./...

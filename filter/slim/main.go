@@ -1,0 +1,49 @@
+// Slim rewrites the filter after Go has linked it, so that Envoy compiles it in less than half the time.
+// The rewritten code does the same. Only the build runs it:
+//
+//	slim IN.wasm OUT.wasm
+package main
+
+import (
+	"fmt"
+	"os"
+)
+
+func main() {
+	if len(os.Args) != 3 {
+		fmt.Fprintln(os.Stderr, "usage: slim IN.wasm OUT.wasm")
+		os.Exit(2)
+	}
+	if err := run(os.Args[1], os.Args[2]); err != nil {
+		fmt.Fprintln(os.Stderr, "slim:", err)
+		os.Exit(1)
+	}
+}
+
+func run(in, out string) error {
+	linked, err := os.ReadFile(in)
+	if err != nil {
+		return err
+	}
+	slim, err := rewrite(linked)
+	if err != nil {
+		fmt.Fprintf(os.Stderr, "slim: warning: %s stays as it was linked, and is slower to load: %v\n", out, err)
+		slim = linked
+	}
+	return os.WriteFile(out, slim, 0o644) //nolint:gosec // it is a program
+}
+
+// rewrite fails for a module that holds anything it does not understand, as a newer Go might link.
+func rewrite(linked []byte) (slim []byte, err error) {
+	defer func() {
+		// The reader checks no bounds itself.
+		if fault := recover(); fault != nil {
+			err = fmt.Errorf("reading the module: %v", fault)
+		}
+	}()
+	m := decodeModule(linked)
+	for i, f := range m.functions {
+		m.functions[i].code = m.callIndirectly(jumpDirectly(f.code))
+	}
+	return m.encode(), nil
+}

@@ -1,0 +1,108 @@
+package main
+
+// This file reads and writes as much of wasm's binary format as Go's linker uses.
+
+import "slices"
+
+// The ids of sections.
+const (
+	importSection   = 2
+	functionSection = 3
+	elementSection  = 9
+	codeSection     = 10
+)
+
+type module struct {
+	header   []byte
+	sections []section
+	// imports counts the imported functions, which come before the module's own in the numbering.
+	imports   int
+	functions []function
+	// signatures has the type of each of the functions.
+	signatures []int
+	// slots has the place in the table of each function that is there, by its number.
+	slots map[int]int
+}
+
+type section struct {
+	id   byte
+	body []byte
+}
+
+type function struct {
+	// locals are their declarations, as encoded.
+	locals []byte
+	code   []instruction
+}
+
+func decodeModule(r reader) module {
+	const headerSize = 8
+	m := module{header: r.take(headerSize), slots: map[int]int{}}
+	for len(r) > 0 {
+		id := r.byte()
+		body := r.vector()
+		m.sections = append(m.sections, section{id, body})
+		switch id {
+		case importSection:
+			m.readImports(body)
+		case functionSection:
+			m.signatures = body.numbers()
+		case elementSection:
+			m.readTable(body)
+		case codeSection:
+			for range body.number() {
+				m.functions = append(m.functions, decodeFunction(body.vector()))
+			}
+		}
+	}
+	return m
+}
+
+func (m *module) readImports(r reader) {
+	m.imports = r.number()
+	for range m.imports {
+		r.vector() // the module's name
+		r.vector() // the import's
+		if r.byte() != 0 {
+			panic("an import is not a function")
+		}
+		r.number() // its type
+	}
+}
+
+func (m *module) readTable(r reader) {
+	for range r.number() {
+		if r.number() != 0 || r.byte() != opI32Const {
+			panic("a part of the table is not at a fixed place")
+		}
+		first := r.number()
+		r.byte() // the end of that expression
+		for i, number := range r.numbers() {
+			m.slots[number] = first + i
+		}
+	}
+}
+
+func decodeFunction(r reader) function {
+	// Each declaration of locals is a count and a type.
+	f := function{locals: r.span(func() { r.skip(2 * r.number()) })}
+	for len(r) > 0 {
+		f.code = append(f.code, r.instruction())
+	}
+	return f
+}
+
+func (m module) encode() []byte {
+	code := appendNumber(nil, len(m.functions))
+	for _, f := range m.functions {
+		code = appendVector(code, slices.Concat(f.locals, []byte(slices.Concat(f.code...))))
+	}
+	out := slices.Clone(m.header)
+	for _, s := range m.sections {
+		if s.id == codeSection {
+			s.body = code
+		}
+		out = appendVector(append(out, s.id), s.body)
+	}
+	return out
+}
