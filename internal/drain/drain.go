@@ -58,6 +58,8 @@ type Observed struct {
 	Held bool
 	// Private is true when the pod is known to be behind no NodePort or LoadBalancer Service.
 	Private bool
+	// StillDialled is true when an ingress controller goes on calling it, although it is unrouted.
+	StillDialled bool
 	// Alone is true when one of its Services had no other pod, as far as the pod last knew.
 	Alone bool
 	Last  Last
@@ -149,10 +151,11 @@ func (p Policy) wait(o Observed) (Cause, time.Duration) {
 	}
 	cutCause, cutAt := p.cutOff(o)
 	sinceUnrouted := max(o.LastArrival, o.UnroutedAt)
+	hasNoCaller := o.Unrouted && p.MeshOnly && !o.StillDialled
 	switch quietAt := o.LastArrival + max(p.QuietPeriod, least); {
-	case o.Unrouted && p.MeshOnly && o.Filter:
+	case hasNoCaller && o.Filter:
 		return Settle, min(sinceUnrouted+p.Settle, cutAt)
-	case o.Unrouted && p.MeshOnly:
+	case hasNoCaller:
 		return Guard, min(sinceUnrouted+max(p.Settle, least), cutAt)
 	case o.Unrouted && o.Private && !o.SawOutside:
 		return Guard, min(sinceUnrouted+p.Guard, cutAt)

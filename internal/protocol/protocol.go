@@ -130,6 +130,8 @@ type Verdict struct {
 	Held bool `json:"held,omitempty"`
 	// Exposed is true behind a NodePort or LoadBalancer Service.
 	Exposed bool `json:"exposed,omitempty"`
+	// StillDialled is true when an ingress controller has no peer to send its calls to instead. Exposed is then too.
+	StillDialled bool `json:"stillDialled,omitempty"`
 	// Unsure is true when the replica's watches may have missed such a Service.
 	Unsure bool `json:"unsure,omitempty"`
 	// NotDeleted is true when a consistent read showed no deletionTimestamp.

@@ -24,6 +24,8 @@ type Why struct {
 	// Exposed and Unsure are those of the control plane's protocol.Verdict.
 	Exposed bool `json:"exposed,omitempty"`
 	Unsure  bool `json:"unsure,omitempty"`
+	// StillDialled is that of the protocol.Verdict too.
+	StillDialled bool `json:"stillDialled,omitempty"`
 	// Ingress is true in ingress mode.
 	Ingress bool `json:"ingress,omitempty"`
 	// MeshOnly is true if the pod takes mesh callers only.

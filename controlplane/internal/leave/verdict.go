@@ -57,6 +57,9 @@ type Evidence struct {
 //   - The departure has been read. Before that, neither the pod's deadline nor its hold as a last pod is decided.
 func Verdict(e Evidence) protocol.Verdict {
 	verdict := protocol.Verdict{Drain: e.Drain, Exposed: e.Routing.Exposed, Unsure: e.Unsure}
+	verdict.StillDialled = e.Routing.StillDialled
+	// The first release's sidecars know only this way to wait for a caller that has not dropped them.
+	verdict.Exposed = verdict.Exposed || verdict.StillDialled
 	verdict.Last = last(e)
 	verdict.MeshCallers = e.MeshCallers
 	// A sidecar takes the first value that it hears of these as final, so they are never guessed.

@@ -138,12 +138,12 @@ func TestWhereAnIngressControllersCallsToAPodGo(t *testing.T) {
 		pod := register(m, "1")
 		pod.SetReport(mesh.Report{Intent: mesh.Leaving})
 		want("when it leaves", "2")
-		if status := pod.Status(); len(status.AddressesDroppedAt) != 1 || status.Exposed {
+		if status := pod.Status(); len(status.AddressesDroppedAt) != 1 || status.StillDialled {
 			t.Errorf("want it to wait for the controller's acknowledgement only; got %+v", status)
 		}
 		m.Update([]mesh.Service{service("web", 1)}, nil)
 		want("with no peer", "-")
-		if !pod.Status().Exposed {
+		if !pod.Status().StillDialled {
 			t.Error("a pod that the controller still calls must wait the quiet period")
 		}
 

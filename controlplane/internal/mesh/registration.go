@@ -104,9 +104,10 @@ type RoutingStatus struct {
 	InOutage bool
 	// LastToLeave is true when the outage of one of its Services says what this pod's workload wants.
 	LastToLeave bool
-	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service, or an ingress controller that
-	// has nowhere else to send its calls.
+	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service.
 	Exposed bool
+	// StillDialled is true when an ingress controller has no peer to send its calls to instead.
+	StillDialled bool
 	// DroppedAt has, for each Service that does not route the pod, the first revision without it.
 	DroppedAt map[string]uint64
 	// Revisions has the current revision of each Service that lists it.
@@ -191,7 +192,7 @@ func (s *RoutingStatus) addAddress(a *addressRecord) {
 		}
 		s.AddressesDroppedAt[routing.PodServiceName(address)] = a.droppedAt
 		// With no peer, the controller goes on calling until it has heard from Kubernetes.
-		s.Exposed = s.Exposed || len(a.peers) == 0
+		s.StillDialled = s.StillDialled || len(a.peers) == 0
 	}
 }
 

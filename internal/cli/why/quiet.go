@@ -70,6 +70,13 @@ func meshCallersCause(facts Facts) (Cause, bool) {
 func outsideCallersCause(facts Facts) (Cause, bool) {
 	sidecar := facts.Sidecar
 	switch {
+	case sidecar.StillDialled:
+		return Cause{
+			Name: "no-peer",
+			Text: "An ingress controller dials it, and no other pod could take those calls.",
+			Fix: "Shorten " + facts.setting("quiet-period") + " to what the controller needs. A pod of a Deployment has " +
+				"peers if others have the same labels, and no Service of its has affinity or a Local traffic policy.",
+		}, true
 	case sidecar.MeshOnly:
 		return Cause{}, false
 	case sidecar.Ingress:

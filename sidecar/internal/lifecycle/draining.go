@@ -83,6 +83,7 @@ func (s *State) takeVerdict(now time.Time) {
 	d.Facts.Unrouted = verdict.Unrouted
 	d.Facts.Held = verdict.Held && d.MayHold
 	d.Facts.Private = !verdict.Exposed && !verdict.Unsure
+	d.Facts.StillDialled = verdict.StillDialled
 	d.Facts.Alone = s.Alone
 	d.Facts.HasPeer = s.Peers == PeersReachable
 	d.Facts.Last = lastPod(verdict.Last)

@@ -49,6 +49,7 @@ func (v View) merge(drain int) protocol.Verdict {
 		all.Held = all.Held || one.Held
 		all.NotDeleted = all.NotDeleted || one.NotDeleted
 		all.Exposed = all.Exposed || one.Exposed
+		all.StillDialled = all.StillDialled || one.StillDialled
 		all.Unsure = all.Unsure || one.Unsure
 		all.MeshCallers = append(all.MeshCallers, one.MeshCallers...)
 		lasts = append(lasts, one.Last)

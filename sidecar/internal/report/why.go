@@ -19,15 +19,16 @@ func (r *Reporter) Why(ctx context.Context) statusapi.Why {
 	state := r.Lifecycle()
 	view := r.Replicas()
 	why := statusapi.Why{
-		Status:    r.status(state, view, counts),
-		Open:      open,
-		Outside:   r.Outside(),
-		Exposed:   view.Verdict.Exposed,
-		Unsure:    view.Verdict.Unsure,
-		MeshOnly:  r.Applied().MeshOnly(),
-		Ingress:   state.Config.Uncaptured,
-		InOwnHook: state.InOwnHook(),
-		Last:      string(view.Verdict.Last),
+		Status:       r.status(state, view, counts),
+		Open:         open,
+		Outside:      r.Outside(),
+		Exposed:      view.Verdict.Exposed,
+		StillDialled: view.Verdict.StillDialled,
+		Unsure:       view.Verdict.Unsure,
+		MeshOnly:     r.Applied().MeshOnly(),
+		Ingress:      state.Config.Uncaptured,
+		InOwnHook:    state.InOwnHook(),
+		Last:         string(view.Verdict.Last),
 	}
 	// The samples also hold the clients of raw TCP ports, which may be mesh callers.
 	why.Outside = slices.DeleteFunc(why.Outside, func(source statusapi.Source) bool {
