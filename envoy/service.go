@@ -120,7 +120,10 @@ type service struct {
 func (c Config) services() []service {
 	var services []service
 	for _, called := range slices.Sorted(maps.Keys(c.Services)) {
-		if description, err := Describe(c.Services[called]); err == nil {
+		description, err := Describe(c.Services[called])
+		// Nothing would tell us that a pod's address has gone to another workload.
+		isTooOld := description.Pod != nil && c.ControlPlaneGone
+		if err == nil && !isTooOld {
 			services = append(services, service{Service: description, called: called, cluster: c.Services[called]})
 		}
 	}

@@ -246,9 +246,25 @@ func (o *options) findWasm() (string, error) {
 // lookup says how to carry a first call to a ClusterIP.
 // With no control plane to ask, the port table still keeps calls to strict Services from going in the clear.
 func (p *parts) lookup(ctx context.Context, destination netip.AddrPort) *authv3.CheckResponse {
+	applied := p.config.Applied()
 	service, err := envoy.Describe(p.catalog.Lookup(ctx, destination.String()))
-	if err != nil && p.catalog.Contents().Ports.IsStrict(destination) {
+	if service.Pod != nil && applied.ControlPlaneGone {
+		service = routing.Service{TLS: service.TLS, Identities: service.Identities}
+	}
+	if err != nil && p.mayBeClusterIP(destination.Addr()) && p.catalog.Contents().Ports.IsStrict(destination) {
 		service.TLS = routing.TLSRequired
 	}
-	return envoyconfig.Build(p.config.Applied()).LookupAnswer(service)
+	return envoyconfig.Build(applied).LookupAnswer(service)
+}
+
+// mayBeClusterIP is false for an ingress controller's calls to anything else, of which the port table says nothing.
+func (p *parts) mayBeClusterIP(ip netip.Addr) bool {
+	pod := p.config.Applied().Pod
+	switch {
+	case !pod.IsIngress():
+		return true
+	case pod.Spec.Mesh == nil:
+		return len(p.link.View().Updates) == 0 // a replica would have known a Service
+	}
+	return slices.ContainsFunc(pod.Spec.Mesh.ServiceCIDRs, func(prefix netip.Prefix) bool { return prefix.Contains(ip) })
 }
