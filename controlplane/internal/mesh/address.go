@@ -57,9 +57,8 @@ func (m *Mesh) address(e Endpoint) *addressRecord {
 			return a
 		}
 	}
-	a := &addressRecord{endpoint: e, services: map[string]time.Time{}, dialled: m.publisher.IsDialled(e.Address)}
+	a := &addressRecord{endpoint: e, services: map[string]time.Time{}}
 	m.addresses[e.Pod] = append(m.addresses[e.Pod], a)
-	m.latestAt[e.Address] = a
 	return a
 }
 
@@ -83,8 +82,8 @@ func (m *Mesh) expire(a *addressRecord, record *serviceRecord) {
 		delete(m.addresses, pod)
 	}
 	m.wake(pod)
-	if m.latestAt[a.endpoint.Address] == a {
-		delete(m.latestAt, a.endpoint.Address)
+	if m.holders[a.endpoint.Address] == a {
+		delete(m.holders, a.endpoint.Address)
 		m.publisher.Withdraw(routing.PodServiceName(a.endpoint.Address))
 	}
 }
@@ -93,7 +92,7 @@ func (m *Mesh) expire(a *addressRecord, record *serviceRecord) {
 func (m *Mesh) Dial(address netip.AddrPort) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if a := m.latestAt[address]; a != nil && !a.dialled {
+	if a := m.holders[address]; a != nil && !a.dialled {
 		a.dialled = true
 		m.refresh(a)
 		m.wake(a.endpoint.Pod)
@@ -103,11 +102,22 @@ func (m *Mesh) Dial(address netip.AddrPort) {
 // refresh brings an address's peers and what is published of it up to date, and wakes its pod if that concerns it.
 func (m *Mesh) refresh(a *addressRecord) {
 	services := m.servicesOf(a)
-	peers := m.peersOf(a.endpoint, services)
+	var peers []protocol.Peer
+	// Who could take the requests of a Service that has been deleted is not known.
+	if len(services) == len(a.services) {
+		peers = m.peersOf(a.endpoint, services)
+	}
 	droppedAt := a.droppedAt
 	changed := !slices.Equal(peers, a.peers)
 	a.peers = peers
-	if a.dialled && m.latestAt[a.endpoint.Address] == a {
+	// A departed pod keeps its address until another pod is routed there.
+	address := a.endpoint.Address
+	isRouted := slices.ContainsFunc(services, func(s *serviceRecord) bool { return s.routes(a.endpoint) })
+	if holder := m.holders[address]; holder == nil || isRouted && holder != a {
+		m.holders[address] = a
+		a.dialled = m.publisher.IsDialled(address)
+	}
+	if a.dialled && m.holders[address] == a {
 		m.publishAddress(a, services)
 	}
 	if changed || a.droppedAt != droppedAt {

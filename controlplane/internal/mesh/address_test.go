@@ -1,6 +1,7 @@
 package mesh_test
 
 import (
+	"net/netip"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -95,8 +96,11 @@ func TestAfterASwitchAnOldPodHandsOffOnlyToTheLiveOnes(t *testing.T) {
 // podRecorder keeps what was published of one pod's address. A standby is in brackets, and no mark is a dash.
 type podRecorder struct {
 	recorder
-	goesTo string
+	goesTo    string
+	isDialled bool
 }
+
+func (r *podRecorder) IsDialled(netip.AddrPort) bool { return r.isDialled }
 
 func (r *podRecorder) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
 	if service.Pod != nil {
@@ -155,4 +159,34 @@ func TestWhereAnIngressControllersCallsToAPodGo(t *testing.T) {
 		synctest.Wait()
 		want("long after", "forgotten")
 	})
+}
+
+func TestADepartedAddressKeepsItsPeersUntilAnotherPodIsRoutedThere(t *testing.T) {
+	published := &podRecorder{}
+	m := mesh.New(published)
+	m.Update([]mesh.Service{service("web", 1, 2)}, nil)
+	m.Dial(endpoint(1, true, false, true).Address)
+	published.isDialled = true
+	api := service("api", 1, 3)
+	api.Endpoints[0].Pod = "new"
+	api.Endpoints[0].Name = "new"
+	api.Endpoints[0].Serving = false
+	m.Update([]mesh.Service{service("web", 2), api}, nil)
+	if published.goesTo != "2" {
+		t.Errorf("while the new pod is not ready: got %q", published.goesTo)
+	}
+	api.Endpoints[0].Serving = true
+	m.Update([]mesh.Service{api}, nil)
+	if published.goesTo != "new(3)" {
+		t.Errorf("once it is: got %q", published.goesTo)
+	}
+}
+
+func TestDeletingAServiceDoesNotWidenThePeers(t *testing.T) {
+	m := mesh.New(&recorder{})
+	m.Update([]mesh.Service{service("all", 1, 2, 3), service("active", 1, 2)}, nil)
+	m.Update(nil, []string{"active"})
+	if got := peerNames(register(m, "1")); got != "" {
+		t.Errorf("got %q", got)
+	}
 }

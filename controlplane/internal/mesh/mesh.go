@@ -36,9 +36,9 @@ type Mesh struct {
 	pods     map[PodID]*podRecord
 	// leaving are the pods that have said so, and still have a session.
 	leaving map[PodID]*podRecord
-	// addresses are by pod. LatestAt has the one whose pod was the last to get an address.
+	// addresses are by pod. Holders has, for each address, the one that calls to it are meant for.
 	addresses map[PodID][]*addressRecord
-	latestAt  map[netip.AddrPort]*addressRecord
+	holders   map[netip.AddrPort]*addressRecord
 	// portsChanged is true when the port table must be published again.
 	portsChanged bool
 	// warm is true once running sidecars have had time to report to this replica.
@@ -70,7 +70,7 @@ func New(publisher Publisher) *Mesh {
 		pods:              map[PodID]*podRecord{},
 		leaving:           map[PodID]*podRecord{},
 		addresses:         map[PodID][]*addressRecord{},
-		latestAt:          map[netip.AddrPort]*addressRecord{},
+		holders:           map[netip.AddrPort]*addressRecord{},
 		portsChanged:      true,
 	}
 }
