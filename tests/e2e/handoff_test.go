@@ -172,12 +172,13 @@ func TestAnOutsidePoolsIdleConnectionsAreClosedBeforeTheRelease(t *testing.T) {
 	unused := dial()
 	// A request in flight keeps the release from coming first on a slow machine.
 	pod.Hold(pod.Call("/hold"))
+	began := time.Now()
 	hook := pod.Hook()
 	for _, conn := range []net.Conn{used, unused} {
 		Check(t, conn.SetDeadline(time.Now().Add(30*time.Second)))
 		Must(io.ReadAll(conn))(t)
 	}
-	if hook.Done() {
-		t.Error("the release came first")
+	if hook.Done() || time.Since(began) < time.Second {
+		t.Errorf("closed after %v; want it near the end of the wait, and before the release", time.Since(began))
 	}
 }

@@ -131,7 +131,7 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 	}
 
 	elapsed := now.Sub(d.Hook)
-	d.ClosesIdle = d.ClosesIdle || s.Config.Policy.ClosesIdle(e.Reading.Observed, elapsed)
+	d.ClosesIdle = s.Config.Policy.ClosesIdle(e.Reading.Observed, elapsed)
 	left := decision.Until - elapsed
 	// What is open is asked for shortly before the release would cut it off. Afterwards it is too late.
 	isCutSoon := left < trace.SampleTime+time.Second
