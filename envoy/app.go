@@ -96,7 +96,7 @@ func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
 	routes = append(routes, requestRoutes(app)...)
 
 	host := virtualHost(appHost, []string{"*"}, routes...)
-	host.VirtualClusters = c.originCounters()
+	host.VirtualClusters = c.originCounters(port)
 	return routeTable(app, host)
 }
 

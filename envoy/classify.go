@@ -84,10 +84,18 @@ func (c Config) onOrigin(stats string) *accesslogv3.AccessLogFilter {
 	return nil
 }
 
-// originCounters count the requests of each origin. They are matched before the route takes the mark off.
-func (c Config) originCounters() []*routev3.VirtualCluster {
+// originCounters count a port's requests of each origin, and apart from the rest the outside ones that no peer could
+// take. They are matched before the route takes the mark off.
+func (c Config) originCounters(port Port) []*routev3.VirtualCluster {
 	var counters []*routev3.VirtualCluster
 	for _, o := range c.origins() {
+		if o.stats == outsideStats && (!c.HandsOff(port) || len(port.OwnPaths) > 0) {
+			kept := allHeaders{not(hasHeader(traffic.MarkHeader))}
+			if c.HandsOff(port) {
+				kept = append(kept, hasPath(port.OwnPaths))
+			}
+			counters = append(counters, &routev3.VirtualCluster{Name: keptStats, Headers: kept})
+		}
 		for _, way := range o.ways {
 			counters = append(counters, &routev3.VirtualCluster{Name: o.stats, Headers: way})
 		}

@@ -47,6 +47,7 @@ const (
 	appHost      = "app"
 	insideStats  = "inside"
 	checksStats  = "checks"
+	keptStats    = "kept"
 	outsideStats = "outside"
 	// All Services share these names, so that the number of stats does not grow with them.
 	callsStats    = "calls"
@@ -61,6 +62,8 @@ const (
 	// StatOutside counts exchanges from outside callers, and StatOutsideChecks their health checks.
 	StatOutside       = "vhost." + appHost + ".vcluster." + outsideStats + ".upstream_rq_total"
 	StatOutsideChecks = "vhost." + appHost + ".vcluster." + checksStats + ".upstream_rq_total"
+	// StatOutsideKept counts, in place of StatOutside, those that only this pod can answer.
+	StatOutsideKept = "vhost." + appHost + ".vcluster." + keptStats + ".upstream_rq_total"
 	// StatFailed counts the exchanges, other than probes, that ended in a server's error.
 	StatFailed = ownStats + ".failed"
 	// StatTurnedBack counts the requests that the gate turned back, apart from those that the filter did.
@@ -92,7 +95,8 @@ const (
 // statsConfig keeps only what is read, as each other stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	names := []string{
-		StatExchanges, StatOutside, StatOutsideChecks, StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
+		StatExchanges, StatOutside, StatOutsideChecks, StatOutsideKept,
+		StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
 		StatUnsentHTTP, StatUnsentTCP, StatWarming,
 		StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks,
 	}

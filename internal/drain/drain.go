@@ -126,7 +126,7 @@ func Decide(p Policy, o Observed, now time.Duration) Decision {
 		return hold(MinDrain, p.MinDrain)
 	case now < quietAt:
 		return hold(wait, quietAt)
-	case o.Gate == GateOpen:
+	case o.Gate == GateOpen, o.HasPeer && o.Gate < gate:
 		return Decision{Gate: max(gate, GateClosed), Cause: ClosingGate, Until: now}
 	}
 	return Decision{Release: true, Gate: max(gate, GateClosed), Cause: wait, Until: now}

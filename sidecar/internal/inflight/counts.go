@@ -40,7 +40,7 @@ func countsOf(stats admin.Stats) Counts {
 
 // SawOutside reports whether this Envoy has had an HTTP request or a health check from outside the mesh.
 func (c Counts) SawOutside() bool {
-	return c.Stats[envoy.StatOutside]+c.Stats[envoy.StatOutsideChecks] > 0
+	return c.Outside().Requests+c.Stats[envoy.StatOutsideChecks] > 0
 }
 
 // Outside are the totals of the pod's outside requests, and of those that were sent to a peer.
@@ -52,7 +52,11 @@ type Outside struct {
 
 // Outside leaves out health checks.
 func (c Counts) Outside() Outside {
-	return Outside{Known: c.Stats != nil, Requests: c.Stats[envoy.StatOutside], HandedOff: c.Stats[envoy.HandedOff.Total()]}
+	return Outside{
+		Known:     c.Stats != nil,
+		Requests:  c.Stats[envoy.StatOutside] + c.Stats[envoy.StatOutsideKept],
+		HandedOff: c.Stats[envoy.HandedOff.Total()],
+	}
 }
 
 // Answers are the totals of a pod's requests, and of those that failed.

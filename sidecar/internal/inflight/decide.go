@@ -36,7 +36,9 @@ type Reading struct {
 
 // History is what one reading must pass to the next, to turn counters into the times of arrivals.
 type History struct {
-	byEnvoy, byFilter, tcpConnections, tcpBytes drain.Arrivals
+	byEnvoy, byFilter, tcpConnections, tcpBytes, kept drain.Arrivals
+	// sawKept is true once an outside request has come that no peer could take.
+	sawKept bool
 	// LastRequest is when a request last arrived or was in flight, for the exit report. It is zero with none.
 	LastRequest time.Duration
 }
@@ -103,8 +105,8 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 	knowsAllCallers := state.Running && state.Starts == 1 && !r.Restarted
 	tcpCallers, _ := r.TCPCallers()
 	o.SawOutside = !knowsAllCallers || r.SawOutside(counts, q.MeshCallers)
-	// Raw TCP cannot be handed off.
-	o.HasPeer = o.HasPeer && !r.sawOutsideTCP(counts, q.MeshCallers)
+	// A peer is of no use to callers whose traffic cannot be handed off.
+	o.HasPeer = o.HasPeer && !history.sawKept && !r.sawOutsideTCP(counts, q.MeshCallers)
 	return Reading{Observed: o, History: history, TCPCallers: tcpCallers, Outside: counts.Outside()}
 }
 
@@ -129,6 +131,8 @@ func (h History) saw(source int64, counts Counts, now time.Duration) History {
 	if h.byEnvoy.Source != 0 && stats.Arrivals() > h.byEnvoy.Count {
 		h.LastRequest = now
 	}
+	h.sawKept = h.sawKept || h.kept.Source != 0 && stats[envoy.StatOutsideKept] > h.kept.Count
+	h.kept = h.kept.Saw(source, stats[envoy.StatOutsideKept], now)
 	h.byEnvoy = h.byEnvoy.Saw(source, stats.Arrivals(), now)
 	h.tcpConnections = h.tcpConnections.Saw(source, stats[envoy.StatTCPStarted], now)
 	h.tcpBytes = h.tcpBytes.Saw(source, stats[envoy.StatTCPToApp]+stats[envoy.StatTCPFromApp], now)
@@ -145,6 +149,10 @@ func (r *Reader) decideInFilter(ctx context.Context, policy drain.Policy, readin
 		Arrivals: reading.History.byFilter,
 	}
 	question.Observed.Gate, _ = r.Filter.Gate()
+	// Only the routes can hand off.
+	if question.Observed.HasPeer && reading.Observed.Gate < drain.GateCutOff {
+		question.Observed.Gate = min(question.Observed.Gate, drain.GateClosed)
+	}
 	answer, err := r.Filter.Ask(ctx, question)
 	if err != nil || r.Filter.Status() != wasm.On {
 		reading.Observed.Counted = false // Envoy's counts are old by now
