@@ -151,13 +151,15 @@ func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Ro
 }
 
 // appFailures add to Envoy's own error answers what a mesh caller needs in order to try again.
-func appFailures() *hcmv3.LocalReplyConfig {
+func (c Config) appFailures() *hcmv3.LocalReplyConfig {
 	const mark = "%DYNAMIC_METADATA(" + metadataKey + ":" + markKey + ")%"
 	fromMesh := onMetadata(metadataKey, markKey)
 	// A gRPC error has no body: its text goes in a header.
 	mayLinger := allOf(fromMesh, onHeader(not(isGRPC())))
 	// Only a failed dial and the gate prove that the app never saw the request.
 	undelivered := onFlags("UF", "UH")
+	// A hand-off leaves our own mark on the request, and that must not reach its client.
+	hasCallersMark := allHeaders{hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, endsWith(c.Secret)))}
 	padded := echoing(allOf(undelivered, mayLinger), mark)
 	padded.BodyFormatOverride = paddedBody()
 	return &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{
@@ -167,7 +169,7 @@ func appFailures() *hcmv3.LocalReplyConfig {
 		// The other turn-backs bring their own echo.
 		{Filter: allOf(mayLinger, onTurnBackStatus()), BodyFormatOverride: paddedBody()},
 		// The route to the app takes the mark off, so a request that still has it was shed before any filter.
-		echoing(allOf(onHeader(hasHeader(traffic.MarkHeader)), onTurnBackStatus()), "%REQ("+traffic.MarkHeader+")%"),
+		echoing(allOf(onHeaders(hasCallersMark), onTurnBackStatus()), "%REQ("+traffic.MarkHeader+")%"),
 	}}
 }
 

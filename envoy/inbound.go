@@ -110,6 +110,6 @@ func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 	c.makeDrainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, askForRoom(), router())
 	manager.AccessLog = append(manager.AccessLog, c.failureCounter())
-	manager.LocalReplyConfig = appFailures()
+	manager.LocalReplyConfig = c.appFailures()
 	return manager
 }
