@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/health"
@@ -19,7 +18,6 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/identity"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/peers"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/tlsmode"
@@ -109,12 +107,7 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 		// The first report must already say whether the app listens, or callers would be sent to it too soon.
 		p.health.Check(ctx)
 		tasks.Go(func() { p.health.Run(ctx) })
-		checker := peers.Checker{
-			AwaitDrain: p.lifecycle.AwaitDrain,
-			Peers:      func() []protocol.Peer { return p.config.Applied().HandOffPeers() },
-			Send:       p.lifecycle.Send,
-		}
-		tasks.Go(func() { checker.Run(ctx) })
+		tasks.Go(func() { p.peerChecker().Run(ctx) })
 	}
 	tasks.Go(func() { p.link.Run(ctx) })
 	tasks.Go(func() { forwardMesh(ctx, p.link, p.lifecycle.Send) })

@@ -30,6 +30,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/peers"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/connpolicy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/report"
@@ -160,6 +161,19 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Token:     o.hookToken,
 		Pod:       o.pod,
 		RunProbe:  actions.Run,
+	}
+}
+
+// peerChecker tells both the lifecycle and Envoy's routes whether a peer can be reached.
+func (p *parts) peerChecker() peers.Checker {
+	return peers.Checker{
+		AwaitDrain: p.lifecycle.AwaitDrain,
+		IsLeaving:  func() bool { return p.lifecycle.State().Drain.Number != 0 },
+		Peers:      func() []protocol.Peer { return p.config.Applied().HandOffPeers() },
+		Tell: func(state lifecycle.Peers) {
+			p.config.SetPeersUnreachable(state == lifecycle.PeersUnreachable)
+			p.lifecycle.Send(lifecycle.PeersChecked{Peers: state})
+		},
 	}
 }
 

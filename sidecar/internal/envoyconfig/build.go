@@ -29,6 +29,7 @@ func Build(in Inputs) envoy.Config {
 		ControlPlaneSilent: in.ControlPlaneSilent,
 		ControlPlaneGone:   in.ControlPlaneGone,
 	}
+	config.Settings.HandOff = config.Settings.HandOff && !in.PeersUnreachable
 	if len(config.Names) == 0 {
 		config.Names = in.Mesh.Names
 	}
@@ -118,6 +119,7 @@ func (in Inputs) AppPorts() []envoy.Port {
 
 // HandOffPeers lists the peers of one of the pod's ports. It is empty if any HTTP port of a Service's has none.
 func (in Inputs) HandOffPeers() []protocol.Peer {
+	in.PeersUnreachable = false
 	config := Build(in)
 	var peers []protocol.Peer
 	for _, port := range config.Ports {

@@ -27,6 +27,8 @@ type Inputs struct {
 	// Mesh is what the control plane says of the pod, and Catalog what it says of the Services that the pod calls.
 	Mesh    Mesh
 	Catalog link.Contents
+	// PeersUnreachable turns hand-off off, so that no request waits for connect timeouts.
+	PeersUnreachable bool
 	// Certificate is the owner's, for outside callers. Identity is the pod's own, for mutual TLS.
 	Certificate *certs.Pair
 	Identity    Identity

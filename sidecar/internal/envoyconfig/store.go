@@ -21,6 +21,7 @@ type input int
 const (
 	gateInput input = iota
 	meshInput
+	peersInput
 	identityInput
 	stageInput
 	certificateInput
@@ -39,6 +40,8 @@ func (in Inputs) with(field input, from Inputs) Inputs {
 		in.ControlPlaneGone = from.ControlPlaneGone
 	case meshInput:
 		in.Mesh = from.Mesh
+	case peersInput:
+		in.PeersUnreachable = from.PeersUnreachable
 	case identityInput:
 		in.Identity = from.Identity
 	case stageInput:
@@ -77,6 +80,11 @@ func NewStore(first Inputs, log *slog.Logger) *Store {
 
 // SetMesh replaces what the control plane says of the pod. Like the other setters, it does not wait for Envoy.
 func (s *Store) SetMesh(mesh Mesh) { s.set(meshInput, Inputs{Mesh: mesh}) }
+
+// SetPeersUnreachable says whether the pod has found that it can reach none of its peers.
+func (s *Store) SetPeersUnreachable(unreachable bool) {
+	s.set(peersInput, Inputs{PeersUnreachable: unreachable})
+}
 
 // SetIdentity replaces the pod's own certificate.
 func (s *Store) SetIdentity(identity Identity) { s.set(identityInput, Inputs{Identity: identity}) }

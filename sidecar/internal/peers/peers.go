@@ -17,6 +17,7 @@ import (
 
 const (
 	checkEvery  = 100 * time.Millisecond
+	dialEvery   = time.Second
 	dialTimeout = time.Second
 )
 
@@ -24,39 +25,45 @@ const (
 type Checker struct {
 	// AwaitDrain returns once the pod is leaving. It is false if ctx ends first.
 	AwaitDrain func(context.Context) bool
+	IsLeaving  func() bool
 	Peers      func() []protocol.Peer
-	Send       func(lifecycle.Event)
+	// Tell hears of each change.
+	Tell func(lifecycle.Peers)
 }
 
-// Run sends each change to the lifecycle, until ctx ends. It dials again only when the peer that answered has gone.
+// Run checks during each drain, until ctx ends.
 func (c Checker) Run(ctx context.Context) {
-	var reached protocol.Peer
+	for c.AwaitDrain(ctx) && ctx.Err() == nil {
+		c.followDrain(ctx)
+		c.Tell(lifecycle.NoPeers)
+	}
+}
+
+// followDrain dials when the peers change, and once a second.
+func (c Checker) followDrain(ctx context.Context) {
+	var dialled []protocol.Peer
+	var dialledAt time.Time
 	last := lifecycle.NoPeers
-	for c.AwaitDrain(ctx) {
-		peers := c.Peers()
-		if !slices.Contains(peers, reached) {
-			reached = firstReachable(ctx, peers)
-		}
-		state := lifecycle.NoPeers
-		pause := checkEvery
-		if reached.Address.IsValid() {
-			state = lifecycle.PeersReachable
-		} else if len(peers) > 0 {
-			state = lifecycle.PeersUnreachable
-			pause = dialTimeout
-		}
-		if state != last {
-			c.Send(lifecycle.PeersChecked{Peers: state})
+	for c.IsLeaving() {
+		if peers := c.Peers(); !slices.Equal(peers, dialled) || time.Since(dialledAt) >= dialEvery {
+			state := reach(ctx, peers)
+			dialled = peers
+			dialledAt = time.Now()
+			if state != last {
+				c.Tell(state)
+			}
 			last = state
 		}
-		if !change.Sleep(ctx, pause, nil) {
+		if !change.Sleep(ctx, checkEvery, nil) {
 			return
 		}
 	}
 }
 
-// firstReachable is the zero value if none is.
-func firstReachable(ctx context.Context, peers []protocol.Peer) protocol.Peer {
+func reach(ctx context.Context, peers []protocol.Peer) lifecycle.Peers {
+	if len(peers) == 0 {
+		return lifecycle.NoPeers
+	}
 	dialer := net.Dialer{Timeout: dialTimeout}
 	for _, peer := range peers {
 		conn, err := dialer.DialContext(ctx, "tcp", peer.Address.String())
@@ -68,7 +75,7 @@ func firstReachable(ctx context.Context, peers []protocol.Peer) protocol.Peer {
 			_ = tcp.SetLinger(0)
 		}
 		conn.Close()
-		return peer
+		return lifecycle.PeersReachable
 	}
-	return protocol.Peer{}
+	return lifecycle.PeersUnreachable
 }

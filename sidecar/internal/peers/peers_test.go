@@ -27,11 +27,12 @@ func TestOnePeerThatAnswersIsEnough(t *testing.T) {
 	socket.Close()
 
 	var peers change.Value[[]protocol.Peer]
-	events := make(chan lifecycle.Event)
+	events := make(chan lifecycle.Peers, 1)
 	go Checker{
 		AwaitDrain: func(ctx context.Context) bool { return ctx.Err() == nil },
 		Peers:      peers.Get,
-		Send:       func(event lifecycle.Event) { events <- event },
+		IsLeaving:  func() bool { return true },
+		Tell:       func(state lifecycle.Peers) { events <- state },
 	}.Run(t.Context())
 	for _, step := range []struct {
 		peers []protocol.Peer
@@ -42,7 +43,7 @@ func TestOnePeerThatAnswersIsEnough(t *testing.T) {
 		{nil, lifecycle.NoPeers},
 	} {
 		peers.Set(step.peers)
-		if got := <-events; got != (lifecycle.PeersChecked{Peers: step.want}) {
+		if got := <-events; got != step.want {
 			t.Errorf("with %v: got %+v", step.peers, got)
 		}
 	}
