@@ -11,7 +11,8 @@ if ! $cluster exec true 2>/dev/null; then
   $cluster up
 fi
 scripts/image.sh bin/test/app-image.tar app:test bin/test/app /usr/sbin/nginx
-scripts/image.sh bin/test/traefik-image.tar traefik:test "$(command -v traefik)"
+# Traefik needs the loader but does not tell ldd, so another program brings it.
+scripts/image.sh bin/test/traefik-image.tar traefik:test "$(command -v traefik)" /usr/bin/true
 for image in bin/lameduck-image.tar bin/test/{app,traefik}-image.tar; do
   $cluster import $image >/dev/null
 done
