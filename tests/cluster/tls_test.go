@@ -147,6 +147,8 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 	probe := map[string]string{"User-Agent": "kube-probe/1.34"}
 	for _, call := range []Call{
 		{URL: p.address + "/health"},
+		// Kubelet's probes go by way of the sidecar, so its User-Agent opens nothing.
+		{URL: p.address + "/health", Header: probe},
 		{URL: p.address + "/seen", Header: probe},
 		{URL: p.address + "/health/../seen", Header: probe},
 		{URL: p.address + "/health", Header: probe, Number: "1"}, {URL: p.Status.PodIP + ":8081"},
@@ -155,7 +157,6 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 			t.Errorf("%+v got %+v", call, answer)
 		}
 	}
-	Call{URL: p.address + "/health", Header: probe}.Want(t)
 	Call{URL: p.Status.PodIP + ":9090"}.Want(t)
 	if echoOnce(t.Context(), s.run("plain", unmeshed).dialer(), p.Status.PodIP+":7000") == nil {
 		t.Error("plain TCP gets in")
