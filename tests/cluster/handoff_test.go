@@ -81,7 +81,7 @@ func TestAPodThatCannotReachItsPeersDrainsAsIfItHadNone(t *testing.T) {
 	leaving := pods[0]
 	leaving.awaitPeers(1)
 	// This is what a NetworkPolicy does.
-	pods[1].network().Output("nft", "add table ip policy { chain in { type filter hook input priority 0; "+
+	pods[1].network().Output("nft", "add table ip network_policy { chain in { type filter hook input priority 0; "+
 		"ip saddr "+leaving.Status.PodIP+" drop; }; }")
 	traffic := s.load(nil, leaving.address)
 
@@ -102,7 +102,7 @@ func TestLiveTrafficIsNeverHandedToThePreview(t *testing.T) {
 	s.expose("active", func(active *corev1.Service) { active.Spec.Selector = live[0].Labels })
 	// As in Argo Rollouts, the preview is a second ReplicaSet, whose pods differ only in the template's hash.
 	s.kubectl("patch", "deployment", "web", "-p",
-		`{"spec": {"minReadySeconds": 3600, "template": {"metadata": {"annotations": {"rollout": "preview"}}}}}`)
+		`{"spec": {"minReadySeconds": 500, "template": {"metadata": {"annotations": {"rollout": "preview"}}}}}`)
 	s.await("web", 3)
 	Await(t, "the preview to be routed", func() bool {
 		return strings.Count(s.kubectl("get", "endpointslices", "-o", "yaml"), "ready: true") == 5
