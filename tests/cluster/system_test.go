@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -32,6 +33,7 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 			dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
 			p, err := client.CoreV1().Pods(s.name).Create(t.Context(), s.podObject("dry-run"), dryRun)
 			if err != nil || !s.wrap(p).meshed() {
+				t.Logf("an admission missed the injector at %s: %v", time.Now().Format(time.StampMilli), err)
 				count++
 			}
 		}
