@@ -159,7 +159,10 @@ func (c Config) appFailures() *hcmv3.LocalReplyConfig {
 	// Only a failed dial and the gate prove that the app never saw the request.
 	undelivered := onFlags("UF", "UH")
 	// A hand-off leaves our own mark on the request, and that must not reach its client.
-	hasCallersMark := allHeaders{hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, endsWith(c.Secret)))}
+	hasCallersMark := allHeaders{
+		hasHeader(traffic.MarkHeader),
+		not(headerMatches(traffic.MarkHeader, endsWith(c.Secret))),
+	}
 	padded := echoing(allOf(undelivered, mayLinger), mark)
 	padded.BodyFormatOverride = paddedBody()
 	return &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{

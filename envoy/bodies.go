@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	// SmallBody is how much of any request's body is kept for a retry, and LargeBody how much if the sidecar has room.
+	// SmallBody is how much of any request's body is kept for a retry.
 	SmallBody = 1 << 20
+	// LargeBody is how much is kept if the sidecar has room.
 	LargeBody = 16 << 20
 	// KeepBodyHeader is the sidecar's word that there is room.
 	KeepBodyHeader = "x-lameduck-keep-body"

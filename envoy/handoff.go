@@ -2,9 +2,9 @@ package envoy
 
 // This file hands an outside caller's request to a peer, since that caller would not try another pod itself.
 //
-// While the pod serves, the app is tried first, and the peers only if it refuses the connection. From the cut-off on the
-// peers come first, and the app gets what none of them takes. A request that is handed off has a mark, so a peer that is
-// leaving turns it back, and never hands it on.
+// While the pod serves, the app is tried first, and the peers only if it refuses the connection. From the cut-off on
+// the peers come first, and the app gets what none of them takes. A request that is handed off has a mark, so a peer
+// that is leaving turns it back, and never hands it on.
 
 import (
 	"regexp"
@@ -50,7 +50,8 @@ func (c Config) handOffClusters(app string, port Port) []*clusterv3.Cluster {
 	}
 	late := Latecomers.cluster(app)
 	clusters := []*clusterv3.Cluster{peers, withPeers(late, toPeers, []string{late})}
-	for _, own := range []string{Streams.cluster(app), GRPC.cluster(app), Requests.cluster(app), app + singleUseSuffix} {
+	ownClusters := []string{Streams.cluster(app), GRPC.cluster(app), Requests.cluster(app), app + singleUseSuffix}
+	for _, own := range ownClusters {
 		// The app is also last, so that with every peer ejected the client hears why it failed.
 		clusters = append(clusters, withPeers(own, []string{own}, toPeers, []string{own}))
 	}

@@ -31,7 +31,10 @@ const (
 )
 
 // connectionManager passes HTTP on unchanged: neither the client nor the app meets a limit or a header of Envoy's.
-func (c Config) connectionManager(stats, routes string, early ...*mutationv3.HeaderMutation) *hcmv3.HttpConnectionManager {
+func (c Config) connectionManager(
+	stats, routes string,
+	early ...*mutationv3.HeaderMutation,
+) *hcmv3.HttpConnectionManager {
 	http1 := http1Options()
 	// Envoy would answer HTTP/1.0 with 426, and an unknown method with 400.
 	http1.AcceptHttp_10 = true

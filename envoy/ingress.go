@@ -2,8 +2,9 @@ package envoy
 
 // This file carries an ingress controller's calls to the pods that it has picked.
 //
-// The control plane publishes each such address as a Service of its own, whose endpoints are the pod while it is routed,
-// with its peers behind it. So the calls are looked up, marked, retried and acknowledged like any to a ClusterIP.
+// The control plane publishes each such address as a Service of its own, whose endpoints are the pod while it is
+// routed, with its peers behind it. So the calls are looked up, marked, retried and acknowledged like any to a
+// ClusterIP.
 
 import (
 	"net/netip"

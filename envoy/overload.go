@@ -15,7 +15,8 @@ func overloadManager(dir Dir, memoryLimit int64) *overloadv3.OverloadManager {
 	manager := &overloadv3.OverloadManager{RefreshInterval: durationpb.New(200 * time.Millisecond)}
 	addAction(manager, dir.CloseIdle(), closeIdle())
 	if memoryLimit > 0 {
-		addAction(manager, dir.Shed(), &overloadv3.OverloadAction{Name: "envoy.overload_actions.stop_accepting_requests"})
+		shed := &overloadv3.OverloadAction{Name: "envoy.overload_actions.stop_accepting_requests"}
+		addAction(manager, dir.Shed(), shed)
 	}
 	return manager
 }

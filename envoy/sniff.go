@@ -31,8 +31,8 @@ func httpInspector() *listenerv3.ListenerFilter {
 // sniffedHTTP lists the application protocols that the HTTP inspector reports.
 func sniffedHTTP() []string { return []string{"http/1.0", "http/1.1", "h2c"} }
 
-// sniffer is a listener inside Envoy, for its caller to give inspectors, with a cluster of the same name that leads to it.
-// A listener sniffs all of its connections or none, so those that need it take this second step.
+// sniffer is a listener inside Envoy, for its caller to give inspectors, with a cluster of the same name that leads to
+// it. A listener sniffs all of its connections or none, so those that need it take this second step.
 func sniffer(name string) (*listenerv3.Listener, *clusterv3.Cluster) {
 	l := internalListener(name)
 	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}

@@ -280,5 +280,7 @@ func (p *parts) mayBeClusterIP(ip netip.Addr) bool {
 	case pod.Spec.Mesh == nil:
 		return len(p.link.View().Updates) == 0 // a replica would have known a Service
 	}
-	return slices.ContainsFunc(pod.Spec.Mesh.ServiceCIDRs, func(prefix netip.Prefix) bool { return prefix.Contains(ip) })
+	return slices.ContainsFunc(pod.Spec.Mesh.ServiceCIDRs, func(prefix netip.Prefix) bool {
+		return prefix.Contains(ip)
+	})
 }

@@ -34,7 +34,9 @@ func threeSegments(second ...byte) []byte {
 func TestWhatIsRewritten(t *testing.T) {
 	backward := threeSegments(opI32Const, 0, opLocalSet, 0, opBr, 1)
 	for name, c := range map[string]struct{ linked, want []byte }{
-		"a call":              {moduleWith(opCall, 1, opEnd), moduleWith(opI32Const, 0x80, 0x20, opCallIndirect, 7, 0, opEnd)},
+		"a call": {
+			moduleWith(opCall, 1, opEnd), moduleWith(opI32Const, 0x80, 0x20, opCallIndirect, 7, 0, opEnd),
+		},
 		"a call of an import": {moduleWith(opCall, 0, opEnd), moduleWith(opCall, 0, opEnd)},
 		"a jump forward":      {threeSegments(opI32Const, 2, opLocalSet, 0, opBr, 1), threeSegments(opBr, 0)},
 		"a jump backward":     {backward, backward},

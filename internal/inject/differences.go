@@ -41,11 +41,14 @@ func (in *injection) differences() []string {
 		}
 	}
 	if in.spec.Mode != podspec.Ingress && looksLikeIngress(in.pod) {
-		warnings = append(warnings, "it seems to be an ingress controller. Its sidecar would hide its clients' addresses, "+
-			"and the pods that it dials would take it for an outside caller; set "+settings.AnnotationPrefix+"mode: ingress")
+		warnings = append(warnings, "it seems to be an ingress controller. "+
+			"Its sidecar would hide its clients' addresses, "+
+			"and the pods that it dials would take it for an outside caller; "+
+			"set "+settings.AnnotationPrefix+"mode: ingress")
 	}
 	if in.spec.Mode == podspec.Ingress && in.spec.TLS == routing.TLSStrict {
-		warnings = append(warnings, "in ingress mode nothing inbound is captured, so strict TLS does not cover its ports")
+		warnings = append(warnings,
+			"in ingress mode nothing inbound is captured, so strict TLS does not cover its ports")
 	}
 	isSniffed := func(port podspec.Port) bool { return port.Protocol == routing.Sniff }
 	if in.spec.Mode == podspec.Explicit && slices.ContainsFunc(in.spec.Ports, isSniffed) {

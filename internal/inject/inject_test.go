@@ -92,19 +92,20 @@ func TestDifferencesThatCanBeSeenComingAreWarnedOf(t *testing.T) {
 		return "containers: [{name: a}], initContainers: [{name: wait, command: [sh, -c, '" + command + "']}]"
 	}
 	const explicit = "annotations: {lameduck.dev/mode: explicit}"
+	const ingress = "annotations: {lameduck.dev/mode: ingress}"
 	const skipped = `annotations: {lameduck.dev/skip-outbound-ports: "5432"}`
 	for input, want := range map[string]string{
-		pod("", waiting("until nc -z db 5432; do sleep 1; done")):                                   "skip-outbound-ports",
-		pod("", waiting("nc -w 1 -vz db 5432")):                                                     "skip-outbound-ports",
-		pod("", waiting("echo >/dev/tcp/db/5432")):                                                  "skip-outbound-ports",
-		pod("", waiting("./wait-for-it.sh db:5432")):                                                "skip-outbound-ports",
-		pod("", waiting("rsync -z a b")):                                                            "",
-		pod("", "containers: [{name: a, image: 'traefik:v3.7'}]"):                                   "mode: ingress",
-		pod("", "containers: [{name: a, image: traefik/whoami}]"):                                   "",
-		pod("annotations: {lameduck.dev/mode: ingress}", "containers: [{name: a, image: traefik}]"): "",
-		pod(skipped, waiting("nc -z db 5432")):                                                      "",
-		pod(explicit, "containers: [{name: a, ports: [{name: log, containerPort: 9}]}]"):            "port-protocols",
-		pod(explicit, "containers: [{name: a, ports: [{name: tcp, containerPort: 9}]}]"):            "",
+		pod("", waiting("until nc -z db 5432; do sleep 1; done")):                        "skip-outbound-ports",
+		pod("", waiting("nc -w 1 -vz db 5432")):                                          "skip-outbound-ports",
+		pod("", waiting("echo >/dev/tcp/db/5432")):                                       "skip-outbound-ports",
+		pod("", waiting("./wait-for-it.sh db:5432")):                                     "skip-outbound-ports",
+		pod("", waiting("rsync -z a b")):                                                 "",
+		pod("", "containers: [{name: a, image: 'traefik:v3.7'}]"):                        "mode: ingress",
+		pod("", "containers: [{name: a, image: traefik/whoami}]"):                        "",
+		pod(ingress, "containers: [{name: a, image: traefik}]"):                          "",
+		pod(skipped, waiting("nc -z db 5432")):                                           "",
+		pod(explicit, "containers: [{name: a, ports: [{name: log, containerPort: 9}]}]"): "port-protocols",
+		pod(explicit, "containers: [{name: a, ports: [{name: tcp, containerPort: 9}]}]"): "",
 	} {
 		_, warnings, err := run(input)
 		if err != nil || !strings.Contains(warnings, want) || want == "" && warnings != "" {

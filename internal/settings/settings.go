@@ -105,8 +105,8 @@ func (s *Settings) Table() Table {
 		{
 			Name:    "close-wait",
 			Default: "0s",
-			Help: "How long a closing HTTP/1 connection waits for its client, which helps one that is still uploading " +
-				"to read an early answer. A reader that stalls for longer is cut off. With 0s none is.",
+			Help: "How long a closing HTTP/1 connection waits for its client, which helps one that is still " +
+				"uploading to read an early answer. A reader that stalls for longer is cut off. With 0s none is.",
 			Set: Duration(&s.CloseWait, 0),
 		},
 		{

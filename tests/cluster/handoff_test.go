@@ -110,7 +110,9 @@ func TestLiveTrafficIsNeverHandedToThePreview(t *testing.T) {
 
 	Call{URL: live[0].address}.Want(t)
 	live[0].hookWithNoDelete()
-	Await(t, "the other live pod to answer", func() bool { return Call{URL: live[0].address}.Want(t).Body == live[1].Name })
+	Await(t, "the other live pod to answer", func() bool {
+		return Call{URL: live[0].address}.Want(t).Body == live[1].Name
+	})
 	for range 30 {
 		if by := (Call{URL: live[0].address}).Want(t).Body; by != live[1].Name {
 			t.Fatalf("%s answered", by)

@@ -252,8 +252,8 @@ func countMethod(results []load.Result, method string) (count int) {
 
 func matrixTable(comparisons []comparison) string {
 	var table strings.Builder
-	table.WriteString("| workload | operation | caller | mesh | GETs lost | POSTs lost | delivered twice | slowest request " +
-		"| gone, or serving again | released |\n|---|---|---|---|---|---|---|---|---|---|\n")
+	table.WriteString("| workload | operation | caller | mesh | GETs lost | POSTs lost | delivered twice " +
+		"| slowest request | gone, or serving again | released |\n|---|---|---|---|---|---|---|---|---|---|\n")
 	line := func(r row, mesh string, s *score) {
 		if s != nil {
 			fmt.Fprintf(&table, "| %s | %s | %s | %s | %s |\n", r.workload.name, r.operation, r.caller, mesh, s.cells())

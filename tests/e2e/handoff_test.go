@@ -34,7 +34,11 @@ func podsWithPeers(t *testing.T, m *Mesh, count int, flags ...string) []*Pod {
 
 func outsideLoad(m *Mesh, pod *Pod, http2 bool) *Traffic {
 	return m.Ledger.Load(load.Options{
-		URL: "http://" + pod.Address + "/?sleep=20ms", Name: NewIP() + "-", Clients: 4, HTTP2: http2, Pause: 20 * time.Millisecond,
+		URL:     "http://" + pod.Address + "/?sleep=20ms",
+		Name:    NewIP() + "-",
+		Clients: 4,
+		HTTP2:   http2,
+		Pause:   20 * time.Millisecond,
 	})
 }
 
@@ -120,7 +124,8 @@ func TestAReleasedPodHandsOffAndItsPeerCountsThatAsOutsideTraffic(t *testing.T) 
 			})
 			traffic.WantNoLoss()
 			pods[0].Wait()
-			if log := pods[0].Log(); !strings.Contains(log, "last_outside_from=127.") || strings.Contains(log, "handed_off=0") {
+			if log := pods[0].Log(); !strings.Contains(log, "last_outside_from=127.") ||
+				strings.Contains(log, "handed_off=0") {
 				t.Error("the exit report lacks the outside requests")
 			}
 			if !GetJSON[statusapi.Why](t, pods[1].HookAddress+statusapi.WhyPath).SawOutside {
@@ -168,7 +173,7 @@ func TestAnOutsidePoolsIdleConnectionsAreClosedBeforeTheRelease(t *testing.T) {
 	}
 	used := dial()
 	fmt.Fprint(used, "GET / HTTP/1.1\r\nHost: web\r\n\r\n")
-	Must(http.ReadResponse(bufio.NewReader(used), nil))(t).Body.Close()
+	Must(http.ReadResponse(bufio.NewReader(used), nil))(t).Body.Close() //nolint:bodyclose // it is closed
 	unused := dial()
 	// A request in flight keeps the release from coming first on a slow machine.
 	pod.Hold(pod.Call("/hold"))

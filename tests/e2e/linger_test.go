@@ -31,7 +31,7 @@ func TestACallerThatIsStillSendingIsTurnedBackAndNotReset(t *testing.T) {
 			defer conn.Close()
 			const head = "POST / HTTP/1.1\r\nHost: web\r\nContent-Length: 50000\r\n%s: %s secret\r\n\r\n"
 			fmt.Fprintf(conn, head, traffic.MarkHeader, c.calls)
-			answer := Must(http.ReadResponse(bufio.NewReader(conn), nil))(t)
+			answer := Must(http.ReadResponse(bufio.NewReader(conn), nil))(t) //nolint:bodyclose // on the next line
 			defer answer.Body.Close()
 			if answer.Header.Get(traffic.UndeliveredHeader) == "" {
 				t.Fatalf("want a turn-back, got %+v", answer)

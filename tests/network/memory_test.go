@@ -83,7 +83,7 @@ func TestNearItsLimitASidecarShedsAndIsNotKilled(t *testing.T) {
 			if download.StatusCode == http.StatusServiceUnavailable {
 				return true
 			}
-			downloads = append(downloads, download)
+			downloads = append(downloads, download) //nolint:bodyclose // it stalls, and is closed below
 		}
 		return false
 	})

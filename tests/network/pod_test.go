@@ -34,7 +34,12 @@ func newNetPod(t testing.TB) *netPod {
 	t.Helper()
 	n := netPods.Add(1)
 	subnet := fmt.Sprintf("10.%d.%d.", 1+n/250, n%250)
-	p := &netPod{t: t, ip: subnet + "2", clusterIP: fmt.Sprintf("10.96.%d.%d", n/250, n%250), link: fmt.Sprint("pod", n)}
+	p := &netPod{
+		t:         t,
+		ip:        subnet + "2",
+		clusterIP: fmt.Sprintf("10.96.%d.%d", n/250, n%250),
+		link:      fmt.Sprint("pod", n),
+	}
 	command := exec.CommandContext(t.Context(), "sleep", "infinity")
 	command.SysProcAttr = &syscall.SysProcAttr{Cloneflags: syscall.CLONE_NEWNET}
 	pid := Start(t, "a pod's sandbox", command).Command.Process.Pid
@@ -43,7 +48,8 @@ func newNetPod(t testing.TB) *netPod {
 		ip address add %[3]s1/24 dev %[1]s
 		ip link set %[1]s up
 		echo 1 >/proc/sys/net/ipv4/ip_forward
-		nft 'add table ip %[1]s { chain in { type nat hook prerouting priority -100; ip daddr %[4]s dnat to %[5]s; }; }'`,
+		nft 'add table ip %[1]s { chain in { type nat hook prerouting priority -100
+			ip daddr %[4]s dnat to %[5]s; }; }'`,
 		p.link, pid, subnet, p.clusterIP, p.ip)))
 	p.Output("sh", "-ec", fmt.Sprintf(`ip link set lo up
 		ip link set eth0 up

@@ -139,7 +139,8 @@ func TestTheProxyProtocolReachesTheAppOnEveryKindOfPort(t *testing.T) {
 		for _, preamble := range []string{v1, v2} {
 			got := readOne(socket)
 			sent := preamble + "GET / HTTP/1.1\r\nHost: web\r\n\r\n"
-			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", fmt.Sprint(server.ip, ":", wire.HTTPPort(port))))(t)
+			address := fmt.Sprint(server.ip, ":", wire.HTTPPort(port))
+			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", address))(t)
 			fmt.Fprint(conn, sent)
 			conn.Close()
 			if text := got.Wait(t); text != sent {

@@ -45,7 +45,8 @@ func (m *Mesh) publishAddress(a *addressRecord, services []*serviceRecord) {
 		identities = append(identities, peer.Identity)
 	}
 	slices.Sort(identities)
-	service.Identities = slices.DeleteFunc(slices.Compact(identities), func(identity string) bool { return identity == "" })
+	identities = slices.Compact(identities)
+	service.Identities = slices.DeleteFunc(identities, func(identity string) bool { return identity == "" })
 	service.TLS = endpoints[0].TLS
 	service.Pod = &routing.Pod{First: endpoints[0].Address, Name: endpoints[0].Name}
 

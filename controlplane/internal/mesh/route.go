@@ -38,7 +38,8 @@ type Endpoint struct {
 	Identity string
 	// Exempt is true when strict TLS does not apply to the port.
 	Exempt bool
-	// Group is the same for pods that could take each other's requests. It is empty for one with an identity of its own.
+	// Group is the same for pods that could take each other's requests. It is empty for one with an identity of its
+	// own.
 	Group string
 }
 

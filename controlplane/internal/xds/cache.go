@@ -159,7 +159,9 @@ func (c *Cache) IsDialled(address netip.AddrPort) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	keys := []key{{resource.ClusterType, address.String()}, {resource.EndpointType, routing.PodServiceName(address)}}
-	return slices.ContainsFunc(keys, func(k key) bool { return c.entries[k] != nil && len(c.entries[k].subscribers) > 0 })
+	return slices.ContainsFunc(keys, func(k key) bool {
+		return c.entries[k] != nil && len(c.entries[k].subscribers) > 0
+	})
 }
 
 // PublishPorts sets the port table.

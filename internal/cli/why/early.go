@@ -54,7 +54,8 @@ func handOffCause(facts Facts) Cause {
 		Name: "hand-off",
 		Text: fmt.Sprintf("It is waiting for callers from outside the mesh to stop, for %.0f s more at most. "+
 			"Then the app gets its SIGTERM, and their requests go to another pod.", facts.Sidecar.Left),
-		Fix: "None is needed. To keep them on this pod until the deadline, set " + facts.setting("hand-off") + " to off.",
+		Fix: "None is needed. To keep them on this pod until the deadline, set " +
+			facts.setting("hand-off") + " to off.",
 	}
 }
 

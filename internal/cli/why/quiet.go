@@ -74,8 +74,9 @@ func outsideCallersCause(facts Facts) (Cause, bool) {
 		return Cause{
 			Name: "no-peer",
 			Text: "An ingress controller dials it, and no other pod could take those calls.",
-			Fix: "Shorten " + facts.setting("quiet-period") + " to what the controller needs. A pod of a Deployment has " +
-				"peers if others have the same labels, and no Service of its has affinity or a Local traffic policy.",
+			Fix: "Shorten " + facts.setting("quiet-period") + " to what the controller needs. " +
+				"A pod of a Deployment has peers if others have the same labels, " +
+				"and no Service of its has affinity or a Local traffic policy.",
 		}, true
 	case sidecar.MeshOnly:
 		return Cause{}, false
@@ -124,8 +125,9 @@ func seenOutsideCause(facts Facts) Cause {
 		cause.Items = append(cause.Items, fmt.Sprintf("%s, last seen %.0f s ago", caller, source.Seconds))
 	}
 	if len(facts.MeshedCallers) > 0 {
-		cause.Fix = "A caller with a sidecar counts as outside when it dials pods and not their Service, as an ingress " +
-			"controller does. Annotate such a caller with " + settings.AnnotationPrefix + "mode: ingress. "
+		cause.Fix = "A caller with a sidecar counts as outside when it dials pods and not their Service, " +
+			"as an ingress controller does. " +
+			"Annotate such a caller with " + settings.AnnotationPrefix + "mode: ingress. "
 	}
 	if anyUnmeshed {
 		cause.Fix += "Give those callers a sidecar, or shorten "

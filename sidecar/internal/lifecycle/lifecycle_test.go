@@ -31,7 +31,8 @@ func TestTheHookIsAnsweredOnTime(t *testing.T) {
 		"a delete": {noRequest, deleted(60), drain.Settle, 50 * ms, true},
 		"no word":  {noRequest, protocol.Verdict{}, drain.QuietPeriod, 30 * s, true},
 		"a controller with no peer": {
-			noRequest, protocol.Verdict{Unrouted: true, StillDialled: true, Exposed: true}, drain.QuietPeriod, 30 * s, true,
+			noRequest, protocol.Verdict{Unrouted: true, StillDialled: true, Exposed: true},
+			drain.QuietPeriod, 30 * s, true,
 		},
 		"a request":                  {oneRequest, deleted(60), drain.Deadline, 55 * s, true},
 		"the delete's shorter grace": {oneRequest, deleted(12), drain.Deadline, 10 * s, true},

@@ -75,7 +75,8 @@ func TestTheSidecarStaysAfterTheAppWhileOutsideRequestsCome(t *testing.T) {
 				}
 				w.pass(1500 * ms)
 				exit := w.State().LastReport.Exit
-				if w.status.Get() == nil || int(*exit.LastOutside) != c.calledFor || exit.LastOutsideFrom != "192.0.2.9" {
+				if w.status.Get() == nil || int(*exit.LastOutside) != c.calledFor ||
+					exit.LastOutsideFrom != "192.0.2.9" {
 					t.Errorf("want it gone, with the last request in its report; got %+v", w.State())
 				}
 			})

@@ -46,7 +46,8 @@ func groupOf(pod *corev1.Pod) string {
 // isPinned is true when a Service's callers may want one of its pods and no other.
 func isPinned(service *corev1.Service) bool {
 	spec := service.Spec
-	isLocal := spec.InternalTrafficPolicy != nil && *spec.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
+	isLocal := spec.InternalTrafficPolicy != nil &&
+		*spec.InternalTrafficPolicy == corev1.ServiceInternalTrafficPolicyLocal
 	return spec.ClusterIP == corev1.ClusterIPNone ||
 		spec.SessionAffinity == corev1.ServiceAffinityClientIP ||
 		spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal ||
