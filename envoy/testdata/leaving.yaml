@@ -1767,10 +1767,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -2933,6 +2942,16 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                - name: :path
+                  string_match:
+                    safe_regex:
+                      regex: (?:/ready\(1\))(?:\?\C*)?
+                  treat_missing_header_as_empty: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -3779,10 +3798,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -4949,6 +4977,16 @@ static_resources:
                 - invert_match: true
                   name: x-lameduck-service
                   present_match: true
+                - name: :path
+                  string_match:
+                    safe_regex:
+                      regex: (?:/ready\(1\))(?:\?\C*)?
+                  treat_missing_header_as_empty: true
+                name: kept
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
                 name: outside
               - headers:
                 - name: x-lameduck-service
@@ -5113,6 +5151,7 @@ stats_config:
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
       - exact: vhost.app.vcluster.checks.upstream_rq_total
+      - exact: vhost.app.vcluster.kept.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total

@@ -3478,10 +3478,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -4347,6 +4356,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -5214,10 +5228,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -6083,6 +6106,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -6951,10 +6979,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -7820,6 +7857,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -8731,10 +8773,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -9600,6 +9651,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -10820,10 +10876,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -11660,6 +11725,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -12527,10 +12597,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -13367,6 +13446,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -14235,10 +14319,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -15075,6 +15168,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -15986,10 +16084,19 @@ static_resources:
             - filter:
                 and_filter:
                   filters:
-                  - header_filter:
-                      header:
-                        name: x-lameduck-service
-                        present_match: true
+                  - and_filter:
+                      filters:
+                      - header_filter:
+                          header:
+                            name: x-lameduck-service
+                            present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: x-lameduck-service
+                            string_match:
+                              suffix: SECRET
+                            treat_missing_header_as_empty: true
                   - or_filter:
                       filters:
                       - status_code_filter:
@@ -16826,6 +16933,11 @@ static_resources:
                       regex: GET|HEAD
                   treat_missing_header_as_empty: true
                 name: checks
+              - headers:
+                - invert_match: true
+                  name: x-lameduck-service
+                  present_match: true
+                name: kept
               - headers:
                 - invert_match: true
                   name: x-lameduck-service
@@ -22579,6 +22691,7 @@ stats_config:
       - exact: http.inbound.downstream_rq_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
       - exact: vhost.app.vcluster.checks.upstream_rq_total
+      - exact: vhost.app.vcluster.kept.upstream_rq_total
       - exact: cluster.gate.upstream_cx_none_healthy
       - exact: tcp_started.rbac.shadow_allowed
       - exact: cluster.tcp.upstream_cx_tx_bytes_total
