@@ -96,11 +96,11 @@ func TestAfterASwitchAnOldPodHandsOffOnlyToTheLiveOnes(t *testing.T) {
 // podRecorder keeps what was published of one pod's address. A standby is in brackets, and no mark is a dash.
 type podRecorder struct {
 	recorder
-	goesTo    string
-	isDialled bool
+	goesTo  string
+	dialled netip.AddrPort
 }
 
-func (r *podRecorder) IsDialled(netip.AddrPort) bool { return r.isDialled }
+func (r *podRecorder) IsDialled(address netip.AddrPort) bool { return address == r.dialled }
 
 func (r *podRecorder) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
 	if service.Pod != nil {
@@ -166,7 +166,7 @@ func TestADepartedAddressKeepsItsPeersUntilAnotherPodIsRoutedThere(t *testing.T)
 	m := mesh.New(published)
 	m.Update([]mesh.Service{service("web", 1, 2)}, nil)
 	m.Dial(endpoint(1, true, false, true).Address)
-	published.isDialled = true
+	published.dialled = endpoint(1, true, false, true).Address
 	api := service("api", 1, 3)
 	api.Endpoints[0].Pod = "new"
 	api.Endpoints[0].Name = "new"
