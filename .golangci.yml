@@ -18,13 +18,14 @@ linters:
         wasm:
           files:
             - "${base-path}/filter/*.go"
-            - "${base-path}/internal/{drain,traffic,filterapi}/*.go"
+            - "${base-path}/internal/{drain,loss,traffic,filterapi}/*.go"
             - "!$test"
           list-mode: strict
           allow:
             - $gostd
             - github.com/tetratelabs/proxy-wasm-go-sdk
             - github.com/lameduck-mesh/lameduck/internal/drain
+            - github.com/lameduck-mesh/lameduck/internal/loss
             - github.com/lameduck-mesh/lameduck/internal/traffic
             - github.com/lameduck-mesh/lameduck/internal/filterapi
         shared:

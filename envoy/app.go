@@ -1,22 +1,20 @@
 package envoy
 
-// This file holds the way from a pod's Envoy to its app: the clusters, the routes that choose among them, and the
-// answers that tell a mesh caller what became of its request.
+// This file holds the way from a pod's Envoy to its app: the clusters, and the routes that choose among them.
 
 import (
 	"time"
 
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
@@ -106,6 +104,8 @@ func toApp(cluster string, headers ...*routev3.HeaderMatcher) *routev3.Route {
 	route := forward(cluster, &routev3.RetryPolicy{RetryOn: "refused-stream", NumRetries: u32(2)})
 	route.Match.Headers = headers
 	route.RequestHeadersToRemove = []string{traffic.MarkHeader}
+	// An app that passes on the answer to its own call must not have that failure counted again.
+	route.ResponseHeadersToRemove = append(route.ResponseHeadersToRemove, loss.Header)
 	return route
 }
 
@@ -141,48 +141,3 @@ func closeAfter(route *routev3.Route) *routev3.Route {
 
 // gateDestination has no endpoints. What is routed to it is counted, and answered as undelivered.
 func gateDestination() *clusterv3.Cluster { return staticCluster(gateCluster) }
-
-// turnBack answers a request itself, and tells a mesh caller that it was undelivered.
-func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
-	route := directResponse(match, status, body)
-	echoMark := setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")
-	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark}
-	return linger(route)
-}
-
-// appFailures add to Envoy's own error answers what a mesh caller needs in order to try again.
-func (c Config) appFailures() *hcmv3.LocalReplyConfig {
-	const mark = "%DYNAMIC_METADATA(" + metadataKey + ":" + markKey + ")%"
-	fromMesh := onMetadata(metadataKey, markKey)
-	// A gRPC error has no body: its text goes in a header.
-	mayLinger := allOf(fromMesh, onHeader(not(isGRPC())))
-	// Only a failed dial and the gate prove that the app never saw the request.
-	undelivered := onFlags("UF", "UH")
-	// A hand-off leaves our own mark on the request, and that must not reach its client.
-	hasCallersMark := allHeaders{
-		hasHeader(traffic.MarkHeader),
-		not(headerMatches(traffic.MarkHeader, endsWith(c.Secret))),
-	}
-	padded := echoing(allOf(undelivered, mayLinger), mark)
-	padded.BodyFormatOverride = paddedBody()
-	return &hcmv3.LocalReplyConfig{Mappers: []*hcmv3.ResponseMapper{
-		padded,
-		echoing(undelivered, mark),
-		echoing(allOf(onReset(), fromMesh), unansweredEcho(mark)),
-		// The other turn-backs bring their own echo.
-		{Filter: allOf(mayLinger, onTurnBackStatus()), BodyFormatOverride: paddedBody()},
-		// The route to the app takes the mark off, so a request that still has it was shed before any filter.
-		echoing(allOf(onHeaders(hasCallersMark), onTurnBackStatus()), "%REQ("+traffic.MarkHeader+")%"),
-	}}
-}
-
-func onTurnBackStatus() *accesslogv3.AccessLogFilter {
-	return anyOf(onStatus(accesslogv3.ComparisonFilter_EQ, 503), onStatus(accesslogv3.ComparisonFilter_EQ, 403))
-}
-
-func echoing(filter *accesslogv3.AccessLogFilter, value string) *hcmv3.ResponseMapper {
-	return &hcmv3.ResponseMapper{
-		Filter:       filter,
-		HeadersToAdd: []*corev3.HeaderValueOption{setHeader(traffic.UndeliveredHeader, value)},
-	}
-}

@@ -19,6 +19,8 @@ func (c Config) addGateway(r *Resources, services []service) {
 	manager.XffNumTrustedHops = 0
 	c.makeDrainable(manager)
 	manager.AccessLog = append(manager.AccessLog, c.gatewayCounters()...)
+	manager.AccessLog = append(manager.AccessLog, failureTrace(CallFailureTrace))
+	manager.LocalReplyConfig = callFailures("")
 	manager.HttpFilters = append(manager.HttpFilters, askForRoom(), c.markingRouter(routeName))
 	l := listener(name, c.Gateway)
 	tuneForClients(l)

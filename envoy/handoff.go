@@ -25,6 +25,7 @@ import (
 const (
 	// handOffWord is the second word of such a mark. The peer counts the request as an outside caller's by it.
 	handOffWord = " hand-off "
+	peersSuffix = "|peers"
 	// orPeersSuffix names a copy of the app's cluster together with the peers.
 	orPeersSuffix = "|or-peers"
 )
@@ -37,7 +38,7 @@ func (c Config) HandsOff(port Port) bool {
 
 // handOffClusters returns the peers, and for each of the app's clusters one that tries it and them in turn.
 func (c Config) handOffClusters(app string, port Port) []*clusterv3.Cluster {
-	peers := c.peersCluster(app+"|peers", port.Peers)
+	peers := c.peersCluster(app+peersSuffix, port.Peers)
 	toPeers := slices.Repeat([]string{peers.GetName()}, protocol.MaxPeers)
 	withPeers := func(own string, order ...[]string) *clusterv3.Cluster {
 		cluster := c.compositeCluster(own+orPeersSuffix, slices.Concat(order...))

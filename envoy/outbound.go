@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -140,6 +141,8 @@ func (c Config) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 	identities.GetFormatString().OmitEmptyValues = true
 	peers := httpFilter(peersKey, &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{identities}})
 	peers.Disabled = true
+	manager.LocalReplyConfig = callFailures("")
+	manager.AccessLog = []*accesslogv3.AccessLog{failureTrace(CallFailureTrace)}
 	manager.HttpFilters = []*hcmv3.HttpFilter{askForRoom(), lookup, peers, c.markingRouter(routeName)}
 	return manager
 }
@@ -217,7 +220,7 @@ func retryingTCPProxy(cluster string) *listenerv3.Filter {
 // to ask the sidecar something.
 func (c Config) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 	allow := &authv3.OkHttpResponse{}
-	facts := map[string]*structpb.Value{}
+	facts := map[string]*structpb.Value{serviceKey: structpb.NewStringValue(service.Label())}
 	withTLS := c.Mesh.Uses(service.TLS)
 	var name string
 	switch {

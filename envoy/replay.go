@@ -41,6 +41,7 @@ func (c Config) serviceRoutes(s service) []*routev3.Route {
 		route := c.retryingRoute(kind.cluster(s.called)+suffix, attempts)
 		route.Name = kind.cluster(s.called)
 		route.Match.Headers = headers
+		route.Metadata = metadata(serviceKey, s.Label())
 		return route
 	}
 	replayable := func(kind trafficKind, headers ...*routev3.HeaderMatcher) *routev3.Route {
@@ -75,9 +76,7 @@ func (c Config) addReplay(r *Resources) {
 	manager.DelayedCloseTimeout = never()
 	manager.HttpFilters = []*hcmv3.HttpFilter{c.markingRouter("%UPSTREAM_CLUSTER_RAW%")}
 	// A pod that dies whole resets the connection. The pass before this one must hear that as it would from the pod.
-	manager.LocalReplyConfig = &hcmv3.LocalReplyConfig{
-		Mappers: []*hcmv3.ResponseMapper{echoing(onReset(), unansweredEcho(c.Secret))},
-	}
+	manager.LocalReplyConfig = callFailures(unansweredEcho(c.Secret))
 	afterUndelivered := headerMatches(traffic.MarkHeader, matches(markAfterUndelivered))
 	isReplay := onHeaders(allHeaders{headerMatches(traffic.MarkHeader, matches(secondAttempt)), not(afterUndelivered)})
 	manager.AccessLog = []*accesslogv3.AccessLog{

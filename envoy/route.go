@@ -13,6 +13,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
+// serviceOfRoute is the format of the name of the Service that a caller's route leads to.
+const serviceOfRoute = "%METADATA(ROUTE:" + metadataKey + ":" + serviceKey + ")%"
+
 // routeTable is a route configuration that removes lameduck's own headers from every request that it forwards.
 func routeTable(name string, hosts ...*routev3.VirtualHost) *routev3.RouteConfiguration {
 	return &routev3.RouteConfiguration{

@@ -37,9 +37,12 @@ const (
 	OutsideRequestTrace = "outside-request"
 	MarkTrace           = "mark"
 	// These need no switch. SlowTrace is for a request that has ended, and took slowRequest or longer.
-	SlowTrace     = "slow"
-	TCPOpenTrace  = "tcp-open"
-	TCPCloseTrace = "tcp-close"
+	// CallFailureTrace is for one of the pod's calls that may have failed, and AnswerFailureTrace for a request to it.
+	CallFailureTrace   = "call-failure"
+	AnswerFailureTrace = "answer-failure"
+	SlowTrace          = "slow"
+	TCPOpenTrace       = "tcp-open"
+	TCPCloseTrace      = "tcp-close"
 )
 
 // Trace is one line of Envoy's standard output.
@@ -54,6 +57,15 @@ type Trace struct {
 	Answer string `json:"answer"`
 	// Took is a duration, such as 1500ms.
 	Took string `json:"took"`
+
+	// These are of a failure. Service is the route's, Found the look-up's, and Mark is empty for an outside caller.
+	Cause   string `json:"cause"`
+	Flags   string `json:"flags"`
+	Details string `json:"details"`
+	Cluster string `json:"cluster"`
+	Service string `json:"service"`
+	Found   string `json:"found"`
+	Mark    string `json:"mark"`
 
 	// These are from Envoy's own log of ejections.
 	Action   string `json:"action"`

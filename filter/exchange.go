@@ -7,6 +7,7 @@ import (
 	"github.com/tetratelabs/proxy-wasm-go-sdk/proxywasm/types"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
@@ -113,7 +114,7 @@ func (p *plugin) turnBack(gate drain.Gate) bool {
 	if mark == "" {
 		return false
 	}
-	headers := [][2]string{{traffic.UndeliveredHeader, mark}}
+	headers := [][2]string{{traffic.UndeliveredHeader, mark}, {loss.Header, string(loss.Gate)}}
 	if proxywasm.SendHttpResponse(503, headers, []byte("this pod is leaving\n"), -1) != nil {
 		return false
 	}

@@ -112,8 +112,9 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 	tasks.Go(func() { p.link.Run(ctx) })
 	tasks.Go(func() { forwardMesh(ctx, p.link, p.lifecycle.Send) })
 	tasks.Go(func() { p.config.FollowMesh(ctx, p.link, p.credentials.Trust) })
+	answers := func() bool { return len(p.link.View().Updates) > 0 }
+	tasks.Go(func() { p.proxy.Traces.Losses.Follow(ctx, p.link.ReportLosses, answers) })
 	if p.config.Applied().Pod.CallsServices() {
-		answers := func() bool { return len(p.link.View().Updates) > 0 }
 		tasks.Go(func() { p.config.FollowControlPlane(ctx, &p.link.Changed, answers) })
 		tasks.Go(func() { p.catalog.Run(ctx) })
 		tasks.Go(func() { p.config.FollowCatalog(ctx, p.catalog) })

@@ -151,6 +151,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Sample:    p.proxy.Traces.InFlight.Sample,
 		Waits:     p.waitingRoom.Stats,
 		Shedding:  p.proxy.Shedder.Shedding,
+		Losses:    p.proxy.Traces.Losses.Counts,
 		Bodies:    p.proxy.Bodies,
 		Outside:   p.proxy.Traces.Outside.Callers,
 	}

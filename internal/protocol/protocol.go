@@ -11,6 +11,7 @@ import (
 	"net/netip"
 
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
@@ -37,6 +38,8 @@ type Report struct {
 	Ejected []string `json:"ejected,omitempty"`
 	// App is nil when the sidecar cannot tell how its app is. The app then counts as well.
 	App *AppReport `json:"app,omitempty"`
+	// Losses are totals since the sidecar started.
+	Losses []loss.Count `json:"losses,omitempty"`
 }
 
 // AppReport is what the sidecar sees of its app, which it often knows before kubelet does.

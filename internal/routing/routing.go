@@ -64,8 +64,18 @@ type Service struct {
 // Pod says where an ingress controller's call to a pod's address goes, before its Envoy has the endpoints.
 type Pod struct {
 	First netip.AddrPort `json:"first"`
+	// Service names one of those that list the pod.
+	Service string `json:"service,omitempty"`
 	// Name is for the mark. With none, the call gets no mark.
 	Name string `json:"name,omitempty"`
+}
+
+// Label is the Service's name in metrics. For a pod's address it is that of a real Service, since pods come and go.
+func (s Service) Label() string {
+	if s.Pod != nil {
+		return s.Pod.Service
+	}
+	return s.Name
 }
 
 // podServicePrefix starts no name of a real Service.

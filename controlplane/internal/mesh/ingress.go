@@ -3,6 +3,7 @@ package mesh
 // This file publishes a pod's address to the ingress controllers that dial it, as a Service of its own.
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 
@@ -49,6 +50,9 @@ func (m *Mesh) publishAddress(a *addressRecord, services []*serviceRecord) {
 	service.Identities = slices.DeleteFunc(identities, func(identity string) bool { return identity == "" })
 	service.TLS = endpoints[0].TLS
 	service.Pod = &routing.Pod{First: endpoints[0].Address, Name: endpoints[0].Name}
+	if len(services) > 0 {
+		service.Pod.Service = slices.Min(slices.Collect(maps.Keys(a.services)))
+	}
 
 	revision := m.publisher.Publish(service, endpoints)
 	if isRouted {

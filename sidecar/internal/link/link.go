@@ -16,6 +16,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
 
@@ -77,6 +78,11 @@ func (l *Link) ReportEjected(endpoints []string) {
 // ReportApp tells every replica how the app is.
 func (l *Link) ReportApp(app *protocol.AppReport) {
 	l.changeReport(func(report *protocol.Report) { report.App = app })
+}
+
+// ReportLosses tells every replica how many requests the sidecar has seen fail.
+func (l *Link) ReportLosses(counts []loss.Count) {
+	l.changeReport(func(report *protocol.Report) { report.Losses = counts })
 }
 
 func (l *Link) changeReport(set func(*protocol.Report)) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/bodies"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
@@ -69,6 +70,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	if counts.Known && !c.Lifecycle().Config.Uncaptured {
 		out.inFlight(counts)
 	}
+	out.losses(c.Losses())
 	out.waits(c.Waits())
 	out.bodies(c.Bodies.Stats())
 	out.counter("lameduck_envoy_restarts_total", "Times that Envoy was started again.", max(c.Envoy().Starts-1, 0))
@@ -127,6 +129,15 @@ func (out emitter) waits(waiting int64, outcomes map[waitroom.Outcome]int64) {
 	waits := prometheus.NewDesc("lameduck_pod_waits_total", help, []string{"outcome"}, nil)
 	for outcome, count := range outcomes {
 		out <- prometheus.MustNewConstMetric(waits, prometheus.CounterValue, float64(count), string(outcome))
+	}
+}
+
+func (out emitter) losses(counts []loss.Count) {
+	const help = "Requests that lameduck failed: this pod's calls to a Service, or with none its own outside callers'."
+	failures := prometheus.NewDesc("lameduck_failures_total", help, []string{"target", "cause"}, nil)
+	for _, count := range counts {
+		out <- prometheus.MustNewConstMetric(failures, prometheus.CounterValue, float64(count.Total),
+			count.Service, string(count.Cause))
 	}
 }
 

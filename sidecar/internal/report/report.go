@@ -9,6 +9,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/internal/version"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/bodies"
@@ -52,6 +53,7 @@ type Reporter struct {
 	Bodies  *bodies.Budget
 	// Shedding is true while Envoy refuses new requests for lack of memory.
 	Shedding func() bool
+	Losses   func() []loss.Count
 	// Waits returns the waiting room's stats.
 	Waits func() (waiting int64, outcomes map[waitroom.Outcome]int64)
 }

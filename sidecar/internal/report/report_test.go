@@ -15,6 +15,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
@@ -73,6 +74,7 @@ func (p *pod) reporter() *Reporter {
 		Applied:   func() envoyconfig.Inputs { return p.inputs },
 		Started:   func() bool { return p.started },
 		Shedding:  func() bool { return false },
+		Losses:    func() []loss.Count { return nil },
 		Bodies:    &bodies.Budget{},
 		Filter:    p,
 		InFlight:  p,

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
@@ -88,11 +89,13 @@ func awaitHangUp(conn *net.UnixConn) {
 }
 
 func answer(outcome Outcome, mark string) string {
-	var echo, body string
+	var body string
+	header := loss.Header + ": " + string(loss.WaitExpired)
 	switch outcome {
 	case goOn, Resumed:
-		echo = traffic.UndeliveredHeader + ": " + mark + "\r\n"
+		header = traffic.UndeliveredHeader + ": " + mark
 	case NoPod:
+		header = loss.Header + ": " + string(loss.NoPod)
 		body = "this Service has no pod, and none is on its way\n"
 	case Expired:
 		body = "no pod of this Service took the request, and the time to wait for one is used up\n"
@@ -100,5 +103,5 @@ func answer(outcome Outcome, mark string) string {
 		body = "this Service has no pod, and too many requests are waiting for one\n"
 	}
 	const head = "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Type: text/plain\r\n"
-	return fmt.Sprintf("%s%sContent-Length: %d\r\n\r\n%s", head, echo, len(body), body)
+	return fmt.Sprintf("%s%s\r\nContent-Length: %d\r\n\r\n%s", head, header, len(body), body)
 }

@@ -38,6 +38,7 @@ type Traces struct {
 	Ejections  Ejections
 	Slow       SlowRequests
 	TCPCallers TCPCallers
+	Losses     Losses
 }
 
 // New returns traces that have seen nothing. FilterOn says whether event streams are known by their answer.
@@ -74,6 +75,8 @@ func (t *Traces) take(line envoy.Trace) {
 		if from.IsValid() {
 			t.Outside.add(from.Addr().Unmap().String(), line.Kind == envoy.OutsideRequestTrace)
 		}
+	case line.Kind == envoy.CallFailureTrace, line.Kind == envoy.AnswerFailureTrace:
+		t.Losses.add(line)
 	case line.Kind == envoy.TCPOpenTrace:
 		t.TCPCallers.opened(from)
 	case line.Kind == envoy.TCPCloseTrace:
