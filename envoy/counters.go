@@ -62,6 +62,10 @@ func (c Config) failureCounter() *accesslogv3.AccessLog {
 	return counter(StatFailed, allOf(onLogType(logdatav3.AccessLogType_DownstreamEnd), failed, c.onRequests()))
 }
 
+func (c Config) cutCounter() *accesslogv3.AccessLog {
+	return counter(StatCut, allOf(onLogType(logdatav3.AccessLogType_DownstreamEnd), onCut(), onNone(c.probes())))
+}
+
 // countedTCP returns filters that proxy a connection and count it from its first byte, since one that sends nothing
 // is a health check. An RBAC shadow rule is the only thing in Envoy that counts that moment.
 func countedTCP(proxy *tcpproxyv3.TcpProxy) []*listenerv3.Filter {

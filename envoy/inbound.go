@@ -84,7 +84,7 @@ func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 	manager.DrainTimeout = durationpb.New(100 * time.Millisecond)
 	// Envoy has one timer for a stalled reader and for a client that is expected to close first. Zero turns it off.
 	manager.DelayedCloseTimeout = durationpb.New(c.Settings.CloseWait)
-	manager.AccessLog = c.httpTraces()
+	manager.AccessLog = append(c.httpTraces(), c.cutCounter())
 	manager.AccessLogOptions = &hcmv3.HttpConnectionManager_HcmAccessLogOptions{
 		// The traces need an entry at the start of each exchange, and one at intervals.
 		FlushAccessLogOnNewRequest: true,

@@ -66,6 +66,8 @@ const (
 	StatOutsideKept = "vhost." + appHost + ".vcluster." + keptStats + ".upstream_rq_total"
 	// StatFailed counts the exchanges, other than probes, that ended in a server's error.
 	StatFailed = ownStats + ".failed"
+	// StatCut counts those that the app ended before their answer was whole.
+	StatCut = ownStats + ".cut"
 	// StatTurnedBack counts the requests that the gate turned back, apart from those that the filter did.
 	StatTurnedBack = "cluster." + gateCluster + ".upstream_cx_none_healthy"
 

@@ -27,6 +27,16 @@ type Exit struct {
 	Streams    int64  `json:"streams"`
 	// Uncaptured is true for a pod in ingress mode, which has no count and so waits the quiet period.
 	Uncaptured bool `json:"uncaptured,omitempty"`
+	// Cut counts the answers that ended short between the hook and the sidecar's end, and the raw TCP sessions that
+	// were in use at the release. What the app finished after its SIGTERM is not among them. It is nil until the sidecar
+	// ends, and if it could not be read.
+	Cut *int64 `json:"cut,omitempty"`
+	// Pending is true while Cut is still to come.
+	Pending bool `json:"pending,omitempty"`
+	// Last is true for a pod that left its Services without one, so that its callers may have lost what it never saw.
+	Last bool `json:"last,omitempty"`
+	// QuietPeriod is the pod's setting. Reports of the first release lack it, and the evidence of outside callers too.
+	QuietPeriod *float64 `json:"quietPeriod,omitempty"`
 	// Open holds the oldest unfinished requests and streams, never with their paths.
 	Open []Exchange `json:"open,omitempty"`
 	// AppExit is nil until the app is known to have ended.
@@ -57,6 +67,9 @@ const (
 func (e Exit) CutOff() bool {
 	if e.Uncaptured {
 		return false
+	}
+	if e.Cut != nil {
+		return *e.Cut > 0
 	}
 	return e.Unfinished == nil || *e.Unfinished > 0 || e.Streams > 0
 }

@@ -20,7 +20,7 @@ func (e Exit) Summary() string {
 	if e.endedEarly() {
 		title = "Drain ended early"
 	}
-	summary := fmt.Sprintf("%s: %s. %s%s", title, strings.Join(e.timeline(), ", "), e.outside(), e.outcome())
+	summary := fmt.Sprintf("%s: %s. %s%s", title, strings.Join(e.timeline(), ", "), e.callers(), e.outcome())
 	for _, open := range WithoutPaths(e.Open[:min(len(e.Open), maxListed)]) {
 		summary += " " + open.String() + "."
 	}
@@ -29,6 +29,8 @@ func (e Exit) Summary() string {
 
 // endedEarly reports whether something other than the drain's own rule ended it.
 func (e Exit) endedEarly() bool { return e.Reason == AppExited || e.Reason == Interrupted }
+
+func (e Exit) wasOpen() bool { return e.Unfinished != nil && *e.Unfinished+e.Streams > 0 }
 
 func (e Exit) timeline() []string {
 	steps := []string{"hook at " + e.Hook.UTC().Format("15:04:05.000Z")}
@@ -50,8 +52,8 @@ func (e Exit) timeline() []string {
 	return steps
 }
 
-// outside has a sentence for each thing that is known of outside callers, and a space after it.
-func (e Exit) outside() string {
+// callers has a sentence for each thing that is known of the pod's callers, and a space after it.
+func (e Exit) callers() string {
 	var text string
 	if e.LastOutside != nil {
 		from := cmp.Or(Printable(e.LastOutsideFrom), "an unknown address")
@@ -59,6 +61,9 @@ func (e Exit) outside() string {
 	}
 	if e.HandedOff > 0 {
 		text += fmt.Sprintf("Handed to other pods: %d requests. ", e.HandedOff)
+	}
+	if e.Last {
+		text += "It was the last pod, and cannot see what callers lost after it; `lameduck why` on its workload can. "
 	}
 	if e.PeersUnreachable {
 		text += "It could reach no other pod to hand requests to; see whether a NetworkPolicy forbids that. "
@@ -70,6 +75,12 @@ func (e Exit) outcome() string {
 	switch {
 	case e.Uncaptured:
 		return "In ingress mode the requests in flight are not counted."
+	case e.Cut != nil && *e.Cut > 0 && e.wasOpen():
+		return fmt.Sprintf("Cut off: %d. Still open at the release: %d requests, %d streams.", *e.Cut, *e.Unfinished, e.Streams)
+	case e.Cut != nil && *e.Cut > 0:
+		return fmt.Sprintf("Cut off: %d.", *e.Cut)
+	case e.Cut != nil && e.wasOpen():
+		return "What was open at the release ended by itself. Nothing was cut off."
 	case e.Unfinished == nil:
 		return "The requests in flight could not be counted."
 	case e.endedEarly() && e.CutOff():

@@ -96,7 +96,7 @@ type Update struct {
 	// Deleting is true once the pod has a deletionTimestamp.
 	Deleting bool     `json:"deleting,omitempty"`
 	Verdict  *Verdict `json:"verdict,omitempty"`
-	// Recorded is true once the replica has an Exit with its AppExit, so that the sidecar may end.
+	// Recorded is true once the replica has an Exit with its AppExit and nothing pending, so that the sidecar may end.
 	Recorded bool `json:"recorded,omitempty"`
 	// Alone is true when one of the pod's Services routes to no other pod that accepts connections.
 	Alone bool `json:"alone,omitempty"`

@@ -70,19 +70,21 @@ func (r *Recorder) RecordExit(pod auth.Peer, exit exitreport.Exit) {
 		APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID),
 	}
 	occasion := fmt.Sprintf("%s%d", pod.UID, exit.Hook.UnixNano())
-	var event *corev1.Event
+	if len(exit.Lingering) > 0 {
+		r.Warn(about, exitreport.ReasonSIGTERMIgnored, exitreport.LingeringAdvice(exit.Lingering), occasion)
+	}
+	// An Event cannot change its type, so none is written while the app may still finish what is open.
+	if exit.Pending && exit.CutOff() {
+		return
+	}
+	event := newEvent(about, corev1.EventTypeNormal, exitreport.ReasonDrained, exit.Summary(), occasion)
 	if exit.CutOff() {
 		event = newEvent(about, corev1.EventTypeWarning, exitreport.ReasonCutOff, exit.Summary(), occasion)
-	} else {
-		event = newEvent(about, corev1.EventTypeNormal, exitreport.ReasonDrained, exit.Summary(), occasion)
 	}
 	if text, err := json.Marshal(exit); err == nil && len(text) < maxAnnotationBytes {
 		event.Annotations = map[string]string{exitreport.Annotation: string(text)}
 	}
-	r.enqueue(write{event: event, final: exit.AppExit != nil})
-	if len(exit.Lingering) > 0 {
-		r.Warn(about, exitreport.ReasonSIGTERMIgnored, exitreport.LingeringAdvice(exit.Lingering), occasion)
-	}
+	r.enqueue(write{event: event, final: exit.AppExit != nil && !exit.Pending})
 }
 
 // Warn writes a Warning Event, once for each reason and occasion.

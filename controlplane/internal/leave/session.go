@@ -68,6 +68,7 @@ func openSession(ctx context.Context, server *Server, peer auth.Peer, pods []mes
 }
 
 func (s *session) close() {
+	s.endDrain()
 	s.server.Sidecars.remove(s)
 	s.registration.Close()
 }
@@ -168,12 +169,13 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 
 	leaving := report.Leaving
 	if leaving == nil {
-		s.drain = nil
+		s.endDrain()
 		s.reportToMesh()
 		s.server.Metrics.observeServing(s.pods[0])
 		return
 	}
 	if s.drain == nil || s.drain.number != leaving.Drain {
+		s.endDrain()
 		s.drain = &drainState{number: leaving.Drain, began: time.Now()}
 		s.readDeparture(ctx)
 	}
@@ -181,10 +183,24 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 	if leaving.Exit != nil && !reflect.DeepEqual(leaving.Exit, s.drain.recorded) {
 		s.drain.recorded = leaving.Exit
 		s.server.Metrics.observeExit(s.pods[0], *leaving.Exit)
-		if s.server.Exits != nil {
-			s.server.Exits.RecordExit(s.peer, *leaving.Exit)
-		}
+		s.recordExit(*leaving.Exit)
 	}
+}
+
+func (s *session) recordExit(exit exitreport.Exit) {
+	if s.server.Exits != nil {
+		s.server.Exits.RecordExit(s.peer, exit)
+	}
+}
+
+// endDrain records the last report as final if no other will come, as when the pod is killed or serves again.
+func (s *session) endDrain() {
+	if s.drain != nil && s.drain.recorded != nil && s.drain.recorded.Pending {
+		exit := *s.drain.recorded
+		exit.Pending = false
+		s.recordExit(exit)
+	}
+	s.drain = nil
 }
 
 // trim bounds the lists in a report.
@@ -269,7 +285,8 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		Alone:    routing.Alone,
 		Peers:    routing.Peers,
 		Settled:  s.settled,
-		Recorded: s.drain != nil && s.drain.recorded != nil && s.drain.recorded.AppExit != nil,
+		Recorded: s.drain != nil && s.drain.recorded != nil && s.drain.recorded.AppExit != nil &&
+			!s.drain.recorded.Pending,
 	}
 	if s.server.Roots != nil {
 		update.Roots, rootsChanged = s.server.Roots.Roots()

@@ -43,6 +43,9 @@ func (c Counts) SawOutside() bool {
 	return c.Outside().Requests+c.Stats[envoy.StatOutsideChecks] > 0
 }
 
+// Cut is this Envoy's total of answers that ended short.
+func (c Counts) Cut() int64 { return c.Stats[envoy.StatCut] }
+
 // Outside are the totals of the pod's outside requests, and of those that were sent to a peer.
 type Outside struct {
 	// Known is false if they could not be read.

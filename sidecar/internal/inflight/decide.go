@@ -32,6 +32,8 @@ type Reading struct {
 	// TCPCallers are the recent clients of the pod's raw TCP ports.
 	TCPCallers []netip.Addr
 	Outside    Outside
+	// Cut is Envoy's total of answers that ended short. BusyTCP are the raw sessions among Observed.Streams.
+	Cut, BusyTCP int64
 }
 
 // History is what one reading must pass to the next, to turn counters into the times of arrivals.
@@ -95,8 +97,10 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 	o.Latecomers = counts.Latecomers
 	o.Streams = counts.Streams
 	// A pool's connections stay open for ever, so raw TCP holds a drain only while bytes are moving.
+	busyTCP := counts.RawTCP
 	if now-history.tcpBytes.Last >= q.Policy.Guard {
 		o.Streams -= counts.RawTCP
+		busyTCP = 0
 	}
 	o.LastArrival = history.tcpConnections.Last
 	o.Longest = r.LongestRequest()
@@ -107,7 +111,14 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 	o.SawOutside = !knowsAllCallers || r.SawOutside(counts, q.MeshCallers)
 	// A peer is of no use to callers whose traffic cannot be handed off.
 	o.HasPeer = o.HasPeer && !history.sawKept && !r.sawOutsideTCP(counts, q.MeshCallers)
-	return Reading{Observed: o, History: history, TCPCallers: tcpCallers, Outside: counts.Outside()}
+	return Reading{
+		Observed:   o,
+		History:    history,
+		TCPCallers: tcpCallers,
+		Outside:    counts.Outside(),
+		Cut:        counts.Cut(),
+		BusyTCP:    busyTCP,
+	}
 }
 
 // SawOutside reports whether this Envoy has had an outside caller. Raw TCP

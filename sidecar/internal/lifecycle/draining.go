@@ -111,6 +111,9 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 	decision := e.Reading.Decision
 	d.Reading = e.Reading
 	d.Outside.saw(e.Outside, now)
+	if e.Reading.Outside.Known {
+		d.Cut.saw(e.Reading.Cut)
+	}
 	if e.Reading.Observed.Counted && !decision.Release {
 		d.LastCounted = e.Reading
 		d.CountedAt = now
@@ -151,6 +154,9 @@ func (s *State) release(cause drain.Cause, sockets Sockets, now time.Time) {
 		d.Exit.Uncaptured = true
 		d.Exit.Unfinished = nil
 	}
+	d.Exit.Pending = true
+	d.Exit.Last = d.Facts.Last != drain.NotLast
+	d.Exit.QuietPeriod = new(Seconds(s.Config.Policy.QuietPeriod))
 	d.Exit.PeersUnreachable = s.Peers == PeersUnreachable
 	d.Gate = max(d.Gate, drain.GateClosed)
 	if s.Peers == PeersReachable {
@@ -214,6 +220,7 @@ func (s *State) amendReport(amend func(*exitreport.Exit)) {
 // closeReport makes the present drain's report final.
 func (s *State) closeReport() {
 	if s.Drain.Exit != nil && s.LastReport.Drain != s.Drain.Number {
+		s.amendReport(func(exit *exitreport.Exit) { s.Drain.settle(exit, s.Ending.GaveUp) })
 		s.LastReport = Report{s.Drain.Number, *s.Drain.Exit}
 	}
 }

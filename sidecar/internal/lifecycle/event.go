@@ -63,6 +63,7 @@ type (
 	// FlushChecked answers a CheckFlush poll.
 	FlushChecked struct {
 		Flushed, Unsent bool
+		Counts          inflight.Counts
 		Outside         OutsideSeen
 	}
 	// Tick answers a Wait poll.

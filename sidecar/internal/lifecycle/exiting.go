@@ -77,9 +77,9 @@ func (s *State) flushChecked(e FlushChecked, now time.Time) {
 	}
 	s.Drain.AllSent = s.Drain.AllSent || s.Drain.Exit != nil && !e.Unsent
 	s.Drain.Outside.saw(e.Outside, now)
+	s.Drain.Cut.sawCounts(e.Counts)
 	s.Ending.Staying = s.stays(now)
 	if s.Ending.Staying {
-		s.Ending.Stayed = true
 		s.NextPoll = now.Add(stayEvery)
 		return
 	}
@@ -87,9 +87,7 @@ func (s *State) flushChecked(e FlushChecked, now time.Time) {
 	if e.Flushed || !now.Before(s.Ending.Limit) {
 		s.Ending.FlushedAt = now
 		s.NextPoll = now.Add(lastWordTimeout)
-		if s.Ending.Stayed {
-			s.amendReport(s.Drain.Outside.addTo)
-		}
+		s.Ending.GaveUp = e.Unsent
 		s.closeReport()
 	}
 }
@@ -107,8 +105,6 @@ func (s *State) finishExit(now time.Time) {
 		return
 	}
 	hasNews := s.Drain.Exit != nil && s.Drain.Exit.AppExit != nil && s.Mesh.Replicas > 0 && !s.Mesh.Recorded
-	// Recorded speaks of the report as it was at the app's exit.
-	hasNews = hasNews || s.Ending.Stayed
 	if !hasNews || now.Sub(s.Ending.FlushedAt) >= lastWordTimeout {
 		s.Phase = Done
 	}

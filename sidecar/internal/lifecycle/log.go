@@ -62,6 +62,9 @@ func logReport(log *slog.Logger, exit exitreport.Exit) {
 		"unfinished", valueOr(exit.Unfinished, "unknown"),
 		"streams", exit.Streams,
 	}
+	if exit.Cut != nil {
+		fields = append(fields, "cut", *exit.Cut)
+	}
 	if exit.LastOutside != nil {
 		fields = append(fields,
 			"last_outside", *exit.LastOutside, "last_outside_from", exit.LastOutsideFrom, "handed_off", exit.HandedOff)

@@ -44,6 +44,7 @@ func (p Poller) checkFlush(ctx context.Context) FlushChecked {
 	counts := p.InFlight.Count(ctx, inflight.CountTimeout)
 	return FlushChecked{
 		Flushed: flushed,
+		Counts:  counts,
 		Unsent:  !flushed && p.InFlight.Unsent(counts),
 		Outside: OutsideSeen{counts.Outside(), p.OutsideFrom()},
 	}

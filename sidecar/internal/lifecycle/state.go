@@ -138,6 +138,7 @@ type Drain struct {
 	// ClosesIdle is true from shortly before the release.
 	ClosesIdle bool
 	Outside    OutsideCallers
+	Cut        CutCount
 	// SampledFor is the wait whose open exchanges were last asked for, and Open is the answer.
 	SampledFor drain.Cause
 	Open       []exitreport.Exchange
@@ -168,8 +169,10 @@ type Ending struct {
 	Limit time.Time
 	// FlushedAt is when it had nothing more to send, or gave up. It is zero until then.
 	FlushedAt time.Time
-	// Staying is true while it is there only to hand requests to a peer, and Stayed once it has been.
-	Staying, Stayed bool
+	// Staying is true while it is there only to hand requests to a peer.
+	Staying bool
+	// GaveUp is true if it ended with something unsent.
+	GaveUp bool
 	// Status is the sidecar's exit status.
 	Status int
 }

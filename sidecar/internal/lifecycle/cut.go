@@ -1,0 +1,54 @@
+package lifecycle
+
+// This file finds out what a drain really cut off. What is open at the release is not yet lost: most apps finish it.
+
+import (
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
+)
+
+// CutCount follows Envoy's total of answers that ended short.
+type CutCount struct {
+	// Known is false until the total has been read. Lost is true if an Envoy ended with its count.
+	Known, Lost   bool
+	First, Latest int64
+	// Open is what was in flight at the latest look.
+	Open int64
+}
+
+func (c *CutCount) saw(total int64) {
+	if !c.Known {
+		c.First = total
+	}
+	c.Lost = c.Lost || total < c.Latest
+	c.Known = true
+	c.Latest = total
+}
+
+// sawCounts takes a look from after the release.
+func (c *CutCount) sawCounts(counts inflight.Counts) {
+	if c.Known && counts.Stats != nil {
+		c.saw(counts.Cut())
+		c.Open = counts.Requests
+	} else if counts.Known {
+		c.Lost = true // there is no Envoy, or its total at the hook is unknown
+	}
+}
+
+// settle completes a report that can no longer change. Unsent is true if the sidecar gave up on a slow reader.
+func (d Drain) settle(exit *exitreport.Exit, unsent bool) {
+	exit.Pending = false
+	d.Outside.addTo(exit)
+	// Without the end of the app, what is still open may yet be finished, or not.
+	if !d.Cut.Known || d.Cut.Lost || exit.Uncaptured || exit.AppExit == nil {
+		return
+	}
+	cut := d.Cut.Latest - d.Cut.First + d.Cut.Open + d.Reading.BusyTCP
+	if unsent {
+		cut = max(cut, 1)
+	}
+	exit.Cut = &cut
+	if cut == 0 {
+		exit.Open = nil
+	}
+}
