@@ -19,11 +19,13 @@ import (
 	"google.golang.org/grpc/keepalive"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/admin"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/history"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/leave"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/trust"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 const (
@@ -63,14 +65,23 @@ func newReplica(o *options, log *slog.Logger) *replica {
 	cache := xds.NewCache(o.ackTimeout, log)
 	services := mesh.New(cache)
 	sidecars := &leave.Sidecars{}
+	record := history.New(registry, log)
+	handler := admin.New(services, cache, sidecars, registry)
+	handler.Handle("GET "+statusapi.HistoryPath, record)
 	return &replica{
 		options:  o,
 		log:      log,
 		registry: registry,
 		cache:    cache,
 		mesh:     services,
-		sessions: &leave.Server{Mesh: services, Cache: cache, Sidecars: sidecars, Metrics: leave.NewMetrics(registry)},
-		admin:    admin.New(services, cache, sidecars, registry),
+		sessions: &leave.Server{
+			Mesh:     services,
+			Cache:    cache,
+			Sidecars: sidecars,
+			Metrics:  leave.NewMetrics(registry),
+			History:  record,
+		},
+		admin: handler,
 	}
 }
 

@@ -30,7 +30,7 @@ type SourceHealth struct {
 
 // Handler is the admin port's HTTP handler.
 type Handler struct {
-	http.Handler
+	*http.ServeMux
 	mesh     *mesh.Mesh
 	cache    *xds.Cache
 	sidecars *leave.Sidecars
@@ -41,7 +41,7 @@ type Handler struct {
 // New returns a handler that is not ready yet. It adds the replica's gauges to the registry that it serves.
 func New(services *mesh.Mesh, cache *xds.Cache, sidecars *leave.Sidecars, registry *prometheus.Registry) *Handler {
 	routes := http.NewServeMux()
-	h := &Handler{Handler: routes, mesh: services, cache: cache, sidecars: sidecars}
+	h := &Handler{ServeMux: routes, mesh: services, cache: cache, sidecars: sidecars}
 	h.registerGauges(registry)
 	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	routes.HandleFunc("GET /live", func(w http.ResponseWriter, _ *http.Request) {

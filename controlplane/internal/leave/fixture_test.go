@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc/test/bufconn"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/history"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/leave"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
@@ -77,6 +78,7 @@ func newReplica(t *testing.T) *replica {
 		Cache:      cache,
 		Sidecars:   &leave.Sidecars{},
 		Metrics:    leave.NewMetrics(r.registry),
+		History:    history.New(r.registry, slog.New(slog.DiscardHandler)),
 		Departures: r,
 		Exits:      r,
 	}

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/history"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
@@ -35,6 +36,8 @@ type Facts struct {
 	// Restarts is the sum of the app containers' restart counts.
 	Restarts int32
 	Deleting bool
+	// Workload is what made the pod, such as deployment/web.
+	Workload string
 	// TLS is the mode of the pod's namespace.
 	TLS routing.TLSMode
 }
@@ -62,6 +65,7 @@ type Server struct {
 	Cache    *xds.Cache
 	Sidecars *Sidecars
 	Metrics  *Metrics
+	History  *history.History
 
 	// These are nil outside Kubernetes.
 	Pods       PodWatcher

@@ -15,6 +15,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 const (
@@ -42,6 +43,8 @@ type session struct {
 	drain *drainState
 	// settled is the last change of the pod's TLS ports that all callers have acknowledged.
 	settled int
+	// lossesCounted is nil until the first report.
+	lossesCounted map[lossKey]int64
 }
 
 // drainState is what a session remembers of one drain.
@@ -166,6 +169,7 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 		ejected: report.Ejected,
 	})
 	s.registration.SetPorts(report.Ports)
+	s.recordLosses(report.Losses)
 
 	leaving := report.Leaving
 	if leaving == nil {
@@ -188,6 +192,8 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 }
 
 func (s *session) recordExit(exit exitreport.Exit) {
+	name := cmp.Or(s.peer.Name, string(s.pods[0]))
+	s.server.History.AddExit(statusapi.ExitRecord{Workload: s.workload(), Pod: name, Exit: exit})
 	if s.server.Exits != nil {
 		s.server.Exits.RecordExit(s.peer, exit)
 	}

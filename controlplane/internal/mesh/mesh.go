@@ -55,6 +55,9 @@ type serviceRecord struct {
 	routed    []Endpoint
 	addresses map[*addressRecord]bool
 
+	// workload is that of one of its pods, and outlasts them.
+	workload string
+
 	availability availability
 	lastToLeave  lastToLeave
 }
@@ -96,6 +99,12 @@ func (m *Mesh) setService(service Service) {
 	}
 	old := record.source
 	record.source = service
+	for _, e := range service.Endpoints {
+		if e.Workload != "" && (!e.Terminating || record.workload == "") {
+			record.workload = e.Workload
+			break
+		}
+	}
 	if old.Protocol != service.Protocol || old.Untouched != service.Untouched ||
 		!slices.Equal(old.ClusterIPs, service.ClusterIPs) {
 		m.portsChanged = true
@@ -199,6 +208,16 @@ func (m *Mesh) publishPorts() {
 		services = append(services, service)
 	}
 	m.publisher.PublishPorts(PortTable(services))
+}
+
+// WorkloadOf names the workload behind a Service, or one of them. It is false if there is no such Service.
+func (m *Mesh) WorkloadOf(service string) (string, bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if record := m.services[service]; record != nil {
+		return record.workload, true
+	}
+	return "", false
 }
 
 // Listing is a Service with the state of each of its pods.

@@ -41,6 +41,8 @@ type Endpoint struct {
 	// Group is the same for pods that could take each other's requests. It is empty for one with an identity of its
 	// own.
 	Group string
+	// Workload is what made the pod, such as deployment/web. It is empty if that is unknown.
+	Workload string
 }
 
 // Route picks the endpoints that get a Service's traffic. Of those that serve, it takes the first group that has any:

@@ -104,6 +104,7 @@ func parseService(node *yaml.Node) (mesh.Service, error) {
 		endpoint := mesh.Endpoint{
 			Endpoint: routing.Endpoint{Address: address},
 			Pod:      mesh.PodID(address.String()),
+			Workload: "service/" + name,
 			Serving:  true,
 			Group:    "file", // the Services alone say who is a peer
 		}

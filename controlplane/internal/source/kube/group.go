@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,29 @@ import (
 // templateHashes are the labels in which the old and the new pods of a Deployment, or of an Argo Rollout, differ.
 var templateHashes = []string{appsv1.DefaultDeploymentUniqueLabelKey, "rollouts-pod-template-hash"}
 
+// cronJobRun matches the end of the name of a CronJob's Job, which is a time in minutes.
+var cronJobRun = regexp.MustCompile(`-\d{8}$`)
+
+// workloadOf names what made a pod as kubectl would, by a name that stays the same from one rollout or run to the next.
+// All bare pods of a namespace count as one.
+func workloadOf(pod *corev1.Pod) string {
+	owner := metav1.GetControllerOf(pod)
+	if owner == nil {
+		return "pod"
+	}
+	if owner.Kind == "Job" && cronJobRun.MatchString(owner.Name) {
+		return "cronjob/" + cronJobRun.ReplaceAllString(owner.Name, "")
+	}
+	// A ReplicaSet's name is its workload's and the hash.
+	for i, kind := range []string{"deployment", "rollout"} {
+		name, hasHash := strings.CutSuffix(owner.Name, "-"+pod.Labels[templateHashes[i]])
+		if owner.Kind == "ReplicaSet" && hasHash {
+			return kind + "/" + name
+		}
+	}
+	return strings.ToLower(owner.Kind) + "/" + owner.Name
+}
+
 // groupOf is the same for pods of one workload that have the same labels. It is empty for a pod with an identity of
 // its own.
 func groupOf(pod *corev1.Pod) string {
@@ -31,15 +55,12 @@ func groupOf(pod *corev1.Pod) string {
 			return ""
 		}
 	}
-	workload := owner.Name
 	kept := labels.Set(maps.Clone(pod.Labels))
 	for _, label := range templateHashes {
-		// A ReplicaSet's name is its workload's and the hash.
-		workload = strings.TrimSuffix(workload, "-"+kept[label])
 		delete(kept, label)
 	}
 	delete(kept, podspec.SidecarLabel) // it holds a version
-	sum := sha256.Sum256([]byte(strings.Join([]string{pod.Namespace, owner.Kind, workload, kept.String()}, " ")))
+	sum := sha256.Sum256([]byte(strings.Join([]string{pod.Namespace, workloadOf(pod), kept.String()}, " ")))
 	return hex.EncodeToString(sum[:12])
 }
 

@@ -63,3 +63,23 @@ func TestWhichServicesPinTheirPods(t *testing.T) {
 		}
 	}
 }
+
+func TestAWorkloadsNameOutlastsItsRollouts(t *testing.T) {
+	for want, owner := range map[string]metav1.OwnerReference{
+		"deployment/web": {Kind: "ReplicaSet", Name: "web-7d9f"},
+		"rollout/web":    {Kind: "ReplicaSet", Name: "web-5c4b"},
+		"replicaset/web": {Kind: "ReplicaSet", Name: "web"},
+		"statefulset/db": {Kind: "StatefulSet", Name: "db"},
+		"cronjob/backup": {Kind: "Job", Name: "backup-29971200"},
+		"job/migrate-2":  {Kind: "Job", Name: "migrate-2"},
+	} {
+		owner.Controller = new(true)
+		pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{
+			Labels:          map[string]string{"pod-template-hash": "7d9f", "rollouts-pod-template-hash": "5c4b"},
+			OwnerReferences: []metav1.OwnerReference{owner},
+		}}
+		if got := workloadOf(pod); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

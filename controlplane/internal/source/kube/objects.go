@@ -174,6 +174,7 @@ type podInfo struct {
 	spec       podspec.Pod
 	identity   string
 	group      string
+	workload   string
 	restarts   int32
 	deleting   bool
 }
@@ -187,6 +188,7 @@ func trimPod(pod *corev1.Pod) *podInfo {
 			Mode: spec.Mode, Ports: spec.Ports, SkipInbound: spec.SkipInbound, ServesTLS: spec.ServesTLS,
 		},
 		identity: routing.Identity(pod.Namespace, pod.Spec.ServiceAccountName),
+		workload: workloadOf(pod),
 		group:    groupOf(pod),
 		deleting: pod.DeletionTimestamp != nil,
 	}

@@ -29,10 +29,11 @@ type podState struct {
 	seen     bool
 	restarts int32
 	deleting bool
+	workload string
 }
 
 func stateOf(pod *podInfo) podState {
-	return podState{seen: true, restarts: pod.restarts, deleting: pod.deleting}
+	return podState{seen: true, restarts: pod.restarts, deleting: pod.deleting, workload: pod.workload}
 }
 
 func newSubscribers() *subscribers { return &subscribers{byUID: map[types.UID][]*subscriber{}} }
@@ -67,6 +68,7 @@ func (s *subscribers) facts(sub *subscriber) leave.Facts {
 		Unsure:   !sub.state.seen,
 		Replicas: s.replicas,
 		Restarts: sub.state.restarts,
+		Workload: sub.state.workload,
 		Deleting: sub.state.deleting,
 	}
 }

@@ -121,6 +121,7 @@ func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[
 	if pod == nil {
 		return endpoint
 	}
+	endpoint.Workload = pod.workload
 	// A port that bypasses Envoy must get neither our header nor our TLS.
 	if covered, exempt := pod.spec.At(address.Port()); covered {
 		endpoint.Name = string(ref.UID)

@@ -1,0 +1,79 @@
+package history
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+)
+
+var web = statusapi.Workload{Namespace: "shop", Name: "deployment/web"}
+
+func countSeries(t *testing.T, registry *prometheus.Registry) (count int) {
+	t.Helper()
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, family := range families {
+		count += len(family.GetMetric())
+	}
+	return count
+}
+
+func TestADrainIsKeptOnceAndLoggedOnce(t *testing.T) {
+	var log bytes.Buffer
+	h := New(prometheus.NewRegistry(), slog.New(slog.NewTextHandler(&log, nil)))
+	record := statusapi.ExitRecord{Workload: web, Pod: "web-1", Exit: exitreport.Exit{Hook: time.Now(), Pending: true}}
+	h.AddExit(record)
+	record.Exit.Pending = false
+	record.Exit.Cut = new(int64(2))
+	h.AddExit(record)
+	h.AddExit(record)
+	if exits := h.Of(web).Exits; len(exits) != 1 || exits[0].Exit.Cut == nil {
+		t.Errorf("got %+v", exits)
+	}
+	if strings.Count(log.String(), "\n") != 1 || !strings.Contains(log.String(), "pod=web-1") {
+		t.Errorf("it logged:\n%s", &log)
+	}
+}
+
+func TestOldExitsAreForgottenAndItSaysSo(t *testing.T) {
+	h := New(prometheus.NewRegistry(), slog.New(slog.DiscardHandler))
+	first := time.Now().Add(time.Hour)
+	for n := range maxExits + 1 {
+		h.AddExit(statusapi.ExitRecord{Workload: web, Exit: exitreport.Exit{Hook: first.Add(time.Duration(n))}})
+	}
+	if kept := h.Of(web); len(kept.Exits) != maxExits || !kept.Since.Equal(first) {
+		t.Errorf("it keeps %d, since %v", len(kept.Exits), kept.Since)
+	}
+}
+
+func TestSeriesGrowWithWorkloadsUpToABoundAndNotWithRollouts(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	h := New(registry, slog.New(slog.DiscardHandler))
+	roll := func(times int) int {
+		for n := range times {
+			h.AddExit(statusapi.ExitRecord{Workload: web, Pod: fmt.Sprint("web-", times, "-", n)})
+			h.AddLoss(statusapi.LossKind{Workload: web, Cause: loss.Reset, SeenBy: statusapi.ByCaller}, 1)
+		}
+		return countSeries(t, registry)
+	}
+	if few, many := roll(2), roll(200); few != many {
+		t.Errorf("%d series after 2 rollouts, and %d after 200", few, many)
+	}
+	for n := range 2 * maxSeries {
+		h.AddLoss(statusapi.LossKind{Service: fmt.Sprint(n), Cause: loss.Reset, SeenBy: statusapi.ByCaller}, 1)
+	}
+	if got := countSeries(t, registry); got != maxSeries+1 {
+		t.Errorf("got %d series", got)
+	}
+}

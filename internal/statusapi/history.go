@@ -1,0 +1,56 @@
+package statusapi
+
+import (
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
+)
+
+// HistoryPath is the path on a replica's admin port that serves a History. Its query has a namespace and a workload.
+const HistoryPath = "/history"
+
+// History is what one replica remembers of a workload.
+type History struct {
+	// Since is the time from which it has missed nothing.
+	Since  time.Time    `json:"since"`
+	Exits  []ExitRecord `json:"exits"`
+	Losses []LossRecord `json:"losses"`
+}
+
+// Workload is what makes pods, such as deployment/web. Outside Kubernetes it has no namespace, and a Service's name.
+type Workload struct {
+	Namespace string `json:"namespace,omitempty"`
+	Name      string `json:"workload"`
+}
+
+// ExitRecord is one drain.
+type ExitRecord struct {
+	Workload
+	Pod  string          `json:"pod"`
+	Exit exitreport.Exit `json:"exit"`
+}
+
+// SeenBy is who counted a loss.
+type SeenBy string
+
+// A mesh caller's count is exact. A pod's is a lower bound: it cannot count what never reached it.
+const (
+	ByCaller SeenBy = "caller"
+	ByPod    SeenBy = "pod"
+)
+
+// LossKind is one series of losses.
+type LossKind struct {
+	Workload
+	Service string     `json:"service,omitempty"`
+	Cause   loss.Cause `json:"cause"`
+	SeenBy  SeenBy     `json:"seenBy"`
+}
+
+// LossRecord is the losses of one kind in one minute.
+type LossRecord struct {
+	LossKind
+	Minute time.Time `json:"minute"`
+	Count  int64     `json:"count"`
+}
