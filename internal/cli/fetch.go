@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -48,7 +50,13 @@ func (c *cluster) fetchFromPod(ctx context.Context, pod *corev1.Pod, port int, p
 		return nil
 	}
 	pods := c.client.CoreV1().Pods(pod.Namespace)
-	body, err := pods.ProxyGet("http", pod.Name, strconv.Itoa(port), path, nil).DoRaw(ctx)
+	path, query, _ := strings.Cut(path, "?")
+	values, _ := url.ParseQuery(query) // we wrote it
+	parameters := map[string]string{}
+	for name := range values {
+		parameters[name] = values.Get(name)
+	}
+	body, err := pods.ProxyGet("http", pod.Name, strconv.Itoa(port), path, parameters).DoRaw(ctx)
 	if err != nil {
 		return forwardErr
 	}

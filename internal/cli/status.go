@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
@@ -116,22 +117,31 @@ func newMeshReader(flags *clusterFlags, admins []string) (meshReader, error) {
 	}, nil
 }
 
-func (c *cluster) readMesh(ctx context.Context) (overview.Mesh, error) {
+// replicas lists the control plane's pods. There is at least one.
+func (c *cluster) replicas(ctx context.Context) ([]corev1.Pod, error) {
 	selector := metav1.ListOptions{LabelSelector: chart.ControlPlaneSelector}
 	pods, err := c.client.CoreV1().Pods(c.systemNamespace).List(ctx, selector)
 	if err != nil {
-		return overview.Mesh{}, err
+		return nil, err
 	}
 	if len(pods.Items) == 0 {
-		return overview.Mesh{}, fmt.Errorf("there is no control plane in the namespace %s; "+
+		return nil, fmt.Errorf("there is no control plane in the namespace %s; "+
 			"run `lameduck check`, or give --system-namespace", c.systemNamespace)
 	}
+	return pods.Items, nil
+}
+
+func (c *cluster) readMesh(ctx context.Context) (overview.Mesh, error) {
+	pods, err := c.replicas(ctx)
+	if err != nil {
+		return overview.Mesh{}, err
+	}
 	var names []string
-	for _, pod := range pods.Items {
+	for _, pod := range pods {
 		names = append(names, pod.Name)
 	}
 	return askReplicas(names, c.namespace, func(i int, into *statusapi.ReplicaStatus) error {
-		return c.fetchFromPod(ctx, &pods.Items[i], chart.ControlPlaneAdminPort, "/status", into)
+		return c.fetchFromPod(ctx, &pods[i], chart.ControlPlaneAdminPort, "/status", into)
 	})
 }
 

@@ -16,19 +16,30 @@ import (
 func whyCommand() *cobra.Command {
 	var flags clusterFlags
 	var output format
+	var since time.Duration
+	var admins []string
 	command := &cobra.Command{
-		Use:     "why POD|HOOK_ADDR",
-		Short:   "Say what a leaving pod is waiting for, or how it ended",
-		Example: "  lameduck why -n shop web-7d9f8c6b5-x2x4q\n  lameduck why 127.0.0.1:8022",
+		Use:   "why POD|WORKLOAD|HOOK_ADDR",
+		Short: "Say what a leaving pod is waiting for or how it ended, or what a workload's exits have lost",
+		Example: "  lameduck why -n shop web-7d9f8c6b5-x2x4q\n" +
+			"  lameduck why -n shop deployment/web --since 12h\n  lameduck why 127.0.0.1:8022",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 1 {
-				return errors.New("give one pod's name, or outside Kubernetes its hook's address, " +
+				return errors.New("give one pod's name or a workload's, or outside Kubernetes a hook's address, " +
 					"such as 127.0.0.1:8022")
 			}
 			return nil
 		},
 		ValidArgsFunction: flags.completeFrom(podNames),
 		RunE: func(command *cobra.Command, args []string) error {
+			if name, isWorkload := workloadName(args[0]); isWorkload {
+				facts, err := gatherWorkloadFacts(command.Context(), &flags, admins, name)
+				if err != nil {
+					return err
+				}
+				facts.Since = time.Now().Add(-since.Abs())
+				return write(command.OutOrStdout(), output, why.ExplainWorkload(facts), printWorkload)
+			}
 			facts, err := gatherFacts(command.Context(), &flags, args[0])
 			if err != nil {
 				return err
@@ -38,7 +49,27 @@ func whyCommand() *cobra.Command {
 	}
 	flags.addTo(command)
 	output.addTo(command)
+	command.Flags().DurationVar(&since, "since", 24*time.Hour, "for a workload, how far back to look")
+	command.Flags().StringSliceVar(&admins, "admin", nil,
+		"for service/NAME outside Kubernetes, a control-plane replica's --admin address; give it once for each")
 	return command
+}
+
+func gatherWorkloadFacts(
+	ctx context.Context, flags *clusterFlags, admins []string, name string,
+) (why.WorkloadFacts, error) {
+	if len(admins) > 0 {
+		return factsFromAdmins(ctx, admins, name)
+	}
+	if strings.HasPrefix(name, "service/") || strings.HasPrefix(name, "svc/") {
+		return why.WorkloadFacts{}, errors.New("name the Service's workload, such as deployment/web; " +
+			"or outside Kubernetes, give the control plane's --admin address")
+	}
+	c, err := flags.connect()
+	if err != nil {
+		return why.WorkloadFacts{}, err
+	}
+	return c.factsOfWorkload(ctx, name)
 }
 
 // gatherFacts finds out about target, which is a hook's address if it has a colon, and otherwise a pod's name.
@@ -55,14 +86,18 @@ func gatherFacts(ctx context.Context, flags *clusterFlags, target string) (why.F
 
 func printAnswer(out io.Writer, answer why.Answer) {
 	fmt.Fprintln(out, answer.Summary)
-	for _, cause := range answer.Causes {
+	printCauses(out, answer.Causes)
+	if answer.Exit != nil {
+		fmt.Fprintf(out, "\n%s\n", answer.Exit.Summary())
+	}
+}
+
+func printCauses(out io.Writer, causes []why.Cause) {
+	for _, cause := range causes {
 		fmt.Fprintf(out, "\n%s\n", styled(out, bold, cause.Text))
 		for _, item := range cause.Items {
 			fmt.Fprintln(out, "  -", item)
 		}
 		fmt.Fprintln(out, styled(out, green, "Fix:"), cause.Fix)
-	}
-	if answer.Exit != nil {
-		fmt.Fprintf(out, "\n%s\n", answer.Exit.Summary())
 	}
 }

@@ -50,6 +50,8 @@ type Plan struct {
 	Pod       podspec.Pod
 	Grace     time.Duration
 	Resources corev1.ResourceRequirements
+	// SharesProcesses is true if the app is not PID 1.
+	SharesProcesses bool
 	// Differences are those of the warnings that say how the pod would work worse than with no mesh.
 	Differences []string
 }
@@ -110,11 +112,12 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 		in.patch.set("/spec/shareProcessNamespace", true)
 	}
 	plan := &Plan{
-		Settings:    in.options.Settings,
-		Pod:         in.spec,
-		Grace:       time.Duration(in.graceSeconds()) * time.Second,
-		Resources:   in.options.resources(),
-		Differences: in.differences(),
+		Settings:        in.options.Settings,
+		Pod:             in.spec,
+		Grace:           time.Duration(in.graceSeconds()) * time.Second,
+		Resources:       in.options.resources(),
+		SharesProcesses: in.options.shareProcesses || ptr.Deref(pod.Spec.ShareProcessNamespace, false),
+		Differences:     in.differences(),
 	}
 	return Result{Patch: in.patch, Warnings: append(in.warnings, plan.Differences...), Plan: plan}, nil
 }

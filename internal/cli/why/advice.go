@@ -1,0 +1,149 @@
+package why
+
+// This file gives advice on a workload, from the evidence in its exit reports.
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+)
+
+// enoughExits is how many must have seen outside callers stop before a shorter quiet period is advised.
+const enoughExits = 5
+
+// Present is how a workload's next pod would run, so that nobody is told to do what they have done.
+type Present struct {
+	settings.Settings
+	SharesProcesses bool
+	Replicas        int32
+}
+
+// advise takes a nil present for one that has not changed since its last exit.
+func advise(answer WorkloadAnswer, present *Present) []Cause {
+	advice := []Cause{}
+	if cause, ok := quietPeriodAdvice(answer.Exits, present); ok {
+		advice = append(advice, cause)
+	}
+	count := func(has func(exitreport.Exit) bool) (n int64) {
+		for _, record := range answer.Exits {
+			if has(record.Exit) {
+				n++
+			}
+		}
+		return n
+	}
+	if n := count(func(e exitreport.Exit) bool { return e.Reason == string(drain.Deadline) && e.CutOff() }); n > 0 {
+		advice = append(advice, Cause{
+			Name: "deadline",
+			Text: "In " + plural(n, "exit") + ", something was still open at the deadline.",
+			Fix:  "Make terminationGracePeriodSeconds longer than its longest request, if it is not by now.",
+		})
+	}
+	n := count(func(e exitreport.Exit) bool { return len(e.Lingering) > 0 })
+	if n > 0 && (present == nil || !present.SharesProcesses) {
+		advice = append(advice, Cause{
+			Name: "app",
+			Text: "In " + plural(n, "exit") + ", the app went on running after its SIGTERM.",
+			Fix:  "Give it a handler for SIGTERM, or set " + annotation("share-process-namespace") + ` to "true".`,
+		})
+	}
+	if n := count(func(e exitreport.Exit) bool { return e.PeersUnreachable }); n > 0 {
+		advice = append(advice, Cause{
+			Name: "peers",
+			Text: "In " + plural(n, "exit") + ", the pod could reach no other to hand requests to.",
+			Fix:  "Let the workload's pods call each other in its NetworkPolicy.",
+		})
+	}
+	return append(advice, lossAdvice(answer.Losses, present)...)
+}
+
+func annotation(name string) string { return "the annotation " + settings.AnnotationPrefix + name }
+
+func quietPeriodAdvice(exits []statusapi.ExitRecord, present *Present) (Cause, bool) {
+	var waited, witnesses int64
+	var latest, setting float64
+	for _, record := range exits {
+		exit := record.Exit
+		if exit.Reason == string(drain.QuietPeriod) {
+			waited++
+		}
+		if exit.QuietPeriod != nil {
+			setting = *exit.QuietPeriod
+		}
+		// An exit with no outside request after its hook may just have had no traffic.
+		if exit.LastOutside != nil {
+			witnesses++
+			latest = max(latest, *exit.LastOutside)
+		}
+	}
+	if present != nil {
+		setting = present.Policy.QuietPeriod.Seconds()
+	}
+	// Twice what was seen, and two seconds more.
+	enough := math.Ceil(2*latest + 2)
+	switch {
+	case waited == 0, present != nil && present.Policy.MeshOnly, setting != 0 && setting <= enough:
+		return Cause{}, false
+	case witnesses < enoughExits:
+		return Cause{
+			Name: "thin-evidence",
+			Text: fmt.Sprintf("%s waited the quiet period. That is too little to advise a shorter one: "+
+				"it takes %d that had outside requests after their hook, and there are %d.",
+				plural(waited, "exit"), enoughExits, witnesses),
+			Fix: "Ask again after more rollouts under traffic, or with a longer --since.",
+		}, true
+	}
+	return Cause{
+		Name: "quiet-period",
+		Text: fmt.Sprintf("In %d exits, outside callers stopped within %.1f s; `quiet-period: %v` would have been enough.",
+			witnesses, latest, time.Duration(enough)*time.Second),
+		Fix: "Set " + annotation("quiet-period") + " to that in the pod template.",
+	}, true
+}
+
+func lossAdvice(losses []Loss, present *Present) []Cause {
+	has := func(seenBy statusapi.SeenBy, causes ...loss.Cause) bool {
+		return slices.ContainsFunc(losses, func(l Loss) bool { return l.SeenBy == seenBy && slices.Contains(causes, l.Cause) })
+	}
+	var advice []Cause
+	isAlone := present != nil && present.Replicas == 1
+	if has(statusapi.ByCaller, loss.WaitExpired) {
+		cause := Cause{
+			Name: "pod-wait",
+			Text: "It had no pod for longer than its callers wait.",
+			Fix:  "See why its pods were down or slow to start, or raise " + annotation("pod-wait") + " on its callers.",
+		}
+		if isAlone {
+			cause.Fix = "Run two replicas or more, or raise " + annotation("pod-wait") + " on its callers."
+		}
+		advice = append(advice, cause)
+	}
+	if has(statusapi.ByPod, loss.NoPod) && isAlone {
+		advice = append(advice, Cause{
+			Name: "replicas",
+			Text: "Outside requests came while its app was down, and there was no other pod to take them.",
+			Fix:  "Run two replicas or more.",
+		})
+	} else if has(statusapi.ByPod, loss.NoPod) && present != nil && !present.HandOff {
+		advice = append(advice, Cause{
+			Name: "hand-off",
+			Text: "Outside requests came while an app was down.",
+			Fix:  "Remove " + annotation("hand-off") + ", so that another pod takes them.",
+		})
+	}
+	if has(statusapi.ByCaller, loss.Overloaded) || has(statusapi.ByPod, loss.Overloaded) {
+		advice = append(advice, Cause{
+			Name: "memory",
+			Text: "A sidecar had no memory for a request.",
+			Fix:  "Raise " + annotation("memory-limit") + " where lameduck_shedding was 1, or the callers' retry-memory.",
+		})
+	}
+	return advice
+}

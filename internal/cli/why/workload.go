@@ -1,0 +1,133 @@
+package why
+
+// This file explains a workload by its recent exits and losses.
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+)
+
+// WorkloadFacts are what could be found out about a workload.
+type WorkloadFacts struct {
+	Workload statusapi.Workload
+	// Since is the start of the time that was asked about.
+	Since time.Time
+	// Histories are those of the replicas that answered.
+	Histories []statusapi.History
+	// Present is nil if the workload cannot be read, as when it has been deleted.
+	Present *Present
+}
+
+// WorkloadAnswer is what `lameduck why` prints for a workload.
+type WorkloadAnswer struct {
+	statusapi.Workload
+	// Since is later than what was asked for if no replica remembers that far back.
+	Since   time.Time              `json:"since"`
+	Summary string                 `json:"summary"`
+	Exits   []statusapi.ExitRecord `json:"exits"`
+	Losses  []Loss                 `json:"losses"`
+	Advice  []Cause                `json:"advice"`
+}
+
+// Loss is the requests that were lost in one way.
+type Loss struct {
+	Cause  loss.Cause       `json:"cause"`
+	SeenBy statusapi.SeenBy `json:"seenBy"`
+	Count  int64            `json:"count"`
+}
+
+// String describes it for people.
+func (l Loss) String() string {
+	how := map[loss.Cause]string{
+		loss.NoPod:       "found no pod",
+		loss.WaitExpired: "waited for a pod in vain",
+		loss.Reset:       "were inside a pod or an app that went away",
+		loss.Gate:        "were turned back by leaving pods",
+		loss.HandOff:     "could not be handed to another pod",
+		loss.Overloaded:  "met a sidecar that was short of memory",
+	}[l.Cause]
+	how = cmp.Or(how, exitreport.Printable(string(l.Cause)))
+	if l.SeenBy == statusapi.ByPod {
+		return fmt.Sprintf("at least %d from outside callers %s", l.Count, how)
+	}
+	return fmt.Sprintf("%d from mesh callers %s", l.Count, how)
+}
+
+// ExplainWorkload says what a workload's exits waited for, what was lost, and what to change.
+func ExplainWorkload(facts WorkloadFacts) WorkloadAnswer {
+	answer := WorkloadAnswer{
+		Workload: facts.Workload,
+		Since:    facts.Since,
+		Exits:    mergeExits(facts),
+		Losses:   mergeLosses(facts),
+	}
+	oldest := slices.MinFunc(facts.Histories, func(a, b statusapi.History) int { return a.Since.Compare(b.Since) })
+	var forgotten string
+	if oldest.Since.After(facts.Since) {
+		answer.Since = oldest.Since
+		forgotten = " The control plane remembers nothing earlier; its log and its metrics do."
+	}
+	answer.Summary = fmt.Sprintf("%s has had %s since %s. %s%s", exitreport.Printable(facts.Workload.Name),
+		plural(int64(len(answer.Exits)), "exit"), answer.Since.UTC().Format(time.DateTime+" UTC"),
+		lossSummary(answer.Losses), forgotten)
+	answer.Advice = advise(answer, facts.Present)
+	return answer
+}
+
+func lossSummary(losses []Loss) string {
+	if len(losses) == 0 {
+		return "Its mesh callers lost nothing, and its pods saw no outside request fail."
+	}
+	var parts []string
+	for _, l := range losses {
+		parts = append(parts, l.String())
+	}
+	return "Requests were lost: " + strings.Join(parts, "; ") + "."
+}
+
+// mergeExits takes each drain once, oldest first.
+func mergeExits(facts WorkloadFacts) []statusapi.ExitRecord {
+	exits := []statusapi.ExitRecord{}
+	for _, history := range facts.Histories {
+		for _, record := range history.Exits {
+			isSame := func(other statusapi.ExitRecord) bool {
+				return other.Pod == record.Pod && other.Exit.Hook.Equal(record.Exit.Hook)
+			}
+			if !record.Exit.Hook.Before(facts.Since) && !slices.ContainsFunc(exits, isSame) {
+				exits = append(exits, record)
+			}
+		}
+	}
+	slices.SortFunc(exits, func(a, b statusapi.ExitRecord) int { return a.Exit.Hook.Compare(b.Exit.Hook) })
+	return exits
+}
+
+// mergeLosses takes each kind from the replica that has most of it, since all count the same requests.
+func mergeLosses(facts WorkloadFacts) []Loss {
+	most := map[Loss]int64{}
+	for _, history := range facts.Histories {
+		sums := map[Loss]int64{}
+		for _, record := range history.Losses {
+			if !record.Minute.Before(facts.Since.Truncate(time.Minute)) {
+				kind := Loss{Cause: record.Cause, SeenBy: record.SeenBy}
+				sums[kind] += record.Count
+				most[kind] = max(most[kind], sums[kind])
+			}
+		}
+	}
+	losses := []Loss{}
+	for kind, count := range most {
+		losses = append(losses, Loss{kind.Cause, kind.SeenBy, count})
+	}
+	slices.SortFunc(losses, func(a, b Loss) int {
+		return cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Cause, b.Cause), cmp.Compare(a.SeenBy, b.SeenBy))
+	})
+	return losses
+}

@@ -1,0 +1,168 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/cli/why"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+)
+
+// maxPrintedExits is how many of a workload's latest exits are listed for people.
+const maxPrintedExits = 20
+
+// workloadName spells a target such as deploy/web as the control plane does. It is false for a pod.
+func workloadName(target string) (string, bool) {
+	kind, name, hasKind := strings.Cut(target, "/")
+	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
+	short := map[string]string{
+		"po": "pod", "deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob",
+	}
+	if long, ok := short[kind]; ok {
+		kind = long
+	}
+	kind = strings.TrimSuffix(kind, "s")
+	return kind + "/" + name, hasKind && kind != "pod" && !strings.Contains(target, ":")
+}
+
+func historyPath(workload statusapi.Workload) string {
+	query := url.Values{"namespace": {workload.Namespace}, "workload": {workload.Name}}
+	return statusapi.HistoryPath + "?" + query.Encode()
+}
+
+// factsFromAdmins asks the replicas outside Kubernetes.
+func factsFromAdmins(ctx context.Context, admins []string, name string) (why.WorkloadFacts, error) {
+	facts := why.WorkloadFacts{Workload: statusapi.Workload{Name: name}}
+	var err error
+	facts.Histories, err = askEach(admins, func(admin string, into *statusapi.History) error {
+		return fetch(ctx, nil, admin, historyPath(facts.Workload), into)
+	})
+	return facts, err
+}
+
+func (c *cluster) factsOfWorkload(ctx context.Context, name string) (why.WorkloadFacts, error) {
+	facts := why.WorkloadFacts{Workload: statusapi.Workload{Namespace: c.namespace, Name: name}}
+	if c.namespace == metav1.NamespaceAll {
+		return facts, errors.New("a workload is of one namespace; give it with -n")
+	}
+	replicas, err := c.replicas(ctx)
+	if err != nil {
+		return facts, err
+	}
+	facts.Histories, err = askEach(replicas, func(replica corev1.Pod, into *statusapi.History) error {
+		return c.fetchFromPod(ctx, &replica, chart.ControlPlaneAdminPort, historyPath(facts.Workload), into)
+	})
+	if err != nil {
+		return facts, err
+	}
+	facts.Present, err = c.present(ctx, name)
+	// A misspelt name must not pass for a workload that lost nothing.
+	isRemembered := func(history statusapi.History) bool { return len(history.Exits)+len(history.Losses) > 0 }
+	if apierrors.IsNotFound(err) && !slices.ContainsFunc(facts.Histories, isRemembered) {
+		return facts, fmt.Errorf("there is no %s in the namespace %s (see -n), and no record of one", name, c.namespace)
+	}
+	return facts, nil
+}
+
+// askEach returns the answers of the replicas that give one. It fails if none does.
+func askEach[R any](replicas []R, ask func(R, *statusapi.History) error) ([]statusapi.History, error) {
+	var histories []statusapi.History
+	var err error
+	for _, replica := range replicas {
+		var history statusapi.History
+		if err = ask(replica, &history); err == nil {
+			histories = append(histories, history)
+		}
+	}
+	if len(histories) == 0 {
+		return nil, fmt.Errorf("no replica of the control plane gives its record: %w", err)
+	}
+	return histories, nil
+}
+
+// present runs the injector on a workload's template. It is nil for a kind that it does not know.
+func (c *cluster) present(ctx context.Context, workload string) (*why.Present, error) {
+	template, replicas, err := c.template(ctx, workload)
+	if template == nil {
+		return nil, err
+	}
+	namespace, err := c.client.CoreV1().Namespaces().Get(ctx, c.namespace, metav1.GetOptions{})
+	if err != nil {
+		namespace = &corev1.Namespace{} // its defaults are then unknown
+	}
+	pod := &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
+	result, err := inject.Pod(pod, namespace, inject.Config{})
+	if result.Plan == nil {
+		return nil, err
+	}
+	return &why.Present{Settings: result.Plan.Settings, SharesProcesses: result.Plan.SharesProcesses, Replicas: replicas}, nil
+}
+
+// template also returns the number of replicas, which is zero for a kind that has none.
+func (c *cluster) template(ctx context.Context, workload string) (*corev1.PodTemplateSpec, int32, error) {
+	apps := c.client.AppsV1()
+	switch kind, name, _ := strings.Cut(workload, "/"); kind {
+	case "deployment":
+		w, err := apps.Deployments(c.namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, 0, err
+		}
+		return &w.Spec.Template, ptr.Deref(w.Spec.Replicas, 1), nil
+	case "statefulset":
+		w, err := apps.StatefulSets(c.namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, 0, err
+		}
+		return &w.Spec.Template, ptr.Deref(w.Spec.Replicas, 1), nil
+	case "daemonset":
+		w, err := apps.DaemonSets(c.namespace).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return nil, 0, err
+		}
+		return &w.Spec.Template, 0, nil
+	default:
+		return nil, 0, nil
+	}
+}
+
+func printWorkload(out io.Writer, answer why.WorkloadAnswer) {
+	fmt.Fprintln(out, answer.Summary)
+	if exits := answer.Exits; len(exits) > 0 {
+		fmt.Fprintln(out)
+		table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+		fmt.Fprintln(table, "HOOK (UTC)\tPOD\tDRAINED IN\tWAITED FOR\tCUT OFF")
+		for _, record := range exits[max(len(exits)-maxPrintedExits, 0):] {
+			exit := record.Exit
+			fmt.Fprintf(table, "%s\t%s\t%.1f s\t%s\t%s\n", exit.Hook.UTC().Format(time.DateTime),
+				exitreport.Printable(record.Pod), exit.Release, exitreport.Printable(exit.Reason), cutOffCell(exit))
+		}
+		table.Flush()
+	}
+	printCauses(out, answer.Advice)
+}
+
+func cutOffCell(exit exitreport.Exit) string {
+	switch {
+	case exit.Cut != nil:
+		return fmt.Sprint(*exit.Cut)
+	case exit.Unfinished == nil:
+		return "unknown"
+	default:
+		return fmt.Sprint("at most ", *exit.Unfinished+exit.Streams)
+	}
+}
