@@ -16,6 +16,16 @@ groups:
         annotations:
           summary: "The replica {{ $labels.instance }} may have missed changes to Services."
           description: "Read its log, and see to the API server or the services file."
+      - alert: LameduckRequestsLost
+        # A series begins with its first loss, which increase alone would miss. All replicas count the same requests.
+        expr: |
+          max by (target_namespace, target_workload) (sum by (instance, target_namespace, target_workload) (
+            (lameduck_lost_requests_total unless lameduck_lost_requests_total offset 10m) or increase(lameduck_lost_requests_total[10m])
+          )) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Requests to {{ $labels.target_workload }} in {{ $labels.target_namespace }} were lost."
+          description: "Run lameduck why -n {{ $labels.target_namespace }} {{ $labels.target_workload }}."
       - alert: LameduckRequestsCutOff
         expr: max(increase(lameduck_unfinished_requests_total{job="lameduck-controlplane"}[10m])) > 0
         labels: {severity: warning}

@@ -64,13 +64,17 @@ scrape_configs:
 	eventType := s.kubectl("get", "events", "--field-selector", "reason=DrainCutOff", "-o", "jsonpath={.items[0].type}")
 	WantText(t, eventType, "Warning")
 
+	// The first loss of its kind is enough.
+	Call{URL: caller.address + "/drop", Number: "1"}.Do(t.Context())
+	awaitValue(fmt.Sprintf(`ALERTS{alertname="LameduckRequestsLost", target_namespace=%q}`, s.name))
+
 	var dashboard struct {
 		Panels []struct{ Targets []struct{ Expr string } }
 	}
 	Check(t, json.Unmarshal(Must(os.ReadFile("deploy/monitoring/dashboard.json"))(t), &dashboard))
 	for _, panel := range dashboard.Panels {
 		for _, target := range panel.Targets {
-			awaitValue(strings.ReplaceAll(target.Expr, "$__rate_interval", "5m"))
+			awaitValue(strings.NewReplacer("$__rate_interval", "5m", "$__range", "1h").Replace(target.Expr))
 		}
 	}
 	rules := GetJSON[promAnswer](t, address+"/api/v1/rules").Data.Groups[0].Rules
