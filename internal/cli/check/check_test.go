@@ -83,7 +83,7 @@ func TestProblemsOfTheInstall(t *testing.T) {
 const (
 	optedIn    = "apiVersion: v1, kind: Namespace, metadata: {name: shop, labels: {lameduck.dev/inject: enabled}}"
 	notOptedIn = "apiVersion: v1, kind: Namespace, metadata: {name: shop}"
-	plainApp   = "containers: [{name: app, ports: [{name: http, containerPort: 8080}]}]"
+	plainApp   = "containers: [{name: app, ports: [{name: http, containerPort: 8080}], readinessProbe: {}}]"
 )
 
 // object returns a manifest for the namespace shop.
@@ -95,6 +95,10 @@ func object(apiVersion, kind, metadata, spec string) string {
 func deployment(annotations, podSpec string) string {
 	return object("apps/v1", "Deployment", "", "selector: {matchLabels: {app: web}}, "+
 		"template: {metadata: {labels: {app: web}, annotations: {"+annotations+"}}, spec: {"+podSpec+"}}")
+}
+
+func hooked(preStop string) string {
+	return deployment("", "containers: [{name: app, lifecycle: {preStop: {"+preStop+"}}}]")
 }
 
 func service(app, targetPort string) string {
@@ -133,11 +137,17 @@ func TestProblemsOfWorkloads(t *testing.T) {
 		{"bare pod", []string{object("v1", "Pod", "", plainApp)}, "warning no-sidecar: it has no sidecar yet"},
 		{"old pod", []string{plain, object("v1", "Pod", ofReplicaSet, plainApp)}, "warning no-sidecar: pods with no"},
 		{"new pod", []string{plain, injectedPod}, ""},
+		{"no probe", []string{deployment("", "containers: [{name: a}]"), service("web", "80")}, "warning readiness"},
+		{"no probe and no Service", []string{deployment("", "containers: [{name: a}]"), service("api", "80")}, ""},
+		{"a sleep", []string{hooked("sleep: {seconds: 5}")}, "warning sleep"},
+		{"a sleep command", []string{hooked("exec: {command: [/bin/sleep, '5']}")}, "warning sleep"},
+		{"a sleep in a shell", []string{hooked("exec: {command: [/bin/bash, -c, sleep 5]}")}, "warning sleep"},
+		{"more than a sleep", []string{hooked("exec: {command: [sh, -c, sleep 5; nginx -s quit]}")}, ""},
 		{"enough grace", []string{deployment("", "terminationGracePeriodSeconds: 7")}, ""},
 		{"short grace", []string{deployment("", "terminationGracePeriodSeconds: 6")}, "warning grace"},
 		{
-			"long sleep", []string{deployment("", "containers: [{lifecycle: {preStop: {sleep: {seconds: 24}}}}]")},
-			"warning grace: its grace period is too short: the deadline comes after 55s",
+			"long sleep", []string{hooked("sleep: {seconds: 24}")},
+			"warning sleep\nwarning grace: its grace period is too short: the deadline comes after 55s",
 		},
 		{"CPU limit", []string{plain, limitRange("cpu: 100m")}, "warning limits"},
 		{"own CPU limit", []string{deployment("lameduck.dev/cpu-limit: 900m", plainApp), limitRange("cpu: 100m")}, ""},
@@ -152,7 +162,7 @@ func TestProblemsOfWorkloads(t *testing.T) {
 			if test.want == "" {
 				expectProblems(t, report)
 			} else {
-				expectProblems(t, report, test.want)
+				expectProblems(t, report, strings.Split(test.want, "\n")...)
 			}
 		})
 	}

@@ -47,6 +47,8 @@ func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	for _, difference := range result.Plan.Differences {
 		about("difference").warnf("%s", difference)
 	}
+	checkReadinessProbe(about("readiness"), w, inv.services)
+	checkSleeps(about("sleep"), w)
 	checkGracePeriod(about("grace"), result.Plan)
 	checkLimitRanges(about("limits"), result.Plan, inv.limitRanges)
 	checkTargetPorts(about("bypass"), result.Plan.Pod, w, inv.services)
@@ -126,8 +128,7 @@ func checkTargetPorts(r recorder, spec podspec.Pod, w workload, services []corev
 		return
 	}
 	for _, service := range services {
-		selector := service.Spec.Selector
-		if len(selector) == 0 || !labels.SelectorFromSet(selector).Matches(labels.Set(w.pod.Labels)) {
+		if !selects(service, w.pod) {
 			continue
 		}
 		for _, port := range service.Spec.Ports {
