@@ -109,7 +109,8 @@ func (c Config) inboundManager(routes string) *hcmv3.HttpConnectionManager {
 	}), lingerFilter()}
 	c.makeDrainable(manager)
 	manager.HttpFilters = append(manager.HttpFilters, askForRoom(), router())
-	manager.AccessLog = append(manager.AccessLog, c.failureCounter(), failureTrace(AnswerFailureTrace, onNone(c.probes())))
+	manager.AccessLog = append(manager.AccessLog, c.failureCounter())
+	manager.AccessLog = append(manager.AccessLog, failureTrace(AnswerFailureTrace, onNone(c.probes())))
 	manager.LocalReplyConfig = c.appFailures()
 	return manager
 }

@@ -31,7 +31,8 @@ func workloadName(target string) (string, bool) {
 	kind, name, hasKind := strings.Cut(target, "/")
 	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
 	short := map[string]string{
-		"po": "pod", "deploy": "deployment", "sts": "statefulset", "ds": "daemonset", "rs": "replicaset", "cj": "cronjob",
+		"po": "pod", "deploy": "deployment", "sts": "statefulset", "ds": "daemonset",
+		"rs": "replicaset", "cj": "cronjob",
 	}
 	if long, ok := short[kind]; ok {
 		kind = long
@@ -110,7 +111,8 @@ func (c *cluster) present(ctx context.Context, workload string) (*why.Present, e
 	if result.Plan == nil {
 		return nil, err
 	}
-	return &why.Present{Settings: result.Plan.Settings, SharesProcesses: result.Plan.SharesProcesses, Replicas: replicas}, nil
+	plan := result.Plan
+	return &why.Present{Settings: plan.Settings, SharesProcesses: plan.SharesProcesses, Replicas: replicas}, nil
 }
 
 // template also returns the number of replicas, which is zero for a kind that has none.

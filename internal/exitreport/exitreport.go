@@ -28,8 +28,8 @@ type Exit struct {
 	// Uncaptured is true for a pod in ingress mode, which has no count and so waits the quiet period.
 	Uncaptured bool `json:"uncaptured,omitempty"`
 	// Cut counts the answers that ended short between the hook and the sidecar's end, and the raw TCP sessions that
-	// were in use at the release. What the app finished after its SIGTERM is not among them. It is nil until the sidecar
-	// ends, and if it could not be read.
+	// were in use at the release. What the app finished after its SIGTERM is not among them. It is nil until the
+	// sidecar ends, and if it could not be read.
 	Cut *int64 `json:"cut,omitempty"`
 	// Pending is true while Cut is still to come.
 	Pending bool `json:"pending,omitempty"`

@@ -76,7 +76,8 @@ func (e Exit) outcome() string {
 	case e.Uncaptured:
 		return "In ingress mode the requests in flight are not counted."
 	case e.Cut != nil && *e.Cut > 0 && e.wasOpen():
-		return fmt.Sprintf("Cut off: %d. Still open at the release: %d requests, %d streams.", *e.Cut, *e.Unfinished, e.Streams)
+		return fmt.Sprintf("Cut off: %d. Still open at the release: %d requests, %d streams.",
+			*e.Cut, *e.Unfinished, e.Streams)
 	case e.Cut != nil && *e.Cut > 0:
 		return fmt.Sprintf("Cut off: %d.", *e.Cut)
 	case e.Cut != nil && e.wasOpen():

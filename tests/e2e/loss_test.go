@@ -97,7 +97,8 @@ func TestAnExitWarnsOnlyOfWhatWasCutOff(t *testing.T) {
 				WantOK(t, held)
 			}
 			pod.Wait()
-			exit := LameduckJSON[why.WorkloadAnswer](t, "why", "service/web", "--admin", m.Replicas[0].Admin).Exits[0].Exit
+			answer := LameduckJSON[why.WorkloadAnswer](t, "why", "service/web", "--admin", m.Replicas[0].Admin)
+			exit := answer.Exits[0].Exit
 			if exit.Cut == nil || *exit.Cut != want || exit.CutOff() != (want > 0) || *exit.Unfinished != 1 {
 				t.Errorf("got %s", exit.Summary())
 			}

@@ -102,7 +102,8 @@ func quietPeriodAdvice(exits []statusapi.ExitRecord, present *Present) (Cause, b
 	}
 	return Cause{
 		Name: "quiet-period",
-		Text: fmt.Sprintf("In %d exits, outside callers stopped within %.1f s; `quiet-period: %v` would have been enough.",
+		Text: fmt.Sprintf("In %d exits, outside callers stopped within %.1f s; "+
+			"`quiet-period: %v` would have been enough.",
 			witnesses, latest, time.Duration(enough)*time.Second),
 		Fix: "Set " + annotation("quiet-period") + " to that in the pod template.",
 	}, true
@@ -110,7 +111,9 @@ func quietPeriodAdvice(exits []statusapi.ExitRecord, present *Present) (Cause, b
 
 func lossAdvice(losses []Loss, present *Present) []Cause {
 	has := func(seenBy statusapi.SeenBy, causes ...loss.Cause) bool {
-		return slices.ContainsFunc(losses, func(l Loss) bool { return l.SeenBy == seenBy && slices.Contains(causes, l.Cause) })
+		return slices.ContainsFunc(losses, func(l Loss) bool {
+			return l.SeenBy == seenBy && slices.Contains(causes, l.Cause)
+		})
 	}
 	var advice []Cause
 	isAlone := present != nil && present.Replicas == 1
@@ -118,7 +121,8 @@ func lossAdvice(losses []Loss, present *Present) []Cause {
 		cause := Cause{
 			Name: "pod-wait",
 			Text: "It had no pod for longer than its callers wait.",
-			Fix:  "See why its pods were down or slow to start, or raise " + annotation("pod-wait") + " on its callers.",
+			Fix: "See why its pods were down or slow to start, or raise " + annotation("pod-wait") +
+				" on its callers.",
 		}
 		if isAlone {
 			cause.Fix = "Run two replicas or more, or raise " + annotation("pod-wait") + " on its callers."
@@ -142,7 +146,8 @@ func lossAdvice(losses []Loss, present *Present) []Cause {
 		advice = append(advice, Cause{
 			Name: "memory",
 			Text: "A sidecar had no memory for a request.",
-			Fix:  "Raise " + annotation("memory-limit") + " where lameduck_shedding was 1, or the callers' retry-memory.",
+			Fix: "Raise " + annotation("memory-limit") + " where lameduck_shedding was 1, " +
+				"or the callers' retry-memory.",
 		})
 	}
 	return advice

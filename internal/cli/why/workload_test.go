@@ -31,7 +31,9 @@ func TestAdviceOnTheQuietPeriodNeedsEvidenceAndIsNotRepeated(t *testing.T) {
 		present *why.Present
 		want    string
 	}{
-		"enough":          {quietExits(12, new(0.4)), nil, "In 12 exits, outside callers stopped within 0.4 s; `quiet-period: 3s`"},
+		"enough": {
+			quietExits(12, new(0.4)), nil, "In 12 exits, outside callers stopped within 0.4 s; `quiet-period: 3s`",
+		},
 		"too few":         {quietExits(4, new(0.4)), nil, "too little"},
 		"no traffic":      {quietExits(12, nil), nil, "too little"},
 		"a slow balancer": {quietExits(12, new(20.0)), nil, ""},
