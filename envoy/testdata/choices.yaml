@@ -1974,9 +1974,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     SECRET unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -2705,6 +2730,71 @@ static_resources:
           - filter:
               and_filter:
                 filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
                 - header_filter:
                     header:
                       invert_match: true
@@ -3182,6 +3272,50 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -3311,6 +3445,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -3338,6 +3506,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3400,6 +3572,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3477,6 +3653,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3541,6 +3721,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3586,6 +3770,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3646,6 +3834,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3693,6 +3885,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3734,6 +3930,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3786,6 +3986,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3825,6 +4029,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3875,6 +4083,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3940,6 +4152,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3992,6 +4208,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4025,6 +4245,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4055,6 +4279,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4094,6 +4322,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4156,6 +4388,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4233,6 +4469,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4297,6 +4537,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4342,6 +4586,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4402,6 +4650,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4449,6 +4701,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4490,6 +4746,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4542,6 +4802,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4581,6 +4845,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4631,6 +4899,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4696,6 +4968,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4748,6 +5024,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4781,6 +5061,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4811,6 +5095,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4852,6 +5140,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4904,6 +5196,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4943,6 +5239,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4993,6 +5293,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -5058,6 +5362,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5110,6 +5418,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5143,6 +5455,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5173,6 +5489,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5210,6 +5530,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -5262,6 +5586,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5301,6 +5629,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5351,6 +5683,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -5416,6 +5752,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5468,6 +5808,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5501,6 +5845,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5531,6 +5879,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6089,6 +6441,71 @@ static_resources:
           - filter:
               and_filter:
                 filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
                 - header_filter:
                     header:
                       invert_match: true
@@ -6566,6 +6983,50 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -6695,6 +7156,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 131072
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -6722,6 +7217,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6784,6 +7283,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -6861,6 +7364,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6925,6 +7432,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6970,6 +7481,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7030,6 +7545,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7077,6 +7596,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7118,6 +7641,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7170,6 +7697,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7209,6 +7740,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7259,6 +7794,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7324,6 +7863,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7376,6 +7919,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7409,6 +7956,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7439,6 +7990,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7478,6 +8033,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7540,6 +8099,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7617,6 +8180,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7681,6 +8248,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7726,6 +8297,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7786,6 +8361,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7833,6 +8412,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7874,6 +8457,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -7926,6 +8513,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -7965,6 +8556,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8015,6 +8610,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8080,6 +8679,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8132,6 +8735,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8165,6 +8772,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8195,6 +8806,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: orders
                 name: orders
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8236,6 +8851,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8288,6 +8907,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8327,6 +8950,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8377,6 +9004,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8442,6 +9073,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8494,6 +9129,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8527,6 +9166,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8557,6 +9200,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8594,6 +9241,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8646,6 +9297,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8685,6 +9340,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8735,6 +9394,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8800,6 +9463,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8852,6 +9519,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8885,6 +9556,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8915,6 +9590,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: unmeshed
                 name: unmeshed
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:

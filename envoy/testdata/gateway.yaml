@@ -1229,9 +1229,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     SECRET unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -1917,6 +1942,71 @@ static_resources:
           - filter:
               and_filter:
                 filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
                 - header_filter:
                     header:
                       invert_match: true
@@ -2394,6 +2484,50 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -2502,6 +2636,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -2529,6 +2697,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2570,6 +2742,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -2622,6 +2798,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2661,6 +2841,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2711,6 +2895,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -2776,6 +2964,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2828,6 +3020,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2861,6 +3057,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2891,6 +3091,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2930,6 +3134,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -2971,6 +3179,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3023,6 +3235,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3062,6 +3278,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3112,6 +3332,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3177,6 +3401,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3229,6 +3457,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3262,6 +3494,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3292,6 +3528,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3873,6 +4113,71 @@ static_resources:
           - filter:
               and_filter:
                 filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
                 - header_filter:
                     header:
                       invert_match: true
@@ -4350,6 +4655,50 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: vhost
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -4458,6 +4807,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -4485,6 +4868,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4526,6 +4913,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4578,6 +4969,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4617,6 +5012,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4667,6 +5066,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4732,6 +5135,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4784,6 +5191,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4817,6 +5228,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4847,6 +5262,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4886,6 +5305,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4927,6 +5350,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -4979,6 +5406,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5018,6 +5449,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5068,6 +5503,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -5133,6 +5572,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5185,6 +5628,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5218,6 +5665,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5248,6 +5699,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: web
                 name: web
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:

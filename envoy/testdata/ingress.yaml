@@ -1314,9 +1314,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     SECRET unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -1544,6 +1569,51 @@ static_resources:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           common_http_protocol_options:
             idle_timeout: 0s
             max_headers_count: 10000
@@ -1678,6 +1748,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -3212,6 +3316,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3253,6 +3361,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3305,6 +3417,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3344,6 +3460,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3394,6 +3514,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3459,6 +3583,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3511,6 +3639,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3544,6 +3676,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3574,6 +3710,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3613,6 +3753,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3654,6 +3798,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3706,6 +3854,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3745,6 +3897,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3795,6 +3951,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -3860,6 +4020,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3912,6 +4076,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3945,6 +4113,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -3975,6 +4147,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -4137,6 +4313,51 @@ static_resources:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           common_http_protocol_options:
             idle_timeout: 0s
             max_headers_count: 10000
@@ -4271,6 +4492,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -5805,6 +6060,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5846,6 +6105,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -5898,6 +6161,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5937,6 +6204,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -5987,6 +6258,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -6052,6 +6327,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6104,6 +6383,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6137,6 +6420,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6167,6 +6454,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6206,6 +6497,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6247,6 +6542,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -6299,6 +6598,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6338,6 +6641,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6388,6 +6695,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -6453,6 +6764,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6505,6 +6820,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6538,6 +6857,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6568,6 +6891,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -6705,6 +7032,51 @@ static_resources:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           common_http_protocol_options:
             idle_timeout: 0s
             max_headers_count: 10000
@@ -6839,6 +7211,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -8373,6 +8779,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8414,6 +8824,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8466,6 +8880,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8505,6 +8923,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8555,6 +8977,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8620,6 +9046,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8672,6 +9102,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8705,6 +9139,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8735,6 +9173,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8774,6 +9216,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8815,6 +9261,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -8867,6 +9317,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8906,6 +9360,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -8956,6 +9414,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -9021,6 +9483,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -9073,6 +9539,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -9106,6 +9576,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -9136,6 +9610,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: ""
                 name: 10.244.0.6:8080
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:

@@ -1448,6 +1448,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -1552,6 +1617,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -1676,6 +1822,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -1697,14 +1877,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -1728,15 +1928,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -1754,16 +1979,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -1791,6 +2015,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -1831,6 +2059,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -1849,6 +2081,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: gate
                   retry_policy:
@@ -1875,6 +2108,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -1899,6 +2133,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -1928,6 +2163,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2088,6 +2324,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2114,6 +2351,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2145,6 +2383,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2166,6 +2405,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|latecomers
                   retry_policy:
@@ -2188,6 +2428,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -2227,6 +2468,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2261,6 +2503,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -2292,6 +2535,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2322,6 +2566,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2339,6 +2584,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -2366,6 +2612,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -2384,6 +2634,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: gate
                   retry_policy:
@@ -2410,6 +2661,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2434,6 +2686,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2463,6 +2716,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2623,6 +2877,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2649,6 +2904,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2680,6 +2936,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2701,6 +2958,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|latecomers
                   retry_policy:
@@ -2723,6 +2981,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -2762,6 +3021,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2796,6 +3056,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -2827,6 +3088,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2857,6 +3119,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2874,6 +3137,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -3479,6 +3743,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -3583,6 +3912,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -3707,6 +4117,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -3728,14 +4172,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -3759,15 +4223,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -3785,16 +4274,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -3822,6 +4310,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -3862,6 +4354,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -3880,6 +4376,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: gate
                   retry_policy:
@@ -3906,6 +4403,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -3930,6 +4428,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -3959,6 +4458,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -4119,6 +4619,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -4145,6 +4646,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -4176,6 +4678,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -4197,6 +4700,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|latecomers
                   retry_policy:
@@ -4219,6 +4723,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -4258,6 +4763,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -4292,6 +4798,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -4323,6 +4830,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -4353,6 +4861,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -4370,6 +4879,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -4397,6 +4907,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -4415,6 +4929,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: gate
                   retry_policy:
@@ -4441,6 +4956,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -4465,6 +4981,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -4494,6 +5011,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -4654,6 +5172,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -4680,6 +5199,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -4711,6 +5231,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -4732,6 +5253,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|latecomers
                   retry_policy:
@@ -4754,6 +5276,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -4793,6 +5316,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -4827,6 +5351,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -4858,6 +5383,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -4888,6 +5414,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -4905,6 +5432,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:

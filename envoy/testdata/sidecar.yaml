@@ -1484,6 +1484,70 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -1594,6 +1658,86 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -1739,6 +1883,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -1760,14 +1938,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -1791,15 +1989,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -1817,16 +2040,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -1854,6 +2076,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -1894,6 +2120,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -1914,6 +2144,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -1937,6 +2168,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -1966,6 +2198,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2511,6 +2744,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2537,6 +2771,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2568,6 +2803,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2594,6 +2830,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -2620,6 +2857,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -2659,6 +2897,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2693,6 +2932,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -2724,6 +2964,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2754,6 +2995,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -2771,6 +3013,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -2798,6 +3041,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -2818,6 +3065,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2841,6 +3089,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -2870,6 +3119,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -3415,6 +3665,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -3441,6 +3692,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -3472,6 +3724,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -3498,6 +3751,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -3524,6 +3778,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -3563,6 +3818,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -3597,6 +3853,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -3628,6 +3885,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -3658,6 +3916,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -3675,6 +3934,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -4294,6 +4554,70 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -4404,6 +4728,86 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:a"b \(%REQ\(x\)%\) \[|c)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -4549,6 +4953,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -4570,14 +5008,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -4601,15 +5059,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -4627,16 +5110,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -4664,6 +5146,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -4704,6 +5190,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -4724,6 +5214,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -4747,6 +5238,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -4776,6 +5268,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -5321,6 +5814,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -5347,6 +5841,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -5378,6 +5873,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -5404,6 +5900,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -5430,6 +5927,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -5469,6 +5967,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -5503,6 +6002,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -5534,6 +6034,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -5564,6 +6065,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -5581,6 +6083,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -5608,6 +6111,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -5628,6 +6135,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -5651,6 +6159,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -5680,6 +6189,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|probes
                   retry_policy:
@@ -6225,6 +6735,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -6251,6 +6762,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -6282,6 +6794,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -6308,6 +6821,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|streams
                   retry_policy:
@@ -6334,6 +6848,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|grpc
                   retry_policy:
@@ -6373,6 +6888,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -6407,6 +6923,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:
@@ -6438,6 +6955,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -6468,6 +6986,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|single-use
                   retry_policy:
@@ -6485,6 +7004,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/[::]:8012|requests
                   retry_policy:

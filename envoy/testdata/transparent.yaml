@@ -3138,6 +3138,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -3242,6 +3307,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -3387,6 +3533,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -3408,14 +3588,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -3439,15 +3639,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -3465,16 +3690,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -3502,6 +3726,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -3542,6 +3770,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -3569,6 +3801,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -3609,6 +3842,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -3633,6 +3867,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -3662,6 +3897,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -3682,6 +3918,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -3708,6 +3945,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -3739,6 +3977,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -3765,6 +4004,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -3804,6 +4044,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -3838,6 +4079,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -3869,6 +4111,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -3899,6 +4142,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -3916,6 +4160,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -3943,6 +4188,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -3981,6 +4230,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -4005,6 +4255,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -4034,6 +4285,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -4054,6 +4306,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -4080,6 +4333,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -4111,6 +4365,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -4137,6 +4392,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -4176,6 +4432,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -4210,6 +4467,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -4241,6 +4499,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -4271,6 +4530,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -4288,6 +4548,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -4888,6 +5149,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -4992,6 +5318,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -5137,6 +5544,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -5158,14 +5599,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -5189,15 +5650,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -5215,16 +5701,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -5252,6 +5737,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -5292,6 +5781,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -5319,6 +5812,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5359,6 +5853,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5383,6 +5878,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5412,6 +5908,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5432,6 +5929,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -5458,6 +5956,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -5489,6 +5988,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -5515,6 +6015,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -5554,6 +6055,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -5588,6 +6090,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -5619,6 +6122,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -5649,6 +6153,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -5666,6 +6171,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -5693,6 +6199,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -5731,6 +6241,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5755,6 +6266,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5784,6 +6296,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -5804,6 +6317,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -5830,6 +6344,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -5861,6 +6376,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -5887,6 +6403,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -5926,6 +6443,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -5960,6 +6478,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -5991,6 +6510,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -6021,6 +6541,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -6038,6 +6559,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -6639,6 +7161,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -6743,6 +7330,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -6888,6 +7556,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -6909,14 +7611,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -6940,15 +7662,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -6966,16 +7713,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -7003,6 +7749,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -7043,6 +7793,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -7070,6 +7824,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7110,6 +7865,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7134,6 +7890,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7163,6 +7920,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7183,6 +7941,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -7209,6 +7968,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -7240,6 +8000,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -7266,6 +8027,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -7305,6 +8067,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -7339,6 +8102,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -7370,6 +8134,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -7400,6 +8165,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -7417,6 +8183,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -7444,6 +8211,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -7482,6 +8253,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7506,6 +8278,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7535,6 +8308,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -7555,6 +8329,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -7581,6 +8356,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -7612,6 +8388,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -7638,6 +8415,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -7677,6 +8455,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -7711,6 +8490,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -7742,6 +8522,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -7772,6 +8553,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -7789,6 +8571,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -8433,6 +9216,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -8537,6 +9385,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -8682,6 +9611,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -8703,14 +9666,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -8734,15 +9717,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -8760,16 +9768,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -8797,6 +9804,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -8837,6 +9848,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -8864,6 +9879,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -8904,6 +9920,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -8928,6 +9945,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -8957,6 +9975,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -8977,6 +9996,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -9003,6 +10023,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -9034,6 +10055,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -9060,6 +10082,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -9099,6 +10122,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -9133,6 +10157,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -9164,6 +10189,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -9194,6 +10220,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -9211,6 +10238,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -9238,6 +10266,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -9276,6 +10308,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -9300,6 +10333,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -9329,6 +10363,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|probes
                   retry_policy:
@@ -9349,6 +10384,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -9375,6 +10411,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -9406,6 +10443,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|streams
                   retry_policy:
@@ -9432,6 +10470,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|grpc
                   retry_policy:
@@ -9471,6 +10510,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -9505,6 +10545,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -9536,6 +10577,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -9566,6 +10608,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|single-use
                   retry_policy:
@@ -9583,6 +10626,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/10.244.0.5:8080|requests
                   retry_policy:
@@ -10536,6 +11580,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -10640,6 +11749,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -10785,6 +11975,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -10806,14 +12030,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -10837,15 +12081,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -10863,16 +12132,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -10900,6 +12168,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -10940,6 +12212,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -10978,6 +12254,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -11002,6 +12279,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -11031,6 +12309,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -11051,6 +12330,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -11077,6 +12357,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -11108,6 +12389,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -11134,6 +12416,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -11173,6 +12456,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -11207,6 +12491,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -11238,6 +12523,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -11268,6 +12554,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -11285,6 +12572,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -11312,6 +12600,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -11350,6 +12642,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -11374,6 +12667,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -11403,6 +12697,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -11423,6 +12718,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -11449,6 +12745,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -11480,6 +12777,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -11506,6 +12804,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -11545,6 +12844,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -11579,6 +12879,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -11610,6 +12911,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -11640,6 +12942,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -11657,6 +12960,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -12257,6 +13561,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -12361,6 +13730,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -12506,6 +13956,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -12527,14 +14011,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -12558,15 +14062,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -12584,16 +14113,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -12621,6 +14149,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -12661,6 +14193,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -12699,6 +14235,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -12723,6 +14260,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -12752,6 +14290,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -12772,6 +14311,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -12798,6 +14338,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -12829,6 +14370,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -12855,6 +14397,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -12894,6 +14437,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -12928,6 +14472,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -12959,6 +14504,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -12989,6 +14535,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -13006,6 +14553,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -13033,6 +14581,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -13071,6 +14623,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -13095,6 +14648,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -13124,6 +14678,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -13144,6 +14699,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -13170,6 +14726,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -13201,6 +14758,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -13227,6 +14785,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -13266,6 +14825,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -13300,6 +14860,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -13331,6 +14892,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -13361,6 +14923,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -13378,6 +14941,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -13979,6 +15543,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -14083,6 +15712,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -14228,6 +15938,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -14249,14 +15993,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -14280,15 +16044,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -14306,16 +16095,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -14343,6 +16131,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -14383,6 +16175,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -14421,6 +16217,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -14445,6 +16242,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -14474,6 +16272,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -14494,6 +16293,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -14520,6 +16320,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -14551,6 +16352,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -14577,6 +16379,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -14616,6 +16419,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -14650,6 +16454,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -14681,6 +16486,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -14711,6 +16517,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -14728,6 +16535,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -14755,6 +16563,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -14793,6 +16605,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -14817,6 +16630,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -14846,6 +16660,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -14866,6 +16681,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -14892,6 +16708,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -14923,6 +16740,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -14949,6 +16767,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -14988,6 +16807,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -15022,6 +16842,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -15053,6 +16874,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -15083,6 +16905,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -15100,6 +16923,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -15744,6 +17568,71 @@ static_resources:
                 - log_type_filter:
                     types:
                     - DownstreamEnd
+                - and_filter:
+                    filters:
+                    - response_flag_filter:
+                        flags:
+                        - UC
+                        - UR
+                        - LR
+                        - UPE
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: upgrade
+                          present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stats
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stats.v3.Config
+              counters:
+              - stat:
+                  name: cut
+                value_fixed: "1"
+              stats_scope:
+                prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
                 - or_filter:
                     filters:
                     - status_code_filter:
@@ -15848,6 +17737,87 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+                - and_filter:
+                    filters:
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: :path
+                          string_match:
+                            prefix: /grpc.health.v1.Health/
+                          treat_missing_header_as_empty: true
+                    - header_filter:
+                        header:
+                          invert_match: true
+                          name: user-agent
+                          string_match:
+                            safe_regex:
+                              regex: (?:kube-probe/|ELB-HealthChecker/|GoogleHC/|Load
+                                Balancer Agent|Edge Health Probe|Envoy/HC)\C*
+                          treat_missing_header_as_empty: true
+                    - or_filter:
+                        filters:
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: user-agent
+                              string_match:
+                                safe_regex:
+                                  regex: (?:Prometheus/|vm_promscrape|vmagent|Alloy/|GrafanaAgent/|Datadog
+                                    Agent/|otelcol)\C*
+                              treat_missing_header_as_empty: true
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: :method
+                              string_match:
+                                safe_regex:
+                                  regex: GET|HEAD
+                              treat_missing_header_as_empty: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: answer-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           access_log_options:
             access_log_flush_interval: 1s
             flush_access_log_on_new_request: true
@@ -15993,6 +17963,40 @@ static_resources:
                   - response_flag_filter:
                       flags:
                       - UF
+                  - and_filter:
+                      filters:
+                      - metadata_filter:
+                          match_if_key_not_found: false
+                          matcher:
+                            filter: lameduck
+                            path:
+                            - key: mark
+                            value:
+                              present_match: true
+                      - header_filter:
+                          header:
+                            invert_match: true
+                            name: content-type
+                            string_match:
+                              prefix: application/grpc
+                            treat_missing_header_as_empty: true
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - body_format_override:
+                text_format_source:
+                  inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
+              filter:
+                and_filter:
+                  filters:
+                  - response_flag_filter:
+                      flags:
                       - UH
                   - and_filter:
                       filters:
@@ -16014,14 +18018,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: gate
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '%DYNAMIC_METADATA(lameduck:mark)%'
             - filter:
                 response_flag_filter:
                   flags:
                   - UF
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-undelivered
+                  value: '%DYNAMIC_METADATA(lameduck:mark)%'
+            - filter:
+                response_flag_filter:
+                  flags:
                   - UH
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: gate
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -16045,15 +18069,40 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     %DYNAMIC_METADATA(lameduck:mark)% unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
             - body_format_override:
                 text_format_source:
                   inline_string: '%LOCAL_REPLY_BODY%                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                                        '
               filter:
                 and_filter:
                   filters:
+                  - or_filter:
+                      filters:
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 503
+                      - status_code_filter:
+                          comparison:
+                            value:
+                              default_value: 403
                   - and_filter:
                       filters:
                       - metadata_filter:
@@ -16071,16 +18120,15 @@ static_resources:
                             string_match:
                               prefix: application/grpc
                             treat_missing_header_as_empty: true
-                  - or_filter:
-                      filters:
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 503
-                      - status_code_filter:
-                          comparison:
-                            value:
-                              default_value: 403
+            - filter:
+                metadata_filter:
+                  match_if_key_not_found: false
+                  matcher:
+                    filter: lameduck
+                    path:
+                    - key: mark
+                    value:
+                      present_match: true
             - filter:
                 and_filter:
                   filters:
@@ -16108,6 +18156,10 @@ static_resources:
                             value:
                               default_value: 403
               headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
                   key: x-lameduck-undelivered
@@ -16148,6 +18200,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -16186,6 +18242,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -16210,6 +18267,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -16239,6 +18297,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -16259,6 +18318,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -16285,6 +18345,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -16316,6 +18377,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -16342,6 +18404,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -16381,6 +18444,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -16415,6 +18479,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -16446,6 +18511,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -16476,6 +18542,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -16493,6 +18560,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -16520,6 +18588,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: no-pod
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -16558,6 +18630,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -16582,6 +18655,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -16611,6 +18685,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|probes
                   retry_policy:
@@ -16631,6 +18706,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -16657,6 +18733,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -16688,6 +18765,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|streams
                   retry_policy:
@@ -16714,6 +18792,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|grpc
                   retry_policy:
@@ -16753,6 +18832,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -16787,6 +18867,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -16818,6 +18899,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -16848,6 +18930,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|single-use
                   retry_policy:
@@ -16865,6 +18948,7 @@ static_resources:
                 - x-lameduck-service
                 response_headers_to_remove:
                 - x-lameduck-undelivered
+                - x-lameduck-failure
                 route:
                   cluster: app/any|requests
                   retry_policy:
@@ -17315,9 +19399,34 @@ static_resources:
               headers_to_add:
               - append_action: OVERWRITE_IF_EXISTS_OR_ADD
                 header:
+                  key: x-lameduck-failure
+                  value: reset
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
                   key: x-lameduck-undelivered
                   value: '----------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------------
                     SECRET unanswered'
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -17545,6 +19654,51 @@ static_resources:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           common_http_protocol_options:
             idle_timeout: 0s
             max_headers_count: 10000
@@ -17679,6 +19833,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -19213,6 +21401,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19254,6 +21446,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -19306,6 +21502,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19345,6 +21545,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19395,6 +21599,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -19460,6 +21668,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19512,6 +21724,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19545,6 +21761,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19575,6 +21795,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19614,6 +21838,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19655,6 +21883,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -19707,6 +21939,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19746,6 +21982,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19796,6 +22036,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -19861,6 +22105,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19913,6 +22161,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19946,6 +22198,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -19976,6 +22232,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -20138,6 +22398,51 @@ static_resources:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
+          access_log:
+          - filter:
+              and_filter:
+                filters:
+                - log_type_filter:
+                    types:
+                    - DownstreamEnd
+                - or_filter:
+                    filters:
+                    - grpc_status_filter:
+                        statuses:
+                        - UNAVAILABLE
+                    - status_code_filter:
+                        comparison:
+                          value:
+                            default_value: 507
+                    - and_filter:
+                        filters:
+                        - response_flag_filter:
+                            flags:
+                            - UC
+                            - UR
+                            - LR
+                            - UPE
+                        - header_filter:
+                            header:
+                              invert_match: true
+                              name: upgrade
+                              present_match: true
+            name: envoy.access_loggers.stdout
+            typed_config:
+              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
+              log_format:
+                json_format:
+                  began: '%START_TIME(%s%9f)%'
+                  cause: '%RESP(x-lameduck-failure):32%'
+                  cluster: '%UPSTREAM_CLUSTER_RAW%'
+                  details: '%RESPONSE_CODE_DETAILS%'
+                  flags: '%RESPONSE_FLAGS%'
+                  found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
+                  from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
+                  kind: call-failure
+                  mark: '%DYNAMIC_METADATA(lameduck:mark):1%'
+                  method: '%REQ(:method):32%'
+                  service: '%METADATA(ROUTE:lameduck:service)%'
           common_http_protocol_options:
             idle_timeout: 0s
             max_headers_count: 10000
@@ -20272,6 +22577,40 @@ static_resources:
             initial_connection_window_size: 2147483647
             initial_stream_window_size: 524288
             max_concurrent_streams: 2147483647
+          local_reply_config:
+            mappers:
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UC
+                  - UR
+                  - LR
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: reset
+            - filter:
+                response_flag_filter:
+                  flags:
+                  - UF
+                  - UH
+                  - NC
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: no-pod
+            - filter:
+                status_code_filter:
+                  comparison:
+                    value:
+                      default_value: 507
+              headers_to_add:
+              - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                header:
+                  key: x-lameduck-failure
+                  value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
           route_config:
@@ -21806,6 +24145,10 @@ static_resources:
                     name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -21847,6 +24190,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -21899,6 +24246,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -21938,6 +24289,10 @@ static_resources:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -21988,6 +24343,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -22053,6 +24412,10 @@ static_resources:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22105,6 +24468,10 @@ static_resources:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22138,6 +24505,10 @@ static_resources:
                   - name: upgrade
                     present_match: true
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22168,6 +24539,10 @@ static_resources:
                   timeout: 0s
               - match:
                   prefix: ""
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22207,6 +24582,10 @@ static_resources:
                   - invert_match: true
                     name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22248,6 +24627,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -22300,6 +24683,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22339,6 +24726,10 @@ static_resources:
                     string_match:
                       prefix: HTTP/2
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22389,6 +24780,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "16777216"
                 request_headers_to_add:
@@ -22454,6 +24849,10 @@ static_resources:
                       safe_regex:
                         regex: \d{1,6}
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22506,6 +24905,10 @@ static_resources:
                       safe_regex:
                         regex: '[0-5]?\d{1,4}'
                     treat_missing_header_as_empty: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22539,6 +24942,10 @@ static_resources:
                   headers:
                   - name: upgrade
                     present_match: true
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80|bulk
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
@@ -22569,6 +24976,10 @@ static_resources:
                   timeout: 0s
               - match:
                   connect_matcher: {}
+                metadata:
+                  filter_metadata:
+                    lameduck:
+                      service: shop/web:80
                 name: 10.96.0.7:80
                 request_body_buffer_limit: "1048576"
                 request_headers_to_add:
