@@ -14,7 +14,7 @@ scripts/image.sh bin/test/app-image.tar app:test bin/test/app /usr/sbin/nginx
 # Traefik needs the loader but does not tell ldd, so another program brings it.
 scripts/image.sh bin/test/traefik-image.tar traefik:test "$(command -v traefik)" /usr/bin/true
 for image in bin/lameduck-image.tar bin/test/{app,traefik}-image.tar; do
-  $cluster import $image >/dev/null
+  $cluster import "$image" >/dev/null
 done
 # A cluster that was kept still runs the last image.
 $cluster exec kubectl -n lameduck-system delete pods --all >/dev/null
