@@ -133,6 +133,11 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 			App:         p.app,
 			OutsideFrom: p.proxy.Traces.Outside.LastRequestFrom,
 			MeshOnly:    func() bool { return p.config.Applied().MeshOnly() },
+			ReportLosses: func(ctx context.Context) {
+				counts := reader.Count(ctx, inflight.CountTimeout)
+				p.proxy.Traces.AwaitFailures(ctx, counts.Stats[envoy.StatFailed]+counts.Stats[envoy.StatCut])
+				p.link.ReportLosses(p.proxy.Traces.Losses.Counts())
+			},
 		},
 		Sample:   p.proxy.Traces.InFlight.Sample,
 		RunHook:  actions.RunHook,

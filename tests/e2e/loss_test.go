@@ -103,6 +103,9 @@ func TestAnExitWarnsOnlyOfWhatWasCutOff(t *testing.T) {
 				t.Errorf("got %s", exit.Summary())
 			}
 			m.Replicas[0].AwaitLog("msg=exit")
+			if want > 0 {
+				awaitLosses(t, "1 reset by pod. ", m.Replicas[0])
+			}
 		})
 	}
 }

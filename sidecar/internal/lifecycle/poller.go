@@ -23,6 +23,8 @@ type Poller struct {
 	MeshOnly func() bool
 	// OutsideFrom is the source of a recent outside request.
 	OutsideFrom func() string
+	// ReportLosses tells the control plane of the latest failures, which would otherwise end with the sidecar.
+	ReportLosses func(context.Context)
 }
 
 // Poll returns what it saw, as the event that answers the poll.
@@ -40,6 +42,7 @@ func (p Poller) Poll(ctx context.Context, poll Poll) Event {
 }
 
 func (p Poller) checkFlush(ctx context.Context) FlushChecked {
+	p.ReportLosses(ctx)
 	flushed := p.InFlight.Flushed(ctx)
 	counts := p.InFlight.Count(ctx, inflight.CountTimeout)
 	return FlushChecked{

@@ -71,6 +71,11 @@ func (f *InFlight) collect(ctx context.Context) {
 	if !change.Sleep(ctx, envoy.TraceEvery+FlushEvery/2, nil) || !f.admin.Ping(ctx, slowEnvoyTimeout) {
 		return
 	}
+	f.awaitLines(ctx)
+}
+
+// awaitLines returns when all that Envoy has written so far has been read.
+func (f *InFlight) awaitLines(ctx context.Context) {
 	marked := f.marked.Next()
 	if _, _, err := f.admin.Control(ctx, envoy.MarkPath, nil); err == nil {
 		change.Sleep(ctx, slowEnvoyTimeout, marked)

@@ -12,6 +12,7 @@ import (
 	"io"
 	"net/http"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
@@ -39,11 +40,24 @@ type Traces struct {
 	Slow       SlowRequests
 	TCPCallers TCPCallers
 	Losses     Losses
+
+	// failuresRead is the last total that AwaitFailures was given.
+	failuresRead atomic.Int64
 }
 
 // New returns traces that have seen nothing. FilterOn says whether event streams are known by their answer.
 func New(admin Admin, filterOn func() bool) *Traces {
 	return &Traces{InFlight: InFlight{admin: admin, filterOn: filterOn}, Outside: Outside{admin: admin}}
+}
+
+// AwaitFailures returns when Losses is up to date. That takes a flush, so it is skipped unless Envoy's total of failed
+// answers has changed.
+func (t *Traces) AwaitFailures(ctx context.Context, total int64) {
+	if t.failuresRead.Swap(total) != total {
+		ctx, cancel := context.WithTimeout(ctx, 4*FlushEvery)
+		defer cancel()
+		t.InFlight.awaitLines(ctx)
+	}
 }
 
 // Read reads one Envoy's standard output to its end.
