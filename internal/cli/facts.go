@@ -141,7 +141,7 @@ func (c *cluster) lastExit(
 	}
 	for _, event := range events.Items {
 		exit := exitIn(&event)
-		if exit != nil && (last == nil || exit.Hook.After(last.Hook)) {
+		if exit != nil && (last == nil || exit.Hook.After(last.Hook) || exit.Completes(*last)) {
 			namespace = event.Namespace
 			last = exit
 		}

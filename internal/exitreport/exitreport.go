@@ -62,6 +62,11 @@ const (
 	ReasonNotInjected    = "NotInjected"
 )
 
+// Completes reports whether e is a later report of the same drain.
+func (e Exit) Completes(other Exit) bool {
+	return e.Hook.Equal(other.Hook) && (other.Pending && !e.Pending || other.Cut == nil && e.Cut != nil)
+}
+
 // CutOff reports whether the end of the drain may have cut off a request or a stream. An unknown count says that it
 // may have, unless the pod never has one.
 func (e Exit) CutOff() bool {

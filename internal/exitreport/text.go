@@ -80,6 +80,9 @@ func (e Exit) outcome() string {
 			*e.Cut, *e.Unfinished, e.Streams)
 	case e.Cut != nil && *e.Cut > 0:
 		return fmt.Sprintf("Cut off: %d.", *e.Cut)
+	case e.Cut != nil && e.Streams > 0:
+		// Nothing tells a WebSocket or a TCP session that was closed properly from one that was dropped.
+		return fmt.Sprintf("No answer ended short. Left for the app to close: %d streams.", e.Streams)
 	case e.Cut != nil && e.wasOpen():
 		return "What was open at the release ended by itself. Nothing was cut off."
 	case e.Unfinished == nil:
@@ -92,6 +95,8 @@ func (e Exit) outcome() string {
 		return "Nothing was open at the last count."
 	case e.CutOff():
 		return fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
+	case e.Pending:
+		return "Nothing was in flight at the release."
 	default:
 		return "Nothing was cut off."
 	}

@@ -106,7 +106,7 @@ func (p *pod) wantDrained(reason string) {
 	var message string
 	Await(p.space.t, "the whole exit report", func() bool {
 		message = p.space.event(p.Name, "Drained") + p.space.event(p.Name, "DrainCutOff")
-		return strings.Contains(message, "app exit +")
+		return strings.Contains(message, "app exit +") && !strings.HasSuffix(message, "in flight at the release.")
 	})
 	if !strings.HasSuffix(message, "Nothing was cut off.") || !strings.Contains(message, " on "+reason) {
 		p.space.t.Errorf("want %s released on %s; got %q", p.Name, reason, message)

@@ -100,8 +100,12 @@ func mergeExits(facts WorkloadFacts) []statusapi.ExitRecord {
 			isSame := func(other statusapi.ExitRecord) bool {
 				return other.Pod == record.Pod && other.Exit.Hook.Equal(record.Exit.Hook)
 			}
-			if !record.Exit.Hook.Before(facts.Since) && !slices.ContainsFunc(exits, isSame) {
+			switch i := slices.IndexFunc(exits, isSame); {
+			case record.Exit.Hook.Before(facts.Since):
+			case i < 0:
 				exits = append(exits, record)
+			case record.Exit.Completes(exits[i].Exit):
+				exits[i] = record
 			}
 		}
 	}

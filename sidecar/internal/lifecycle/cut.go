@@ -12,8 +12,9 @@ type CutCount struct {
 	// Known is false until the total has been read. Lost is true if an Envoy ended with its count.
 	Known, Lost   bool
 	First, Latest int64
-	// Open is what was in flight at the latest look.
-	Open int64
+	// Final is true if the latest look came after the app's end, and had the total. Open is what was then in flight.
+	Final bool
+	Open  int64
 }
 
 func (c *CutCount) saw(total int64) {
@@ -27,7 +28,8 @@ func (c *CutCount) saw(total int64) {
 
 // sawCounts takes a look from after the release.
 func (c *CutCount) sawCounts(counts inflight.Counts) {
-	if c.Known && counts.Stats != nil {
+	c.Final = c.Known && counts.Stats != nil
+	if c.Final {
 		c.saw(counts.Cut())
 		c.Open = counts.Requests
 	} else if counts.Known {
@@ -40,7 +42,7 @@ func (d Drain) settle(exit *exitreport.Exit, unsent bool) {
 	exit.Pending = false
 	d.Outside.addTo(exit)
 	// Without the end of the app, what is still open may yet be finished, or not.
-	if !d.Cut.Known || d.Cut.Lost || exit.Uncaptured || exit.AppExit == nil {
+	if !d.Cut.Final || d.Cut.Lost || exit.Uncaptured || exit.AppExit == nil {
 		return
 	}
 	cut := d.Cut.Latest - d.Cut.First + d.Cut.Open + d.Reading.BusyTCP
