@@ -113,7 +113,8 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 	tasks.Go(func() { forwardMesh(ctx, p.link, p.lifecycle.Send) })
 	tasks.Go(func() { p.config.FollowMesh(ctx, p.link, p.credentials.Trust) })
 	answers := func() bool { return len(p.link.View().Updates) > 0 }
-	tasks.Go(func() { p.proxy.Traces.Losses.Follow(ctx, p.link.ReportLosses, answers) })
+	allAnswer := func() bool { return answers() && len(p.link.View().Unreachable) == 0 }
+	tasks.Go(func() { p.proxy.Traces.Losses.Follow(ctx, p.link.ReportLosses, allAnswer) })
 	if p.config.Applied().Pod.CallsServices() {
 		tasks.Go(func() { p.config.FollowControlPlane(ctx, &p.link.Changed, answers) })
 		tasks.Go(func() { p.catalog.Run(ctx) })

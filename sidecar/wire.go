@@ -59,6 +59,7 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 			Version:   version.Number,
 			Addresses: o.addresses(),
 			Name:      o.name(),
+			Run:       rand.Text(),
 		},
 	})
 	p.catalog = link.NewCatalog(p.link, o.gateway)

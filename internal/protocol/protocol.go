@@ -38,8 +38,9 @@ type Report struct {
 	Ejected []string `json:"ejected,omitempty"`
 	// App is nil when the sidecar cannot tell how its app is. The app then counts as well.
 	App *AppReport `json:"app,omitempty"`
-	// Losses are totals since the sidecar started.
+	// Losses are totals since the sidecar started. Run is a random name for that start.
 	Losses []loss.Count `json:"losses,omitempty"`
+	Run    string       `json:"run,omitempty"`
 }
 
 // AppReport is what the sidecar sees of its app, which it often knows before kubelet does.

@@ -18,7 +18,7 @@ type lossKey struct {
 
 // recordLosses adds to the history what this session has not counted yet.
 func (s *session) recordLosses(counts []loss.Count) {
-	isFirst := s.lossesCounted == nil
+	isFirst := s.lossesCounted == nil // and the replica has not had this sidecar before
 	if isFirst {
 		s.lossesCounted = map[lossKey]int64{}
 	}

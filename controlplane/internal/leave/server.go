@@ -72,6 +72,8 @@ type Server struct {
 	Departures DepartureReader
 	Exits      ExitRecorder
 	Roots      RootSource
+
+	absent absentees
 }
 
 // Serve runs one sidecar's session until its stream ends.
@@ -95,6 +97,7 @@ func (s *Server) Serve(stream protocol.SessionServer) error {
 			"a pod may speak only for the address that it calls from, which is none of %v", first.Addresses)
 	}
 	session := openSession(ctx, s, peer, pods)
+	session.lossesCounted = s.absent.resume(pods[0], first.Run)
 	defer session.close()
 	return session.run(ctx, stream, first)
 }

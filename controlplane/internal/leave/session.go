@@ -71,7 +71,9 @@ func openSession(ctx context.Context, server *Server, peer auth.Peer, pods []mes
 }
 
 func (s *session) close() {
-	s.endDrain()
+	if s.report != nil {
+		s.server.absent.add(s.pods[0], &absentee{run: s.report.Run, counted: s.lossesCounted}, s.lastWord())
+	}
 	s.server.Sidecars.remove(s)
 	s.registration.Close()
 }
@@ -187,26 +189,33 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 	if leaving.Exit != nil && !reflect.DeepEqual(leaving.Exit, s.drain.recorded) {
 		s.drain.recorded = leaving.Exit
 		s.server.Metrics.observeExit(s.pods[0], *leaving.Exit)
-		s.recordExit(*leaving.Exit)
+		s.recordExit(s.workload(), *leaving.Exit)
 	}
 }
 
-func (s *session) recordExit(exit exitreport.Exit) {
+func (s *session) recordExit(workload statusapi.Workload, exit exitreport.Exit) {
 	name := cmp.Or(s.peer.Name, string(s.pods[0]))
-	s.server.History.AddExit(statusapi.ExitRecord{Workload: s.workload(), Pod: name, Exit: exit})
+	s.server.History.AddExit(statusapi.ExitRecord{Workload: workload, Pod: name, Exit: exit})
 	if s.server.Exits != nil {
 		s.server.Exits.RecordExit(s.peer, exit)
 	}
 }
 
-// endDrain records the last report as final if no other will come, as when the pod is killed or serves again.
 func (s *session) endDrain() {
-	if s.drain != nil && s.drain.recorded != nil && s.drain.recorded.Pending {
-		exit := *s.drain.recorded
-		exit.Pending = false
-		s.recordExit(exit)
-	}
+	s.lastWord()()
 	s.drain = nil
+}
+
+// lastWord returns a function that records a pending report as final. It is for when no other will come, as when the
+// pod is killed or serves again.
+func (s *session) lastWord() func() {
+	if s.drain == nil || s.drain.recorded == nil || !s.drain.recorded.Pending {
+		return func() {}
+	}
+	exit := *s.drain.recorded
+	exit.Pending = false
+	workload := s.workload()
+	return func() { s.recordExit(workload, exit) }
 }
 
 // trim bounds the lists in a report.

@@ -55,13 +55,14 @@ func (l *Losses) Counts() []loss.Count {
 	return slices.Clone(l.counts)
 }
 
-// Follow calls report whenever the counts change, until ctx ends. What it reported while a replica answers is heard.
-func (l *Losses) Follow(ctx context.Context, report func([]loss.Count), replicaAnswers func() bool) {
+// Follow calls report whenever the counts change, until ctx ends. What it reports while all replicas answer is
+// heard.
+func (l *Losses) Follow(ctx context.Context, report func([]loss.Count), allAnswer func() bool) {
 	for {
 		added := l.added.Next()
 		counts := l.Counts()
 		report(counts)
-		answered := replicaAnswers()
+		answered := allAnswer()
 		if !change.Sleep(ctx, reportEvery, nil) {
 			return
 		}
@@ -69,7 +70,7 @@ func (l *Losses) Follow(ctx context.Context, report func([]loss.Count), replicaA
 		switch {
 		case !slices.ContainsFunc(counts, isNews):
 			change.Sleep(ctx, time.Hour, added)
-		case answered && replicaAnswers():
+		case answered && allAnswer():
 			l.markHeard(counts)
 		}
 	}
