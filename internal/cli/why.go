@@ -61,10 +61,6 @@ func gatherWorkloadFacts(
 	if len(admins) > 0 {
 		return factsFromAdmins(ctx, admins, name)
 	}
-	if strings.HasPrefix(name, "service/") || strings.HasPrefix(name, "svc/") {
-		return why.WorkloadFacts{}, errors.New("name the Service's workload, such as deployment/web; " +
-			"or outside Kubernetes, give the control plane's --admin address")
-	}
 	c, err := flags.connect()
 	if err != nil {
 		return why.WorkloadFacts{}, err

@@ -32,7 +32,7 @@ func workloadName(target string) (string, bool) {
 	kind, _, _ = strings.Cut(strings.ToLower(kind), ".")
 	short := map[string]string{
 		"po": "pod", "deploy": "deployment", "sts": "statefulset", "ds": "daemonset",
-		"rs": "replicaset", "cj": "cronjob",
+		"rs": "replicaset", "cj": "cronjob", "svc": "service",
 	}
 	if long, ok := short[kind]; ok {
 		kind = long

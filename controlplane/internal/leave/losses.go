@@ -3,6 +3,7 @@ package leave
 // This file turns a sidecar's totals of lost requests into what is new, and says whose they are.
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -48,13 +49,14 @@ func (s *session) kindOf(count loss.Count) statusapi.LossKind {
 	if !exists {
 		return kind
 	}
-	kind.Name = workload
 	kind.Service = count.Service
 	// In Kubernetes a name is namespace/service:port.
 	if namespace, rest, ok := strings.Cut(count.Service, "/"); ok {
 		kind.Namespace = namespace
 		kind.Service, _, _ = strings.Cut(rest, ":")
 	}
+	// The workload is unknown if the Service has had no pod since the replica started.
+	kind.Name = cmp.Or(workload, "service/"+kind.Service)
 	return kind
 }
 

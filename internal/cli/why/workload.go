@@ -77,6 +77,13 @@ func ExplainWorkload(facts WorkloadFacts) WorkloadAnswer {
 	answer.Summary = fmt.Sprintf("%s has had %s since %s. %s%s", exitreport.Printable(facts.Workload.Name),
 		plural(int64(len(answer.Exits)), "exit"), answer.Since.UTC().Format(time.DateTime+" UTC"),
 		lossSummary(answer.Losses), forgotten)
+	// A misspelt name must not pass for a workload that lost nothing.
+	isRemembered := func(history statusapi.History) bool { return len(history.Exits)+len(history.Losses) > 0 }
+	if facts.Present == nil && !slices.ContainsFunc(facts.Histories, isRemembered) {
+		answer.Summary = fmt.Sprintf("The control plane has no exit and no loss under the name %s. It keeps them by "+
+			"what made the pods, such as deployment/web, or outside Kubernetes service/web.%s",
+			exitreport.Printable(facts.Workload.Name), forgotten)
+	}
 	answer.Advice = advise(answer, facts.Present)
 	return answer
 }

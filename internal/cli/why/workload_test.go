@@ -68,3 +68,10 @@ func TestLossesComeFromTheReplicaThatRemembersThem(t *testing.T) {
 		t.Error(summary)
 	}
 }
+
+func TestANameWithNoRecordDoesNotPassForNoLoss(t *testing.T) {
+	facts := why.WorkloadFacts{Workload: statusapi.Workload{Name: "job/typo"}, Histories: []statusapi.History{{}}}
+	if summary := why.ExplainWorkload(facts).Summary; !strings.Contains(summary, "under the name job/typo") {
+		t.Error(summary)
+	}
+}
