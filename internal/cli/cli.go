@@ -45,6 +45,7 @@ func rootCommand(program string, args []string) *cobra.Command {
 		whyCommand(),
 		statusCommand(),
 		checkCommand(),
+		releaseCommand(),
 		demoCommand(),
 		demoAppCommand(),
 		injectCommand(),

@@ -18,13 +18,27 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
-// factsFromHook asks a sidecar outside Kubernetes. Its address may be written as host:port, :port or a URL.
-func factsFromHook(ctx context.Context, address string) (why.Facts, error) {
+// hookAddress takes host:port, :port or a URL.
+func hookAddress(address string) string {
 	address = strings.TrimPrefix(address, "http://")
 	address = strings.TrimSuffix(address, "/")
 	if strings.HasPrefix(address, ":") {
-		address = "127.0.0.1" + address
+		return "127.0.0.1" + address
 	}
+	return address
+}
+
+// podName takes off the prefixes that kubectl takes.
+func podName(name string) string {
+	for _, kind := range []string{"pod/", "pods/", "po/"} {
+		name = strings.TrimPrefix(name, kind)
+	}
+	return name
+}
+
+// factsFromHook asks a sidecar outside Kubernetes.
+func factsFromHook(ctx context.Context, address string) (why.Facts, error) {
+	address = hookAddress(address)
 	var sidecar statusapi.Why
 	if err := fetch(ctx, nil, address, statusapi.WhyPath, &sidecar); err != nil {
 		return why.Facts{}, fmt.Errorf("asking the sidecar whose --hook is %s: %w; "+
@@ -35,10 +49,7 @@ func factsFromHook(ctx context.Context, address string) (why.Facts, error) {
 
 // factsOfPod gathers what the API server, the pod's sidecar and the pod's Events say. The pod may have gone.
 func (c *cluster) factsOfPod(ctx context.Context, name string) (why.Facts, error) {
-	// These are the prefixes that kubectl takes.
-	for _, kind := range []string{"pod/", "pods/", "po/"} {
-		name = strings.TrimPrefix(name, kind)
-	}
+	name = podName(name)
 	pod, err := c.findPod(ctx, name)
 	if err != nil {
 		return why.Facts{}, err

@@ -51,6 +51,9 @@ const AppExited = "app-exited"
 // Interrupted is the Exit.Reason of a drain that a second SIGINT has cut short.
 const Interrupted = "interrupted"
 
+// ByOperator is the Exit.Reason of a drain that `lameduck release` has ended.
+const ByOperator = "operator"
+
 // Annotation is the annotation of a drain's Event that holds its Exit as JSON.
 const Annotation = "lameduck.dev/exit"
 

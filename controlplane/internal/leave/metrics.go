@@ -69,6 +69,7 @@ func knownReasons() []string {
 		string(drain.HandOff),
 		string(drain.Deadline),
 		exitreport.AppExited,
+		exitreport.ByOperator,
 	}
 }
 

@@ -20,6 +20,8 @@ func releasedSummary(sidecar *statusapi.Why) string {
 		return "did not finish its drain: its app exited before the release."
 	case exitreport.Interrupted:
 		return "did not finish its drain: it was interrupted."
+	case exitreport.ByOperator:
+		return "did not finish its drain: `lameduck release` ended it."
 	default:
 		return strings.TrimSpace("has finished its drain. " + earlyRelease(reason, sidecar.Last))
 	}

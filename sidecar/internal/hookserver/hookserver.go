@@ -20,10 +20,12 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
 )
 
-// Lifecycle holds each call of the hook until its answer. Both methods are false if the call ends first.
+// Lifecycle holds each call of the hook until its answer. The methods are false if the call ends first.
 type Lifecycle interface {
 	CallHook(ctx context.Context, container string) (lifecycle.Report, bool)
 	AwaitRelease(ctx context.Context) (lifecycle.Report, bool)
+	// Release is also false if the pod is not draining.
+	Release(ctx context.Context) (lifecycle.Report, bool)
 }
 
 // Reporter says how the pod is.
@@ -72,6 +74,7 @@ func (s *Server) Handler(ctx context.Context) http.Handler {
 		writeJSON(w, s.hidePaths(r, s.Reporter.Why(ctx)))
 	})
 	routes.HandleFunc("GET "+podspec.ProbePath+"{index}", s.serveProbe)
+	routes.HandleFunc("POST "+statusapi.ReleasePath, s.forOperators(s.serveRelease))
 	routes.Handle("GET /metrics", s.Metrics)
 	return routes
 }
@@ -119,20 +122,23 @@ func (s *Server) serveProbe(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// hidePaths shows the paths of open requests only to a port-forward, which
-// comes from loopback, and outside Kubernetes to the pod's own host.
+// hidePaths shows the paths of open requests only to the pod's own host.
 func (s *Server) hidePaths(r *http.Request, why statusapi.Why) statusapi.Why {
+	if !s.isFromOwnHost(r) {
+		why.Open = exitreport.WithoutPaths(why.Open)
+		why.PathsHidden = true
+	}
+	return why
+}
+
+// isFromOwnHost is true for a port-forward, which comes from loopback, and outside Kubernetes for the pod's own address.
+func (s *Server) isFromOwnHost(r *http.Request) bool {
 	from, err := netip.ParseAddrPort(r.RemoteAddr)
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if err == nil && ok {
-		isOwnHost := s.Pod == nil && from.Addr().Unmap() == local.AddrPort().Addr().Unmap()
-		if from.Addr().IsLoopback() || isOwnHost {
-			return why
-		}
+	if err != nil || !ok {
+		return false
 	}
-	why.Open = exitreport.WithoutPaths(why.Open)
-	why.PathsHidden = true
-	return why
+	return from.Addr().IsLoopback() || s.Pod == nil && from.Addr().Unmap() == local.AddrPort().Addr().Unmap()
 }
 
 func writeJSON(w http.ResponseWriter, body any) {

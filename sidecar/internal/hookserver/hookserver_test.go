@@ -33,6 +33,8 @@ func (p *pod) AwaitRelease(context.Context) (lifecycle.Report, bool) {
 	return lifecycle.Report{Exit: exitreport.Exit{Release: 1.5, Reason: "guard"}}, !p.ended
 }
 
+func (p *pod) Release(ctx context.Context) (lifecycle.Report, bool) { return p.AwaitRelease(ctx) }
+
 func (p *pod) NotReady() string { return p.notReady }
 
 func (p *pod) Why(context.Context) statusapi.Why {
@@ -46,8 +48,13 @@ func newServer(p *pod) *Server {
 // get makes a call in memory to a pod at 10.0.0.1.
 func get(t *testing.T, s *Server, from, path, token string) *httptest.ResponseRecorder {
 	t.Helper()
+	return call(t, s, http.MethodGet, from, path, token)
+}
+
+func call(t *testing.T, s *Server, method, from, path, token string) *httptest.ResponseRecorder {
+	t.Helper()
 	ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP("10.0.0.1")})
-	request := httptest.NewRequestWithContext(ctx, http.MethodGet, path, nil)
+	request := httptest.NewRequestWithContext(ctx, method, path, nil)
 	request.RemoteAddr = from + ":1234"
 	request.Header.Set(podspec.TokenHeader, token)
 	answer := httptest.NewRecorder()
@@ -126,6 +133,24 @@ func TestWhyShowsPathsOnlyToLocalCallers(t *testing.T) {
 		body := get(t, s, c.from, statusapi.WhyPath, "").Body.String()
 		if strings.Contains(body, "/private") != c.shown || !strings.Contains(body, "GET") {
 			t.Errorf("%+v: got %s", c, body)
+		}
+	}
+}
+
+func TestAnOrderTakesTheTokenAndAPortForward(t *testing.T) {
+	s := newServer(&pod{})
+	s.Pod = &podspec.Pod{}
+	for _, c := range []struct {
+		from, token string
+		want        int
+	}{
+		{"127.0.0.1", "secret", http.StatusOK},
+		{"127.0.0.1", "wrong", http.StatusForbidden},
+		{"10.0.0.1", "secret", http.StatusForbidden},
+		{"10.0.0.2", "secret", http.StatusForbidden},
+	} {
+		if got := call(t, s, http.MethodPost, c.from, statusapi.ReleasePath, c.token).Code; got != c.want {
+			t.Errorf("%+v got %d", c, got)
 		}
 	}
 }

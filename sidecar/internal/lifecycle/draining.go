@@ -23,6 +23,7 @@ const (
 const (
 	AppEnded    drain.Cause = exitreport.AppExited
 	Interrupted drain.Cause = exitreport.Interrupted
+	ByOperator  drain.Cause = exitreport.ByOperator
 )
 
 // beginDrain starts a drain, for a container's hook.
@@ -55,6 +56,14 @@ func (s *State) beginNextDrain(container string, at time.Time) {
 	s.Drain.Follows = true
 	s.Drain.Gate = drain.GateClosed
 	s.Drain.MayHold = false
+}
+
+// endDrainNow has a drain released at its next reading, whatever the rule says.
+func (s *State) endDrainNow(cause drain.Cause) {
+	if s.Phase == Draining && s.Drain.EndNow == "" {
+		s.Drain.EndNow = cause
+		s.NextPoll = time.Time{}
+	}
 }
 
 // takeVerdict brings the drain's facts up to date with the control plane's word, and with the time.
@@ -117,6 +126,11 @@ func (s *State) drainRead(e DrainRead, now time.Time) {
 	if e.Reading.Observed.Counted && !decision.Release {
 		d.LastCounted = e.Reading
 		d.CountedAt = now
+	}
+	// It too waits for a reading, so that the report says what was open.
+	if d.EndNow != "" {
+		s.release(d.EndNow, e.Sockets, now)
+		return
 	}
 	// The facts may have changed while the counts were read, and then the rule must run again.
 	if e.Poll.Question.Observed != d.Facts {

@@ -34,6 +34,8 @@ type (
 	}
 	// ForceQuit is a second SIGINT, which aborts every remaining wait.
 	ForceQuit struct{}
+	// ReleaseAsked is `lameduck release`. It does nothing outside a drain.
+	ReleaseAsked struct{}
 	// AppExited is the exit of the sidecar's child.
 	AppExited struct{ Status int }
 
@@ -80,6 +82,7 @@ func (HookEnded) isEvent()     {}
 func (OwnHookEnded) isEvent()  {}
 func (StopRequested) isEvent() {}
 func (ForceQuit) isEvent()     {}
+func (ReleaseAsked) isEvent()  {}
 func (AppExited) isEvent()     {}
 func (MeshChanged) isEvent()   {}
 func (PeersChecked) isEvent()  {}
@@ -106,6 +109,8 @@ func Step(s State, event Event, now time.Time) State {
 		s.stopRequested(e, now)
 	case ForceQuit:
 		s.forceQuit(now)
+	case ReleaseAsked:
+		s.endDrainNow(ByOperator)
 	case AppExited:
 		s.appExited(e.Status, now)
 	case MeshChanged:

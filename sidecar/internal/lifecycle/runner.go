@@ -117,6 +117,17 @@ func (r *Runner) AwaitRelease(ctx context.Context) (Report, bool) {
 	return state.LastRelease, ok
 }
 
+// Release ends the drain that is under way, and returns its report. It is false if there is none, or ctx ends first.
+func (r *Runner) Release(ctx context.Context) (Report, bool) {
+	before := r.State()
+	if before.Phase != Draining {
+		return Report{}, false
+	}
+	r.Send(ReleaseAsked{})
+	state, ok := r.published.Await(ctx, func(s State) bool { return s.LastRelease.Drain >= before.Drain.Number })
+	return state.LastRelease, ok
+}
+
 // AwaitDrain waits until the pod is leaving. It is false if ctx ends first.
 func (r *Runner) AwaitDrain(ctx context.Context) bool {
 	_, ok := r.published.Await(ctx, func(s State) bool { return s.Drain.Number != 0 })

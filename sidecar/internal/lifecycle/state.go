@@ -128,6 +128,8 @@ type Drain struct {
 	Facts drain.Observed
 	// MayHold is true while there is time to wait for a replacement.
 	MayHold bool
+	// EndNow is why the drain is to end without the rule, or empty.
+	EndNow drain.Cause
 	// Restarts is Mesh.Restarts at the hook, or -1 if that was unknown.
 	Restarts int32
 

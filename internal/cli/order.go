@@ -1,0 +1,81 @@
+package cli
+
+// This file gives a sidecar an operator's order.
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+)
+
+// order posts to a sidecar, and reads its answer as JSON. With a nil dial it connects directly.
+func order(ctx context.Context, dial dialFunc, address, path, token string, into any) error {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+path, nil)
+	if err != nil {
+		return err
+	}
+	request.Header.Set(podspec.TokenHeader, token)
+	response, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	switch response.StatusCode {
+	case http.StatusOK:
+		return json.NewDecoder(response.Body).Decode(into)
+	case http.StatusNotFound:
+		return errors.New("its sidecar is too old for this; a new pod gets a new one")
+	default:
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 200))
+		return errors.New(exitreport.Printable(strings.TrimSpace(string(text))))
+	}
+}
+
+// orderPod gives an order by a port-forward.
+func (c *cluster) orderPod(ctx context.Context, pod *corev1.Pod, path string, into any) error {
+	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
+		return c.portForward(ctx, pod, podspec.HookPort)
+	}
+	return order(ctx, dial, "localhost", path, hookToken(pod), into)
+}
+
+// hookToken is in the sidecar's environment. A gateway's is its pod's UID.
+func hookToken(pod *corev1.Pod) string {
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		for _, variable := range container.Env {
+			if variable.Name == settings.Variable("hook-token") && variable.Value != "" {
+				return variable.Value
+			}
+		}
+	}
+	return string(pod.UID)
+}
+
+// meshedPod returns a pod that exists and has a sidecar.
+func (c *cluster) meshedPod(ctx context.Context, name string) (*corev1.Pod, error) {
+	pod, err := c.findPod(ctx, podName(name))
+	switch {
+	case err != nil:
+		return nil, err
+	case pod == nil:
+		return nil, fmt.Errorf("there is no pod %s; see -n and -A", podName(name))
+	case !inject.HasSidecar(pod):
+		return nil, fmt.Errorf("the pod %s has no sidecar", pod.Name)
+	}
+	return pod, nil
+}
