@@ -32,12 +32,19 @@ func whyCommand() *cobra.Command {
 		},
 		ValidArgsFunction: flags.completeFrom(podNames),
 		RunE: func(command *cobra.Command, args []string) error {
-			if name, isWorkload := workloadName(args[0]); isWorkload {
+			name, isWorkload := workloadName(args[0])
+			if since <= 0 {
+				return errors.New("--since takes a time above zero, such as 12h")
+			}
+			if len(admins) > 0 && !isWorkload {
+				return errors.New("--admin is for a Service; name it as service/NAME")
+			}
+			if isWorkload {
 				facts, err := gatherWorkloadFacts(command.Context(), &flags, admins, name)
 				if err != nil {
 					return err
 				}
-				facts.Since = time.Now().Add(-since.Abs())
+				facts.Since = time.Now().Add(-since)
 				return write(command.OutOrStdout(), output, why.ExplainWorkload(facts), printWorkload)
 			}
 			facts, err := gatherFacts(command.Context(), &flags, args[0])

@@ -131,7 +131,8 @@ func (s *Server) hidePaths(r *http.Request, why statusapi.Why) statusapi.Why {
 	return why
 }
 
-// isFromOwnHost is true for a port-forward, which comes from loopback, and outside Kubernetes for the pod's own address.
+// isFromOwnHost is true for a port-forward, which comes from loopback, and outside Kubernetes for the pod's own
+// address.
 func (s *Server) isFromOwnHost(r *http.Request) bool {
 	from, err := netip.ParseAddrPort(r.RemoteAddr)
 	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
