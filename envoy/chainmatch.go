@@ -62,6 +62,13 @@ func tcpChain(protocol routing.Protocol) string {
 	return unknownTCPChain
 }
 
+func declaredChain(protocol routing.Protocol) string {
+	if plain, _ := protocol.Split(); plain == routing.HTTP || plain == routing.Sniff {
+		return string(plain) // those chains have these names
+	}
+	return tcpChain(protocol)
+}
+
 // destinationsOf gives each entry of the port table the chain for its protocol.
 func destinationsOf(table routing.PortTable, chain func(routing.Protocol) string) destinations {
 	d := destinations{byPort: map[uint16]string{}}
@@ -80,12 +87,7 @@ func destinationsOf(table routing.PortTable, chain func(routing.Protocol) string
 
 // byDeclaredProtocol picks a chain by the protocol that the Service declares, without reading from the connection.
 func byDeclaredProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
-	d := destinationsOf(table, func(protocol routing.Protocol) string {
-		if plain, _ := protocol.Split(); plain == routing.HTTP || plain == routing.Sniff {
-			return string(plain) // those chains have these names
-		}
-		return tcpChain(protocol)
-	})
+	d := destinationsOf(table, declaredChain)
 	for _, s := range services {
 		if address, ok := s.clusterIP(); ok && s.Protocol == routing.TCP {
 			d.set(address, knownTCPChain)
@@ -102,11 +104,15 @@ func bySniffedProtocol(table routing.PortTable, services []service) *xdsmatcherv
 			d.set(address, knownTCPChain)
 		}
 	}
+	return httpOr(useMatcher(d.matcher(unknownTCPChain)))
+}
+
+// httpOr picks the HTTP chain if the first bytes were HTTP.
+func httpOr(notHTTP *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
 	http := choices{}
 	for _, protocol := range sniffedHTTP() {
 		http["'"+protocol+"'"] = useChain(string(routing.HTTP))
 	}
-	notHTTP := useMatcher(d.matcher(unknownTCPChain))
 	return exactMatcher("protocol", &networkv3.ApplicationProtocolInput{}, http, notHTTP)
 }
 

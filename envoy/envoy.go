@@ -37,6 +37,8 @@ type Config struct {
 	Names []string
 	// Gate says which requests the routes turn back, or no longer count.
 	Gate drain.Gate
+	// Bypass carries new connections as plain TCP, except those in the mesh's TLS and those to strict Services.
+	Bypass bool
 	// Capture holds the pod's addresses if its traffic is captured.
 	Capture []netip.Addr
 	// Outbound is true if the pod's calls to Services are captured too.

@@ -28,11 +28,10 @@ func (c Config) podCallsListener(http *listenerv3.FilterChain) *listenerv3.Liste
 	l.DrainType = listenerv3.Listener_MODIFY_ONLY
 	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
 	inspect(l, httpInspector())
-	http = proto.CloneOf(http)
-	http.FilterChainMatch = &listenerv3.FilterChainMatch{ApplicationProtocols: sniffedHTTP()}
-	l.FilterChains = []*listenerv3.FilterChain{
-		http,
-		{Name: unknownTCPChain, Filters: []*listenerv3.Filter{tcpFilter(tcpProxy(byClusterIPTCP))}},
+	l.FilterChains = []*listenerv3.FilterChain{http, plainTCP()}
+	l.FilterChainMatcher = httpOr(useChain(plainChain))
+	if c.Bypass && !anyIsStrict(c.PortTable) {
+		l.FilterChainMatcher = new(destinations).matcher(plainChain)
 	}
 	return l
 }

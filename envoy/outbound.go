@@ -62,9 +62,12 @@ func (c Config) addOutbound(r *Resources, services []service) {
 	addresses := onEachFamily(c.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.OutboundPort)
 	outer := listener(name, addresses[0], addresses[1:]...)
 	outer.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
-	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName)}, chains...)
+	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName), plainTCP()}, chains...)
 	withClusterIP := slices.DeleteFunc(slices.Clone(services), func(s service) bool { return s.Pod != nil })
 	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, withClusterIP)
+	if c.Bypass {
+		outer.FilterChainMatcher = bypassingCalls(c.PortTable)
+	}
 
 	inner, toInner := sniffer(innerName)
 	inspect(inner, httpInspector())

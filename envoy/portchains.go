@@ -57,6 +57,9 @@ func (c Config) setChains(l *listenerv3.Listener, plain portChains, port Port) {
 	}
 	l.FilterChains = inClear.list()
 	choice := inClear.byFirstBytes(port.Protocol)
+	if c.Bypass {
+		choice = useMatcher(new(destinations).matcher(inClear.tcp.GetName()))
+	}
 	if takesTLS && c.hasIdentity() {
 		mutual := c.behindMutualTLS(plain)
 		l.FilterChains = append(l.FilterChains, mutual.list()...)

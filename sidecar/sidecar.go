@@ -130,6 +130,12 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 			HasCallers:  p.started.Load,
 			Log:         log,
 		}
+		tellBypass := func(on bool) {
+			log.Warn("bypass has been switched", "on", on)
+			p.lifecycle.Send(lifecycle.BypassSwitched{On: on})
+			p.link.ReportBypassed(on)
+		}
+		tasks.Go(func() { p.config.WatchBypass(ctx, tellBypass) })
 		tasks.Go(func() { keeper.Run(ctx) })
 		tasks.Go(func() { mode.Run(ctx) })
 	}

@@ -168,6 +168,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Token:     o.hookToken,
 		Pod:       o.pod,
 		RunProbe:  actions.Run,
+		SetBypass: p.config.SetBypass,
 	}
 }
 

@@ -46,6 +46,13 @@ groups:
         annotations:
           summary: "Pods that have opted in have no sidecar."
           description: "lameduck check -A names them."
+      - alert: LameduckBypassLeftOn
+        expr: max(lameduck_bypassed_pods) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Pods have been bypassed for an hour, and have no drain."
+          description: "lameduck status names them, and lameduck bypass off ends it."
       - alert: LameduckCAExpiring
         expr: min(lameduck_ca_expiry_timestamp_seconds) - time() < 14 * 86400
         for: 10m

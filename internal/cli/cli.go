@@ -46,6 +46,7 @@ func rootCommand(program string, args []string) *cobra.Command {
 		statusCommand(),
 		checkCommand(),
 		releaseCommand(),
+		bypassCommand(),
 		demoCommand(),
 		demoAppCommand(),
 		injectCommand(),

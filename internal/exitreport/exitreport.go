@@ -54,6 +54,9 @@ const Interrupted = "interrupted"
 // ByOperator is the Exit.Reason of a drain that `lameduck release` has ended.
 const ByOperator = "operator"
 
+// Bypassed is the Exit.Reason of a drain that was skipped.
+const Bypassed = "bypass"
+
 // Annotation is the annotation of a drain's Event that holds its Exit as JSON.
 const Annotation = "lameduck.dev/exit"
 
@@ -63,6 +66,7 @@ const (
 	ReasonCutOff         = "DrainCutOff"
 	ReasonSIGTERMIgnored = "SIGTERMIgnored"
 	ReasonNotInjected    = "NotInjected"
+	ReasonBypassIgnored  = "BypassIgnored"
 )
 
 // Completes reports whether e is a later report of the same drain.

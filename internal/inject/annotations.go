@@ -164,7 +164,7 @@ func rejectUnknown(annotations map[string]string, table settings.Table) error {
 	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		name, isOurs := strings.CutPrefix(key, settings.AnnotationPrefix)
-		if !isOurs || slices.Contains(known, name) {
+		if !isOurs || slices.Contains(known, name) || key == podspec.BypassAnnotation {
 			continue
 		}
 		switch key {

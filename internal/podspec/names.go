@@ -1,5 +1,7 @@
 package podspec
 
+import "strconv"
+
 // The ports of the sidecar and its Envoy.
 const (
 	// HookPort serves the hook, the probes, /status and /metrics.
@@ -33,6 +35,16 @@ const (
 	// ProbePath, followed by an index into Pod.Probes, runs that probe.
 	ProbePath = "/probe/"
 )
+
+// BypassAnnotation, set to "true", turns the mesh off for a running pod or a namespace. On the control plane's
+// namespace it does so for the cluster.
+const BypassAnnotation = "lameduck.dev/bypass"
+
+// Bypasses reports whether annotations ask for that.
+func Bypasses(annotations map[string]string) bool {
+	on, _ := strconv.ParseBool(annotations[BypassAnnotation])
+	return on
+}
 
 // The environment variables that the injector sets, apart from those of settings.
 const (

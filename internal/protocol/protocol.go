@@ -38,6 +38,8 @@ type Report struct {
 	Ejected []string `json:"ejected,omitempty"`
 	// App is nil when the sidecar cannot tell how its app is. The app then counts as well.
 	App *AppReport `json:"app,omitempty"`
+	// Bypassed is true while the mesh is off for the pod.
+	Bypassed bool `json:"bypassed,omitempty"`
 	// Losses are totals since the sidecar started. Run is a random name for that start.
 	Losses []loss.Count `json:"losses,omitempty"`
 	Run    string       `json:"run,omitempty"`
@@ -86,6 +88,8 @@ type Update struct {
 	Roots string `json:"roots,omitempty"`
 	// TLS is the mode of the pod's namespace.
 	TLS routing.TLSMode `json:"tls,omitempty"`
+	// Bypass asks the pod to turn the mesh off.
+	Bypass bool `json:"bypass,omitempty"`
 	// Settled is the PortsReport.Changing that the replica's callers have acknowledged.
 	Settled int `json:"settled,omitempty"`
 	// Names are the Services that list the pod, outside Kubernetes.

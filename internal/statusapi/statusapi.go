@@ -32,6 +32,8 @@ type Status struct {
 	// Peers counts the pods to which it would hand outside requests.
 	Peers       int      `json:"peers,omitempty"`
 	Unreachable []string `json:"unreachable,omitempty"`
+	// Bypassed is true while the mesh is off for the pod.
+	Bypassed bool `json:"bypassed,omitempty"`
 }
 
 // DrainStatus is the progress of a drain. Times are seconds since the hook.
@@ -62,6 +64,8 @@ type ReplicaStatus struct {
 	// Callers counts the Envoys that take endpoints from this replica, and Behind names those that lag.
 	Callers int      `json:"callers"`
 	Behind  []string `json:"behind,omitempty"`
+	// Bypassed names the pods for which the mesh is off.
+	Bypassed []string `json:"bypassed,omitempty"`
 }
 
 // ServiceStatus is one port of a Service.

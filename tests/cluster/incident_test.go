@@ -3,8 +3,13 @@
 package cluster_test
 
 import (
+	"strings"
 	"testing"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
@@ -26,4 +31,109 @@ func TestReleaseEndsADrainThatARequestHolds(t *testing.T) {
 	WantText(t, text, "on operator", "1 requests")
 	p.awaitGone()
 	WantText(t, s.awaitEvent("web", "DrainCutOff"), "on operator")
+}
+
+func switchBypass(t *testing.T, args ...string) {
+	t.Helper()
+	if text, status := Lameduck(t, append([]string{"bypass"}, args...)...); status != 0 {
+		t.Fatal(text)
+	}
+}
+
+// awaitSeen waits until a new connection's request reaches the app through an HTTP proxy, or through none.
+func awaitSeen(t *testing.T, from Dialer, address string, proxied bool) {
+	t.Helper()
+	began := time.Now()
+	Await(t, "the app to see the change", func() bool {
+		seen := strings.ToLower(Call{URL: address + "/seen", Dial: from}.Want(t).Body)
+		return strings.Contains(seen, "x-forwarded-for") == proxied && !strings.Contains(seen, "x-lameduck")
+	})
+	t.Logf("it took %.2f s", time.Since(began).Seconds())
+}
+
+func TestBypassOnAndOffUnderLoad(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"off", "permissive"} {
+		t.Run("with TLS "+mode, func(t *testing.T) {
+			t.Parallel()
+			s := newSpace(t, "filter=off", "tls="+mode)
+			web := s.expose("web")
+			caller := s.run("caller").dialer()
+			p := s.run("web", func(p *corev1.PodTemplateSpec) {
+				ownHook := &corev1.LifecycleHandler{HTTPGet: httpGet("/note?event=own")}
+				app(p).Lifecycle = &corev1.Lifecycle{PreStop: ownHook}
+			})
+			s.awaitAnswer(caller, web.address)
+			traffic := s.load(caller, web.address)
+			outside := s.load(nil, p.address)
+
+			switchBypass(t, "on", "-n", s.name, "web")
+			awaitSeen(t, nil, p.address, false)
+			// The pod still ends the TLS of a caller that is not bypassed.
+			awaitSeen(t, caller, web.address, mode != "off")
+			Await(t, "status to list the pod", func() bool {
+				text, _ := Lameduck(t, "status")
+				_, list, _ := strings.Cut(text, "Bypassed: ")
+				return strings.Contains(list, s.name+"/web")
+			})
+			traffic.Flow()
+			switchBypass(t, "off", "-n", s.name, "web")
+			awaitSeen(t, nil, p.address, true)
+			awaitSeen(t, caller, web.address, true)
+			traffic.Flow()
+			switchBypass(t, "on", "namespace/"+s.name)
+			awaitSeen(t, caller, web.address, false)
+			traffic.WantNoLoss()
+			outside.WantNoLoss()
+
+			if !s.run("new").sidecar.Status().Bypassed {
+				t.Error("a new pod does not start bypassed")
+			}
+			// An outside caller would have made it wait the quiet period.
+			p.delete()
+			s.ledger.Await("web", "own", 1)
+			Await(t, "the exit report", func() bool {
+				return strings.Contains(s.event("web", "Drained")+s.event("web", "DrainCutOff"), " on bypass")
+			})
+		})
+	}
+}
+
+func TestAStrictPodIsNotBypassedAndStillTakesABypassedCaller(t *testing.T) {
+	t.Parallel()
+	strict := newSpace(t, "filter=off", "tls=strict")
+	web := strict.expose("web")
+	p := strict.run("web")
+	s := newSpace(t, "filter=off", "tls=permissive", "bypass=true")
+	caller := s.run("caller")
+	switchBypass(t, "on", "namespace/"+strict.name)
+	strict.awaitEvent("web", "BypassIgnored")
+	if try(t, nil, p.address).OK() || !caller.sidecar.Status().Bypassed {
+		t.Error("want the strict pod closed, and its caller bypassed")
+	}
+	strict.awaitAnswer(caller.dialer(), web.address)
+}
+
+// This test bypasses every pod, so it does not run in parallel.
+func TestTheClusterIsBypassed(t *testing.T) {
+	p := newSpace(t, "filter=off").run("web")
+	t.Cleanup(func() { kubectl(t, "annotate", "namespace", chart.SystemNamespace, "lameduck.dev/bypass-") })
+	switchBypass(t, "on", "cluster")
+	awaitSeen(t, nil, p.address, false)
+	switchBypass(t, "off", "cluster")
+	awaitSeen(t, nil, p.address, true)
+}
+
+func TestBypassWithNoControlPlane(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	p := s.run("web")
+	p.network().Output("nft", "add table ip cut { chain out { type filter hook output priority 0; "+
+		"tcp dport 15010 reject with tcp reset; }; chain in { type filter hook input priority 0; "+
+		"tcp sport 15010 tcp flags != rst reject with tcp reset; }; }")
+	p.sidecar.AwaitStatus("no replica", func(status statusapi.Status) bool { return status.Replicas == 0 })
+	switchBypass(t, "on", "-n", s.name, "web", "--direct")
+	awaitSeen(t, nil, p.address, false)
+	switchBypass(t, "off", "-n", s.name, "web", "--direct")
+	awaitSeen(t, nil, p.address, true)
 }

@@ -86,6 +86,9 @@ func (h *Handler) registerGauges(registry prometheus.Registerer) {
 		_, behind := h.cache.Callers()
 		return len(behind)
 	})
+	gauge("lameduck_bypassed_pods", "Pods for which the mesh is off.", func() int {
+		return len(h.sidecars.Summary().Bypassed)
+	})
 	gauge("lameduck_source_problem", "1 while the services file is bad or a watch is stale.", func() int {
 		if h.Ready() && h.source.Load().Problem() != "" {
 			return 1
@@ -101,6 +104,7 @@ func (h *Handler) status() statusapi.ReplicaStatus {
 		Version:  version.Number,
 		Problem:  source.Problem(),
 		Sidecars: sidecars.CountByVersion,
+		Bypassed: sidecars.Bypassed,
 	}
 	if source.WatchAge != nil {
 		status.WatchAge = new(source.WatchAge())

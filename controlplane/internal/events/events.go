@@ -21,6 +21,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 const (
@@ -66,9 +67,7 @@ func (r *Recorder) Run(ctx context.Context) {
 // RecordExit writes a drain's Event at the release, and completes it when the app has exited.
 // An app that outlasts its SIGTERM gets a warning too.
 func (r *Recorder) RecordExit(pod auth.Peer, exit exitreport.Exit) {
-	about := corev1.ObjectReference{
-		APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID),
-	}
+	about := referenceTo(pod)
 	occasion := fmt.Sprintf("%s%d", pod.UID, exit.Hook.UnixNano())
 	if len(exit.Lingering) > 0 {
 		r.Warn(about, exitreport.ReasonSIGTERMIgnored, exitreport.LingeringAdvice(exit.Lingering), occasion)
@@ -85,6 +84,19 @@ func (r *Recorder) RecordExit(pod auth.Peer, exit exitreport.Exit) {
 		event.Annotations = map[string]string{exitreport.Annotation: string(text)}
 	}
 	r.enqueue(write{event: event, final: exit.AppExit != nil && !exit.Pending})
+}
+
+// RecordIgnoredBypass warns that a strict pod stays in the mesh.
+func (r *Recorder) RecordIgnoredBypass(pod auth.Peer) {
+	const message = "It takes only mutual TLS, so it is not bypassed. Set " + routing.TLSAnnotation +
+		" to permissive on its namespace first."
+	r.Warn(referenceTo(pod), exitreport.ReasonBypassIgnored, message, pod.UID)
+}
+
+func referenceTo(pod auth.Peer) corev1.ObjectReference {
+	return corev1.ObjectReference{
+		APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: types.UID(pod.UID),
+	}
 }
 
 // Warn writes a Warning Event, once for each reason and occasion.

@@ -226,3 +226,5 @@ func acceptingTLS(changing int) protocol.Report {
 	accepts := map[uint16]routing.Acceptance{80: routing.AcceptsEither}
 	return protocol.Report{Ports: &protocol.PortsReport{Accepts: accepts, Changing: changing}}
 }
+
+func (*replica) RecordIgnoredBypass(auth.Peer) {}

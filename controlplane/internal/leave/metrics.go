@@ -70,6 +70,7 @@ func knownReasons() []string {
 		string(drain.Deadline),
 		exitreport.AppExited,
 		exitreport.ByOperator,
+		exitreport.Bypassed,
 	}
 }
 

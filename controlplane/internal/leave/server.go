@@ -38,6 +38,8 @@ type Facts struct {
 	Deleting bool
 	// Workload is what made the pod, such as deployment/web.
 	Workload string
+	// Bypass is true if the pod, its namespace or the cluster asks for it.
+	Bypass bool
 	// TLS is the mode of the pod's namespace.
 	TLS routing.TLSMode
 }
@@ -47,9 +49,10 @@ type DepartureReader interface {
 	ReadDeparture(ctx context.Context, pod auth.Peer) Departure
 }
 
-// ExitRecorder keeps an exit report where it outlives the pod. It must not block.
+// ExitRecorder keeps what happened to a pod where it outlives the pod. It must not block.
 type ExitRecorder interface {
 	RecordExit(pod auth.Peer, exit exitreport.Exit)
+	RecordIgnoredBypass(pod auth.Peer)
 }
 
 // RootSource has the CA certificates that pods must trust.

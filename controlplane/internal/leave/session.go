@@ -15,6 +15,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
@@ -43,6 +44,8 @@ type session struct {
 	drain *drainState
 	// settled is the last change of the pod's TLS ports that all callers have acknowledged.
 	settled int
+	// ignoresBypass is true while the pod is strict, and is asked to bypass.
+	ignoresBypass bool
 	// lossesCounted is nil until the first report.
 	lossesCounted map[lossKey]int64
 }
@@ -165,10 +168,11 @@ func (s *session) handleReport(ctx context.Context, report *protocol.Report) {
 	trim(report)
 	s.report = report
 	s.server.Sidecars.set(s, sidecar{
-		name:    cmp.Or(s.peer.FullName(), report.Name),
-		version: report.Version,
-		pods:    s.pods,
-		ejected: report.Ejected,
+		name:     cmp.Or(s.peer.FullName(), report.Name),
+		version:  report.Version,
+		pods:     s.pods,
+		ejected:  report.Ejected,
+		bypassed: report.Bypassed,
 	})
 	s.registration.SetPorts(report.Ports)
 	s.recordLosses(report.Losses)
@@ -295,6 +299,7 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		Restarts: facts.Restarts,
 		Deleting: facts.Deleting,
 		TLS:      facts.TLS,
+		Bypass:   s.takeBypass(facts),
 		Names:    routing.Services,
 		Ports:    routing.Ports,
 		Alone:    routing.Alone,
@@ -307,6 +312,16 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		update.Roots, rootsChanged = s.server.Roots.Roots()
 	}
 	return update, rootsChanged
+}
+
+// takeBypass reports whether the pod is to be bypassed. A strict one is not, and gets an Event.
+func (s *session) takeBypass(facts Facts) bool {
+	ignores := facts.Bypass && facts.TLS == routing.TLSStrict
+	if ignores && !s.ignoresBypass && s.server.Exits != nil {
+		s.server.Exits.RecordIgnoredBypass(s.peer)
+	}
+	s.ignoresBypass = ignores
+	return facts.Bypass && !ignores
 }
 
 func (s *session) readFacts() Facts {

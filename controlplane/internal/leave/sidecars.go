@@ -17,10 +17,11 @@ type Sidecars struct {
 }
 
 type sidecar struct {
-	name    string
-	version string
-	pods    []mesh.PodID
-	ejected []string
+	name     string
+	version  string
+	pods     []mesh.PodID
+	ejected  []string
+	bypassed bool
 }
 
 func (s *Sidecars) set(from *session, reported sidecar) {
@@ -45,6 +46,8 @@ type Summary struct {
 	VersionOf      map[mesh.PodID]string
 	// EjectedBy names, for an endpoint's address, the sidecars that have ejected it lately.
 	EjectedBy map[string][]string
+	// Bypassed names the sidecars for which the mesh is off.
+	Bypassed []string
 }
 
 // Summary sums up the sidecars' latest reports.
@@ -58,6 +61,9 @@ func (s *Sidecars) Summary() Summary {
 	defer s.mu.Unlock()
 	for _, sidecar := range s.bySession {
 		summary.CountByVersion[sidecar.version]++
+		if sidecar.bypassed {
+			summary.Bypassed = append(summary.Bypassed, sidecar.name)
+		}
 		for _, pod := range sidecar.pods {
 			summary.VersionOf[pod] = sidecar.version
 		}

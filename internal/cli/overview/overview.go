@@ -23,6 +23,8 @@ type Mesh struct {
 	Sidecars map[string]int `json:"sidecars"`
 	// Behind names the callers that have not acknowledged their latest endpoints.
 	Behind []string `json:"behind"`
+	// Bypassed names the pods of all namespaces for which the mesh is off.
+	Bypassed []string `json:"bypassed,omitempty"`
 }
 
 // Replica is the health of one control-plane replica.
@@ -44,11 +46,14 @@ func Merge(replies []Reply, namespace string) Mesh {
 	for _, reply := range replies {
 		mesh.Replicas = append(mesh.Replicas, reply.replica())
 		mesh.Behind = append(mesh.Behind, reply.Behind...)
+		mesh.Bypassed = append(mesh.Bypassed, reply.Bypassed...)
 		for version, count := range reply.Sidecars {
 			mesh.Sidecars[version] = max(mesh.Sidecars[version], count)
 		}
 	}
 	slices.Sort(mesh.Behind)
+	slices.Sort(mesh.Bypassed)
+	mesh.Bypassed = slices.Compact(mesh.Bypassed)
 	for _, service := range freshestServices(replies) {
 		if namespace == "" || strings.HasPrefix(service.Name, namespace+"/") {
 			mesh.Services = append(mesh.Services, service)

@@ -29,6 +29,9 @@ func Print(out io.Writer, mesh Mesh) {
 	}
 	fmt.Fprintf(out, "%s\nSidecars: %s\nCallers that are behind: %s\n",
 		&tables, listOrNone(versions), listOrNone(mesh.Behind))
+	if len(mesh.Bypassed) > 0 {
+		fmt.Fprintln(out, "Bypassed:", listOrNone(mesh.Bypassed))
+	}
 }
 
 func printServices(table io.Writer, services []statusapi.ServiceStatus) {

@@ -22,6 +22,8 @@ func releasedSummary(sidecar *statusapi.Why) string {
 		return "did not finish its drain: it was interrupted."
 	case exitreport.ByOperator:
 		return "did not finish its drain: `lameduck release` ended it."
+	case exitreport.Bypassed:
+		return "skipped its drain: it is bypassed."
 	default:
 		return strings.TrimSpace("has finished its drain. " + earlyRelease(reason, sidecar.Last))
 	}

@@ -26,6 +26,7 @@ func Build(in Inputs) envoy.Config {
 		PortTable:          in.Catalog.Ports,
 		Certificate:        in.Certificate,
 		Gate:               in.Gate,
+		Bypass:             in.Bypassed(),
 		ControlPlaneSilent: in.ControlPlaneSilent,
 		ControlPlaneGone:   in.ControlPlaneGone,
 	}
@@ -63,6 +64,9 @@ func (in Inputs) UsableIdentity() Identity {
 
 // Strict is true when the pod takes only mutual TLS.
 func (in Inputs) Strict() bool { return in.Stage == envoy.Strict }
+
+// Bypassed is true while the mesh is off. A strict pod would be open to all, and a gateway has no other way.
+func (in Inputs) Bypassed() bool { return in.Bypass && in.Pod.Injected() && !in.Strict() }
 
 // MeshOnly is true when the owner says that only mesh callers call the pod, or strict TLS covers every port.
 func (in Inputs) MeshOnly() bool {

@@ -33,6 +33,8 @@ type Inputs struct {
 	Certificate *certs.Pair
 	Identity    Identity
 	Stage       envoy.Stage
+	// Bypass is what was asked for. See Bypassed.
+	Bypass bool
 	// Gate is the lifecycle's. Routes keep it too, so that it needs no filter.
 	Gate drain.Gate
 	// ControlPlaneSilent is true while no replica answers, and ControlPlaneGone once that has lasted a long time.

@@ -20,6 +20,7 @@ type input int
 
 const (
 	gateInput input = iota
+	bypassInput
 	meshInput
 	peersInput
 	identityInput
@@ -38,6 +39,8 @@ func (in Inputs) with(field input, from Inputs) Inputs {
 	case controlPlaneInput:
 		in.ControlPlaneSilent = from.ControlPlaneSilent
 		in.ControlPlaneGone = from.ControlPlaneGone
+	case bypassInput:
+		in.Bypass = from.Bypass
 	case meshInput:
 		in.Mesh = from.Mesh
 	case peersInput:
@@ -103,6 +106,14 @@ func (s *Store) SetGate(gate drain.Gate) {
 	if s.state.Get().wanted.Gate != gate {
 		s.set(gateInput, Inputs{Gate: gate})
 	}
+}
+
+// SetBypass turns the mesh off or on, and reports whether it is now off. Setting it to what it is does nothing.
+func (s *Store) SetBypass(on bool) bool {
+	if s.state.Get().wanted.Bypass != on {
+		s.set(bypassInput, Inputs{Bypass: on})
+	}
+	return s.state.Get().wanted.Bypassed()
 }
 
 // Gate returns the state of the routes' gate. While that is changing, the gate may be open.

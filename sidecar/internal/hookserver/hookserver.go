@@ -47,6 +47,8 @@ type Server struct {
 	Pod *podspec.Pod
 	// RunProbe does what kubelet would have.
 	RunProbe func(ctx context.Context, action podspec.Action, userAgent string) error
+	// SetBypass reports whether the pod is then bypassed.
+	SetBypass func(on bool) bool
 }
 
 // Serve serves until ctx ends.
@@ -75,6 +77,8 @@ func (s *Server) Handler(ctx context.Context) http.Handler {
 	})
 	routes.HandleFunc("GET "+podspec.ProbePath+"{index}", s.serveProbe)
 	routes.HandleFunc("POST "+statusapi.ReleasePath, s.forOperators(s.serveRelease))
+	routes.HandleFunc("POST "+statusapi.BypassPath+"on", s.forOperators(s.switchBypass(true)))
+	routes.HandleFunc("POST "+statusapi.BypassPath+"off", s.forOperators(s.switchBypass(false)))
 	routes.Handle("GET /metrics", s.Metrics)
 	return routes
 }

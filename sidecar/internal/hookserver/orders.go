@@ -25,3 +25,7 @@ func (s *Server) serveRelease(w http.ResponseWriter, r *http.Request) {
 	}
 	writeJSON(w, release.Exit)
 }
+
+func (s *Server) switchBypass(on bool) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { writeJSON(w, s.SetBypass(on)) }
+}

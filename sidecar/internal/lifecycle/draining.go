@@ -24,6 +24,7 @@ const (
 	AppEnded    drain.Cause = exitreport.AppExited
 	Interrupted drain.Cause = exitreport.Interrupted
 	ByOperator  drain.Cause = exitreport.ByOperator
+	Bypassed    drain.Cause = exitreport.Bypassed
 )
 
 // beginDrain starts a drain, for a container's hook.

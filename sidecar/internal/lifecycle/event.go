@@ -36,6 +36,8 @@ type (
 	ForceQuit struct{}
 	// ReleaseAsked is `lameduck release`. It does nothing outside a drain.
 	ReleaseAsked struct{}
+	// BypassSwitched is the mesh being turned off for the pod, or on again.
+	BypassSwitched struct{ On bool }
 	// AppExited is the exit of the sidecar's child.
 	AppExited struct{ Status int }
 
@@ -77,20 +79,21 @@ type (
 	}
 )
 
-func (HookCalled) isEvent()    {}
-func (HookEnded) isEvent()     {}
-func (OwnHookEnded) isEvent()  {}
-func (StopRequested) isEvent() {}
-func (ForceQuit) isEvent()     {}
-func (ReleaseAsked) isEvent()  {}
-func (AppExited) isEvent()     {}
-func (MeshChanged) isEvent()   {}
-func (PeersChecked) isEvent()  {}
-func (DrainRead) isEvent()     {}
-func (AppSeen) isEvent()       {}
-func (FlushChecked) isEvent()  {}
-func (Tick) isEvent()          {}
-func (Sampled) isEvent()       {}
+func (HookCalled) isEvent()     {}
+func (HookEnded) isEvent()      {}
+func (OwnHookEnded) isEvent()   {}
+func (StopRequested) isEvent()  {}
+func (ForceQuit) isEvent()      {}
+func (ReleaseAsked) isEvent()   {}
+func (BypassSwitched) isEvent() {}
+func (AppExited) isEvent()      {}
+func (MeshChanged) isEvent()    {}
+func (PeersChecked) isEvent()   {}
+func (DrainRead) isEvent()      {}
+func (AppSeen) isEvent()        {}
+func (FlushChecked) isEvent()   {}
+func (Tick) isEvent()           {}
+func (Sampled) isEvent()        {}
 
 // Step returns the state that follows from an event.
 func Step(s State, event Event, now time.Time) State {
@@ -111,6 +114,8 @@ func Step(s State, event Event, now time.Time) State {
 		s.forceQuit(now)
 	case ReleaseAsked:
 		s.endDrainNow(ByOperator)
+	case BypassSwitched:
+		s.Bypassed = e.On
 	case AppExited:
 		s.appExited(e.Status, now)
 	case MeshChanged:
@@ -134,6 +139,9 @@ func Step(s State, event Event, now time.Time) State {
 	switch s.Phase {
 	case Draining:
 		s.takeVerdict(now)
+		if s.Bypassed {
+			s.endDrainNow(Bypassed)
+		}
 	case Released:
 		s.terminateChild(now)
 	case Exiting:

@@ -71,6 +71,8 @@ type State struct {
 	// Alone is the last word of the control plane on that, which stands while none answers.
 	Alone bool
 	Peers Peers
+	// Bypassed is true while drains are skipped.
+	Bypassed bool
 	// Stopping is true once the sidecar has been told to end. No drain is undone after that.
 	Stopping bool
 	// StopSignal is what the sidecar's child then gets after the release.

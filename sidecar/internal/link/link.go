@@ -80,6 +80,11 @@ func (l *Link) ReportApp(app *protocol.AppReport) {
 	l.changeReport(func(report *protocol.Report) { report.App = app })
 }
 
+// ReportBypassed tells every replica whether the mesh is off for the pod.
+func (l *Link) ReportBypassed(bypassed bool) {
+	l.changeReport(func(report *protocol.Report) { report.Bypassed = bypassed })
+}
+
 // ReportLosses tells every replica how many requests the sidecar has seen fail.
 func (l *Link) ReportLosses(counts []loss.Count) {
 	l.changeReport(func(report *protocol.Report) { report.Losses = counts })

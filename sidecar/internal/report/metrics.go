@@ -88,6 +88,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		)
 		out.gauge("lameduck_certificate_overdue",
 			"1 when the certificate has less than 40% of its life left and cannot be renewed.", oneIf(identity.Overdue))
+		out.gauge("lameduck_bypassed", "1 while the mesh is off for the pod.", oneIf(applied.Bypassed()))
 		out.gauge("lameduck_strict", "1 while the pod takes only mutual TLS.", oneIf(applied.Strict()))
 	}
 

@@ -98,6 +98,7 @@ func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight
 		Replicas:    len(view.Updates),
 		Peers:       len(r.Applied().HandOffPeers()),
 		Unreachable: view.Unreachable,
+		Bypassed:    r.Applied().Bypassed(),
 	}
 	if counts.Known && !state.Config.Uncaptured {
 		status.Requests = &counts.Requests

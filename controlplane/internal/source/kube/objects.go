@@ -29,13 +29,16 @@ type objects struct {
 	pods       *store[*corev1.Pod, *podInfo]
 	namespaces *store[*corev1.Namespace, *corev1.Namespace]
 	modes      *tlsModes
+	// system is the control plane's namespace.
+	system string
 	// queue has the keys of the Services that must be translated again.
 	queue       *workqueue.Typed[string]
 	subscribers *subscribers
 }
 
-func newObjects(defaultMode routing.TLSMode, log *slog.Logger) *objects {
+func newObjects(system string, defaultMode routing.TLSMode, log *slog.Logger) *objects {
 	o := &objects{
+		system:      system,
 		modes:       newTLSModes(defaultMode, log),
 		queue:       workqueue.NewTyped[string](),
 		subscribers: newSubscribers(),
@@ -99,8 +102,8 @@ func (o *objects) podChanged(old, current *podInfo) {
 		return
 	}
 	o.subscribers.podUpdated(current)
-	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only its group changes.
-	if !samePod || old.group != current.group {
+	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only these change.
+	if !samePod || old.group != current.group || old.bypass != current.bypass {
 		for _, slice := range o.slices.find(byPodUID, string(current.UID)) {
 			o.queue.Add(serviceOf(slice))
 		}
@@ -111,13 +114,20 @@ func (o *objects) namespaceChanged(old, current *corev1.Namespace) {
 	if current == nil {
 		current = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}
 	}
-	if !o.modes.set(current.Name, current.Annotations[routing.TLSAnnotation]) {
-		return
+	modeChanged := o.modes.set(current.Name, current.Annotations[routing.TLSAnnotation])
+	bypassChanged := podspec.Bypasses(current.Annotations) != (old != nil && podspec.Bypasses(old.Annotations))
+	var concerned []string
+	if bypassChanged && current.Name == o.system {
+		concerned = o.namespaces.indexer.ListKeys()
+	} else if bypassChanged || modeChanged {
+		concerned = []string{current.Name}
 	}
-	for _, service := range o.services.find(byNamespace, current.Name) {
-		o.queue.Add(keyOf(service))
+	for _, namespace := range concerned {
+		for _, service := range o.services.find(byNamespace, namespace) {
+			o.queue.Add(keyOf(service))
+		}
+		o.subscribers.wakeNamespace(namespace)
 	}
-	o.subscribers.wakeNamespace(current.Name)
 }
 
 // serviceOf is the key of the Service that a slice belongs to.
@@ -162,7 +172,10 @@ func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 
 func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
 	trimmed := &corev1.Namespace{ObjectMeta: trimMeta(namespace.ObjectMeta)}
-	trimmed.Annotations = map[string]string{routing.TLSAnnotation: namespace.Annotations[routing.TLSAnnotation]}
+	trimmed.Annotations = map[string]string{
+		routing.TLSAnnotation:    namespace.Annotations[routing.TLSAnnotation],
+		podspec.BypassAnnotation: namespace.Annotations[podspec.BypassAnnotation],
+	}
 	return trimmed
 }
 
@@ -177,6 +190,7 @@ type podInfo struct {
 	workload   string
 	restarts   int32
 	deleting   bool
+	bypass     bool
 }
 
 func trimPod(pod *corev1.Pod) *podInfo {
@@ -191,6 +205,7 @@ func trimPod(pod *corev1.Pod) *podInfo {
 		workload: workloadOf(pod),
 		group:    groupOf(pod),
 		deleting: pod.DeletionTimestamp != nil,
+		bypass:   podspec.Bypasses(pod.Annotations),
 	}
 	for _, status := range pod.Status.ContainerStatuses {
 		info.restarts += status.RestartCount

@@ -61,7 +61,7 @@ type Source struct {
 
 // New returns a source that makes no call until Run.
 func New(o Options) *Source {
-	objects := newObjects(o.TLS, o.Log)
+	objects := newObjects(o.Namespace, o.TLS, o.Log)
 	core := o.Client.CoreV1()
 	discovery := o.Client.DiscoveryV1()
 	services := apiOf(core.Services(""), core.Services(o.Namespace), "")
@@ -104,8 +104,8 @@ func (s *Source) Run(ctx context.Context) {
 // Synced is closed once the mesh has every Service.
 func (s *Source) Synced() <-chan struct{} { return s.synced }
 
-// WatchPod returns a function that reads a pod's facts. Until ctx ends it calls wake when the pod, its namespace's
-// TLS mode or the list of replicas changes.
+// WatchPod returns a function that reads a pod's facts. Until ctx ends it calls wake when the pod, its namespace
+// or the list of replicas changes.
 func (s *Source) WatchPod(ctx context.Context, pod auth.Peer, wake func()) func() leave.Facts {
 	subscribers := s.objects.subscribers
 	subscriber := subscribers.add(pod, wake, s.objects.pod)
@@ -113,6 +113,7 @@ func (s *Source) WatchPod(ctx context.Context, pod auth.Peer, wake func()) func(
 	return func() leave.Facts {
 		facts := subscribers.facts(subscriber)
 		facts.TLS = s.objects.modes.of(pod.Namespace)
+		facts.Bypass = facts.Bypass || s.objects.bypassesNamespace(pod.Namespace)
 		facts.Unsure = facts.Unsure || s.Problem() != ""
 		return facts
 	}

@@ -30,10 +30,17 @@ type podState struct {
 	restarts int32
 	deleting bool
 	workload string
+	bypass   bool
 }
 
 func stateOf(pod *podInfo) podState {
-	return podState{seen: true, restarts: pod.restarts, deleting: pod.deleting, workload: pod.workload}
+	return podState{
+		seen:     true,
+		restarts: pod.restarts,
+		deleting: pod.deleting,
+		workload: pod.workload,
+		bypass:   pod.bypass,
+	}
 }
 
 func newSubscribers() *subscribers { return &subscribers{byUID: map[types.UID][]*subscriber{}} }
@@ -70,6 +77,7 @@ func (s *subscribers) facts(sub *subscriber) leave.Facts {
 		Restarts: sub.state.restarts,
 		Workload: sub.state.workload,
 		Deleting: sub.state.deleting,
+		Bypass:   sub.state.bypass,
 	}
 }
 
