@@ -89,10 +89,13 @@ func (c Config) onOrigin(stats string) *accesslogv3.AccessLogFilter {
 func (c Config) originCounters(port Port) []*routev3.VirtualCluster {
 	var counters []*routev3.VirtualCluster
 	for _, o := range c.origins() {
-		if o.stats == outsideStats && (!c.HandsOff(port) || len(port.OwnPaths) > 0) {
+		if o.stats == outsideStats {
 			kept := allHeaders{not(hasHeader(traffic.MarkHeader))}
-			if c.HandsOff(port) {
+			if c.HandsOff(port) && len(port.OwnPaths) > 0 {
 				kept = append(kept, hasPath(port.OwnPaths))
+			} else if c.HandsOff(port) {
+				// Nothing matches this. Without the counter, Envoy would forget what came before there were peers.
+				kept = append(kept, hasHeader(traffic.MarkHeader))
 			}
 			counters = append(counters, &routev3.VirtualCluster{Name: keptStats, Headers: kept})
 		}

@@ -187,3 +187,14 @@ func TestAnOutsidePoolsIdleConnectionsAreClosedBeforeTheRelease(t *testing.T) {
 		t.Errorf("closed after %v; want it near the end of the wait, and before the release", time.Since(began))
 	}
 }
+
+func TestAPodRemembersAnOutsideCallerFromBeforeItHadPeers(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	pod := m.Pod(patient("--filter", "off")...)
+	pod.Call("/").Want(t)
+	m.ListWithAnother(pod)
+	pod.AwaitStatus("its peer", func(status statusapi.Status) bool { return status.Peers == 1 })
+	pod.Hook()
+	pod.AwaitHeld("quiet-period", 3)
+}
