@@ -249,11 +249,12 @@ func TestAWorkersFirstTurnBackDoesNotRestartTheWait(t *testing.T) {
 	leaving.WantRelease("quiet-period")
 }
 
-func TestIdleConnectionsAreClosedAtTheRelease(t *testing.T) {
+// A pod with outside callers closes them sooner.
+func TestIdleMeshConnectionsAreClosedAtTheRelease(t *testing.T) {
 	t.Parallel()
 	pod := NewMesh(t).Pod("--filter", "off", "--quiet-period", "1s", "--guard", "1s")
 	conn := connect(t, pod.Address)
-	fmt.Fprint(conn, "GET / HTTP/1.1\r\nHost: web\r\n\r\n")
+	fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: web\r\n%s: * secret\r\n\r\n", traffic.MarkHeader)
 	reader := bufio.NewReader(conn)
 	response := Must(http.ReadResponse(reader, nil))(t) //nolint:bodyclose // closed below
 	Check(t, response.Body.Close())
@@ -262,7 +263,7 @@ func TestIdleConnectionsAreClosedAtTheRelease(t *testing.T) {
 		return err
 	})
 
-	pod.Hold(pod.Call("/hold"))
+	pod.Hold(Call{URL: pod.Address + "/hold", Header: map[string]string{traffic.MarkHeader: "* secret"}})
 	hook := pod.Hook()
 	pod.AwaitHeld("requests", 3)
 	if closed.Done() {

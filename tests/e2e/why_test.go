@@ -163,7 +163,7 @@ func TestTheExitReportIsOneLine(t *testing.T) {
 	p.Wait()
 	report := regexp.MustCompile(`level=WARN msg=exit hook=\S+ unrouted=[\d.]+ last_request=[\d.]+ ` +
 		`release=[\d.]+ app_exit=[\d.]+ ` +
-		`reason=deadline unfinished=1 streams=0 open="\[PUT from 127[^\n]+\n`)
+		`reason=deadline unfinished=1 streams=0 cut=1 open="\[PUT from 127[^\n]+\n`)
 	if log := p.Log(); len(report.FindAllString(log, -1)) != 1 || strings.Contains(log, "private") {
 		t.Errorf("got %s", log)
 	}

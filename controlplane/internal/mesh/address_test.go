@@ -127,13 +127,15 @@ func (r *podRecorder) Withdraw(string) uint64 {
 func TestWhereAnIngressControllersCallsToAPodGo(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		published := &podRecorder{}
+		m := mesh.New(published)
 		want := func(when, goesTo string) {
 			t.Helper()
+			m.Listings() // its lock orders this with the mesh's timers
+			defer m.Listings()
 			if published.goesTo != goesTo {
 				t.Errorf("%s: got %q, want %q", when, published.goesTo, goesTo)
 			}
 		}
-		m := mesh.New(published)
 		m.Update([]mesh.Service{service("web", 1, 2)}, nil)
 		want("before any call", "")
 		m.Dial(endpoint(1, true, false, true).Address)
