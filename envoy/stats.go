@@ -59,6 +59,8 @@ const (
 const (
 	// StatExchanges is a gauge of every class of exchange, also of those whose headers are still arriving.
 	StatExchanges = "http." + inboundStats + ".downstream_rq_active"
+	// StatHTTP2 is a gauge of the clients' HTTP/2 connections.
+	StatHTTP2 = "http." + inboundStats + ".downstream_cx_http2_active"
 	// StatOutside counts exchanges from outside callers, and StatOutsideChecks their health checks.
 	StatOutside       = "vhost." + appHost + ".vcluster." + outsideStats + ".upstream_rq_total"
 	StatOutsideChecks = "vhost." + appHost + ".vcluster." + checksStats + ".upstream_rq_total"
@@ -97,7 +99,7 @@ const (
 // statsConfig keeps only what is read, as each other stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	names := []string{
-		StatExchanges, StatOutside, StatOutsideChecks, StatOutsideKept,
+		StatExchanges, StatHTTP2, StatOutside, StatOutsideChecks, StatOutsideKept,
 		StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
 		StatUnsentHTTP, StatUnsentTCP, StatWarming,
 		StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks,

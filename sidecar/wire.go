@@ -134,6 +134,9 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 			App:         p.app,
 			OutsideFrom: p.proxy.Traces.Outside.LastRequestFrom,
 			MeshOnly:    func() bool { return p.config.Applied().MeshOnly() },
+			CallerMayHoldAnswer: func(counts inflight.Counts) bool {
+				return !o.gateway && reader.CallerMayHoldAnswer(counts)
+			},
 			ReportLosses: func(ctx context.Context) {
 				counts := reader.Count(ctx, inflight.CountTimeout)
 				p.proxy.Traces.AwaitFailures(ctx, counts.Stats[envoy.StatFailed]+counts.Stats[envoy.StatCut])

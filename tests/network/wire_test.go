@@ -115,6 +115,21 @@ func TestAMessageBeforeACloseArrivesOnEveryKindOfPort(t *testing.T) {
 	}
 }
 
+func TestTheEndOfAStalledHTTP2DownloadOutlivesThePod(t *testing.T) {
+	t.Parallel()
+	client := newNetPod(t)
+	server := newNetPod(t)
+	direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
+	// The client's window takes 4 MiB, and the rest waits in its sidecar.
+	download := wire.Message{Size: 6 << 20, Stall: 4 * time.Second}
+	exchange := wire.Exchange{Method: "GET", Status: 200, Down: download, Ending: wire.Complete}
+	reader := wire.Client{Protocol: wire.HTTP2, Exchanges: []wire.Exchange{exchange}}
+	script := wire.Script{Exit: true, Clients: []wire.Client{reader}}
+	if found := wire.Differences(t, script, direct, betweenSidecars(t)); found != "" {
+		t.Error(found)
+	}
+}
+
 func TestWhatAnAppWritesAsItExitsArrives(t *testing.T) {
 	t.Parallel()
 	client := newNetPod(t).mesh(nil)

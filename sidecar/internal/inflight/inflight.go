@@ -109,6 +109,21 @@ func (r *Reader) Unsent(earlier Counts) bool {
 	return inEnvoy && (len(open) > 0 || err != nil)
 }
 
+// CallerMayHoldAnswer reports whether an HTTP/2 caller may have the end of an answer that it has not passed on yet.
+//
+// A caller's Envoy leaves what a stalled client cannot take in its connection to the pod, and loses it if that closes.
+// After a GOAWAY it closes the connection itself, once it has passed everything on.
+func (r *Reader) CallerMayHoldAnswer(counts Counts) bool {
+	const smallestWindow = 64 << 10
+	if counts.Stats[envoy.StatHTTP2] == 0 {
+		return false
+	}
+	all, _ := sockets.Sending() // with no list, none is known
+	return slices.ContainsFunc(sockets.At(all, r.Listeners()), func(s sockets.Socket) bool {
+		return s.Open && s.Delivered > smallestWindow
+	})
+}
+
 // callsStartWithin is how long data from the app can sit in Envoy before it shows in a socket: it is sniffed, its
 // Service is looked up, and a connection is made.
 const callsStartWithin = envoy.SniffTimeout + envoy.LookupTimeout + time.Second

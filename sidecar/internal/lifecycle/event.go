@@ -67,8 +67,10 @@ type (
 	// FlushChecked answers a CheckFlush poll.
 	FlushChecked struct {
 		Flushed, Unsent bool
-		Counts          inflight.Counts
-		Outside         OutsideSeen
+		// AwaitsClose is true while a caller would lose the end of an answer if its connection were closed.
+		AwaitsClose bool
+		Counts      inflight.Counts
+		Outside     OutsideSeen
 	}
 	// Tick answers a Wait poll.
 	Tick struct{}

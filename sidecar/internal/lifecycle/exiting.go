@@ -84,7 +84,9 @@ func (s *State) flushChecked(e FlushChecked, now time.Time) {
 		return
 	}
 	s.NextPoll = now.Add(flushEvery)
-	if e.Flushed || !now.Before(s.Ending.Limit) {
+	// Only a drain tells callers to close.
+	awaitsClose := e.AwaitsClose && s.Drain.Exit != nil
+	if e.Flushed && !awaitsClose || !now.Before(s.Ending.Limit) {
 		s.Ending.FlushedAt = now
 		s.NextPoll = now.Add(lastWordTimeout)
 		s.Ending.GaveUp = e.Unsent

@@ -23,6 +23,8 @@ type Poller struct {
 	MeshOnly func() bool
 	// OutsideFrom is the source of a recent outside request.
 	OutsideFrom func() string
+	// CallerMayHoldAnswer is true until such a caller has closed its connection.
+	CallerMayHoldAnswer func(inflight.Counts) bool
 	// ReportLosses tells the control plane of the latest failures, which would otherwise end with the sidecar.
 	ReportLosses func(context.Context)
 }
@@ -46,10 +48,11 @@ func (p Poller) checkFlush(ctx context.Context) FlushChecked {
 	flushed := p.InFlight.Flushed(ctx)
 	counts := p.InFlight.Count(ctx, inflight.CountTimeout)
 	return FlushChecked{
-		Flushed: flushed,
-		Counts:  counts,
-		Unsent:  !flushed && p.InFlight.Unsent(counts),
-		Outside: OutsideSeen{counts.Outside(), p.OutsideFrom()},
+		Flushed:     flushed,
+		Counts:      counts,
+		AwaitsClose: p.CallerMayHoldAnswer(counts),
+		Unsent:      !flushed && p.InFlight.Unsent(counts),
+		Outside:     OutsideSeen{counts.Outside(), p.OutsideFrom()},
 	}
 }
 

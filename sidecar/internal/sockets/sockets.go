@@ -19,6 +19,9 @@ const (
 	// The sizes of the kernel's inet_diag_req_v2 and inet_diag_msg.
 	requestSize = 56
 	messageSize = 72
+	// infoAttribute is INET_DIAG_INFO, which holds a tcp_info, and bytesAckedAt is where that has tcpi_bytes_acked.
+	infoAttribute = 2
+	bytesAckedAt  = 120
 )
 
 // Socket is one of the kernel's.
@@ -26,6 +29,10 @@ type Socket struct {
 	Local netip.AddrPort
 	// Inode tells it from an earlier socket at the same address.
 	Inode uint32
+	// Open is true while neither end has closed.
+	Open bool
+	// Delivered is the bytes that the peer has acknowledged.
+	Delivered uint64
 	// queued is the bytes that the peer has not acknowledged.
 	queued uint32
 }
@@ -69,6 +76,7 @@ func list(states uint32) ([]Socket, error) {
 		request := make([]byte, requestSize)
 		request[0] = family
 		request[1] = unix.IPPROTO_TCP
+		request[2] = 1 << (infoAttribute - 1)
 		binary.NativeEndian.PutUint32(request[4:], states)
 		messages, err := conn.Execute(netlink.Message{
 			Header: netlink.Header{Type: unix.SOCK_DIAG_BY_FAMILY, Flags: netlink.Request | netlink.Dump},
@@ -92,11 +100,19 @@ func parse(data []byte) Socket {
 	if data[0] == unix.AF_INET {
 		ip = netip.AddrFrom4([4]byte(data[8:]))
 	}
-	return Socket{
+	socket := Socket{
+		Open:   data[1] == unix.BPF_TCP_ESTABLISHED,
 		Local:  netip.AddrPortFrom(ip, binary.BigEndian.Uint16(data[4:])),
 		queued: binary.NativeEndian.Uint32(data[60:]),
 		Inode:  binary.NativeEndian.Uint32(data[68:]),
 	}
+	attributes, _ := netlink.UnmarshalAttributes(data[messageSize:]) // with none, Delivered stays zero
+	for _, attribute := range attributes {
+		if attribute.Type == infoAttribute && len(attribute.Data) >= bytesAckedAt+8 {
+			socket.Delivered = binary.NativeEndian.Uint64(attribute.Data[bytesAckedAt:])
+		}
+	}
+	return socket
 }
 
 // HasTCPOption reports whether the kernel knows an option of TCP sockets.
