@@ -85,5 +85,10 @@ func (c Config) unsentDataTimeout(kind trafficKind, silence time.Duration) []*co
 		return nil
 	}
 	pause := min(max(silence/retransmissions, shortestMaxRTO), longestMaxRTO)
-	return []*corev3.SocketOption{socketOption("TCP_RTO_MAX_MS", unix.IPPROTO_TCP, MaxRTOOption, pause.Milliseconds())}
+	return []*corev3.SocketOption{
+		socketOption("TCP_RTO_MAX_MS", unix.IPPROTO_TCP, MaxRTOOption, pause.Milliseconds()),
+		// The kernel resets a closed socket as soon as its probes of a full window are that far apart. So keep what is
+		// unsent in Envoy, which then does not close.
+		socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10),
+	}
 }

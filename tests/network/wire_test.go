@@ -130,6 +130,22 @@ func TestTheEndOfAStalledHTTP2DownloadOutlivesThePod(t *testing.T) {
 	}
 }
 
+func TestAnUploadReachesAServerThatHalfClosesAndThenStalls(t *testing.T) {
+	t.Parallel()
+	client := newNetPod(t)
+	server := newNetPod(t)
+	direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
+	var script wire.Script
+	for _, size := range []int{5 << 20, 7 << 20, 9 << 20} {
+		upload := wire.Message{Size: size, Stall: 5 * time.Second}
+		exchange := wire.Exchange{Up: upload, Opening: wire.Binary, Ending: wire.Complete}
+		script.Clients = append(script.Clients, wire.Client{Protocol: wire.TCP, Exchanges: []wire.Exchange{exchange}})
+	}
+	if found := wire.Differences(t, script, direct, betweenSidecars(t)); found != "" {
+		t.Error(found)
+	}
+}
+
 func TestWhatAnAppWritesAsItExitsArrives(t *testing.T) {
 	t.Parallel()
 	client := newNetPod(t).mesh(nil)
