@@ -2,6 +2,7 @@ package wire
 
 import (
 	"fmt"
+	"hash/crc32"
 	"math/rand/v2"
 	"os"
 	"strconv"
@@ -16,8 +17,10 @@ import (
 // It stops at the first that differs, and reports the smallest part of it that still does.
 func Compare(t testing.TB, direct, meshed Path, duration time.Duration) {
 	t.Helper()
-	seed := uint64(rand.Uint32()) //nolint:gosec // nothing secret
+	// Each test has the same conversations every time, so that a failure is of the change at hand. WIRE_TIME explores.
+	seed := uint64(crc32.ChecksumIEEE([]byte(t.Name())))
 	if text := os.Getenv("WIRE_TIME"); text != "" {
+		seed = uint64(rand.Uint32()) //nolint:gosec // nothing secret
 		duration = harness.Must(time.ParseDuration(text))(t)
 	}
 	if text := os.Getenv("WIRE_SEED"); text != "" {
