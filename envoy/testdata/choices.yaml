@@ -9680,6 +9680,7 @@ stats_config:
       - prefix: own.
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
+      - exact: http.inbound.downstream_cx_http2_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
       - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: vhost.app.vcluster.kept.upstream_rq_total

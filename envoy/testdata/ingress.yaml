@@ -580,6 +580,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -860,6 +864,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -959,6 +967,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -1014,6 +1026,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -1112,6 +1128,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -1565,6 +1585,14 @@ static_resources:
           idle_timeout: 0s
           stat_prefix: tcp
       name: sniff
+    - filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          cluster: cluster-ip-tcp
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: plain
     - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
@@ -7022,13 +7050,40 @@ static_resources:
     continue_on_listener_filters_timeout: true
     drain_type: MODIFY_ONLY
     enable_reuse_port: false
+    filter_chain_matcher:
+      matcher_tree:
+        exact_match_map:
+          map:
+            '''h2c''':
+              action:
+                name: http
+                typed_config:
+                  '@type': type.googleapis.com/google.protobuf.StringValue
+                  value: http
+            '''http/1.0''':
+              action:
+                name: http
+                typed_config:
+                  '@type': type.googleapis.com/google.protobuf.StringValue
+                  value: http
+            '''http/1.1''':
+              action:
+                name: http
+                typed_config:
+                  '@type': type.googleapis.com/google.protobuf.StringValue
+                  value: http
+        input:
+          name: protocol
+          typed_config:
+            '@type': type.googleapis.com/envoy.extensions.matching.common_inputs.network.v3.ApplicationProtocolInput
+      on_no_match:
+        action:
+          name: plain
+          typed_config:
+            '@type': type.googleapis.com/google.protobuf.StringValue
+            value: plain
     filter_chains:
-    - filter_chain_match:
-        application_protocols:
-        - http/1.0
-        - http/1.1
-        - h2c
-      filters:
+    - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -9659,7 +9714,7 @@ static_resources:
           cluster: cluster-ip-tcp
           idle_timeout: 0s
           stat_prefix: tcp
-      name: tcp
+      name: plain
     listener_filters:
     - name: envoy.filters.listener.original_dst
       typed_config:
@@ -9677,6 +9732,7 @@ stats_config:
       - prefix: own.
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
+      - exact: http.inbound.downstream_cx_http2_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
       - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: vhost.app.vcluster.kept.upstream_rq_total

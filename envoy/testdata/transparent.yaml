@@ -1619,6 +1619,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -1774,6 +1778,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -2196,6 +2204,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -2290,6 +2302,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -2340,6 +2356,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -2433,6 +2453,10 @@ static_resources:
         int_value: "1000"
         level: "6"
         name: "44"
+      - description: TCP_NOTSENT_LOWAT
+        int_value: "16384"
+        level: "6"
+        name: "25"
     upstream_connection_options:
       tcp_keepalive:
         keepalive_interval: 1
@@ -19651,6 +19675,14 @@ static_resources:
           stat_prefix: tcp
       name: sniff
     - filters:
+      - name: envoy.filters.network.tcp_proxy
+        typed_config:
+          '@type': type.googleapis.com/envoy.extensions.filters.network.tcp_proxy.v3.TcpProxy
+          cluster: cluster-ip-tcp
+          idle_timeout: 0s
+          stat_prefix: tcp
+      name: plain
+    - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
           '@type': type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager
@@ -25100,6 +25132,7 @@ stats_config:
       - prefix: own.
       - prefix: wasmcustom.
       - exact: http.inbound.downstream_rq_active
+      - exact: http.inbound.downstream_cx_http2_active
       - exact: vhost.app.vcluster.outside.upstream_rq_total
       - exact: vhost.app.vcluster.checks.upstream_rq_total
       - exact: vhost.app.vcluster.kept.upstream_rq_total
