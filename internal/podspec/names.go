@@ -36,9 +36,9 @@ const (
 	ProbePath = "/probe/"
 )
 
-// BypassAnnotation, set to "true", turns the mesh off for a running pod or a namespace. On the control plane's
+// BypassAnnotation turns the mesh off for a running pod or a namespace, if it is "true". On the control plane's
 // namespace it does so for the cluster.
-const BypassAnnotation = "lameduck.dev/bypass"
+const BypassAnnotation = "lameduck.dev/bypass" //nolint:gosec // no password
 
 // Bypasses reports whether annotations ask for that.
 func Bypasses(annotations map[string]string) bool {
