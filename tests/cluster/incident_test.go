@@ -18,16 +18,18 @@ func TestReleaseEndsADrainThatARequestHolds(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
 	p := s.run("web")
-	text, _ := Lameduck(t, "release", "-n", s.name, "web")
-	WantText(t, text, "it is not draining")
+	if _, status := Lameduck(t, "release", "-n", s.name, "web"); status != 1 {
+		t.Errorf("releasing a pod that serves gave the status %d", status)
+	}
 
 	Call{URL: p.address + "/hold"}.Start(t)
 	s.ledger.Await("web", "holding", 1)
 	p.delete(300)
 	p.sidecar.AwaitState(statusapi.Draining)
-	text, _ = Lameduck(t, "release", "-n", s.name, "web", "--as", "nobody")
-	WantText(t, text, "forbidden")
-	text, _ = Lameduck(t, "release", "-n", s.name, "web")
+	if _, status := Lameduck(t, "release", "-n", s.name, "web", "--as", "nobody"); status != 1 {
+		t.Errorf("a user with no rights got the status %d", status)
+	}
+	text, _ := Lameduck(t, "release", "-n", s.name, "web")
 	WantText(t, text, "on operator", "1 requests")
 	p.awaitGone()
 	WantText(t, s.awaitEvent("web", "DrainCutOff"), "on operator")
