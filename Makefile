@@ -60,6 +60,8 @@ manifests:
 # With the flags of the build, so that all three share one compile.
 lint: export CGO_ENABLED := 0
 lint: export GOFLAGS += -trimpath
+# A cache that checkouts share holds each other's paths, which the exclusions then miss.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
 lint:
 	go vet -tags $(TEST_TAGS) ./...
 	$(WASM_ENV) go vet -tags faults ./filter ./tests/bench/empty
