@@ -32,6 +32,8 @@ type Status struct {
 	// Peers counts the pods to which it would hand outside requests.
 	Peers       int      `json:"peers,omitempty"`
 	Unreachable []string `json:"unreachable,omitempty"`
+	// Unheard counts the losses that some replica may not have yet, and that one which starts now would count.
+	Unheard int64 `json:"unheard,omitempty"`
 	// Bypassed is true while the mesh is off for the pod.
 	Bypassed bool `json:"bypassed,omitempty"`
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/cli/why"
 	"github.com/lameduck-mesh/lameduck/internal/loss"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -69,6 +70,7 @@ func TestEachLossIsCountedOnceAndOutlivesItsPodAndAReplica(t *testing.T) {
 	const all = "8 reset by caller. 6 wait-expired by caller. 4 no-pod by pod. 2 reset by pod. "
 	awaitLosses(t, all, m.Replicas[1])
 
+	gateway.AwaitStatus("all replicas to have heard", func(s statusapi.Status) bool { return s.Unheard == 0 })
 	pod.Kill()
 	m.Replicas[0].Kill()
 	m.Replicas[0].Start()

@@ -100,6 +100,9 @@ func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight
 		Unreachable: view.Unreachable,
 		Bypassed:    r.Applied().Bypassed(),
 	}
+	for _, count := range r.Losses() {
+		status.Unheard += count.Total - count.Heard
+	}
 	if counts.Known && !state.Config.Uncaptured {
 		status.Requests = &counts.Requests
 		status.Streams = &counts.Streams
