@@ -27,8 +27,8 @@ func bypassingCalls(table routing.PortTable) *xdsmatcherv3.Matcher {
 	return d.matcher(plainChain)
 }
 
-// anyIsStrict is for an ingress controller, which cannot tell by a pod's address whether it takes plaintext.
-func anyIsStrict(table routing.PortTable) bool {
+// AnyIsStrict is for an ingress controller, which cannot tell by a pod's address whether it takes plaintext.
+func AnyIsStrict(table routing.PortTable) bool {
 	for _, rule := range table {
 		if _, strict := rule.Usual.Split(); strict {
 			return true

@@ -272,7 +272,12 @@ func (o *options) findWasm() (string, error) {
 // With no control plane to ask, the port table still keeps calls to strict Services from going in the clear.
 func (p *parts) lookup(ctx context.Context, destination netip.AddrPort) *authv3.CheckResponse {
 	applied := p.config.Applied()
-	service, err := envoy.Describe(p.catalog.Lookup(ctx, destination.String()))
+	cluster := p.catalog.Lookup(ctx, destination.String())
+	// A controller may hear of a new pod before the control plane does, and a strict pod refuses a plain call.
+	if cluster == nil && applied.Pod.IsIngress() && envoy.AnyIsStrict(p.catalog.Contents().Ports) {
+		cluster = p.catalog.AwaitLate(ctx, destination.String(), envoy.LookupTimeout)
+	}
+	service, err := envoy.Describe(cluster)
 	if service.Pod != nil && applied.ControlPlaneGone {
 		service = routing.Service{TLS: service.TLS, Identities: service.Identities}
 	}

@@ -41,7 +41,10 @@ type Catalog struct {
 }
 
 // lookup is one subscription. A name that is forgotten and asked for again gets a new one.
-type lookup struct{ answered bool }
+type lookup struct {
+	asked    time.Time
+	answered bool
+}
 
 // Contents is a snapshot of a catalog, not to be changed.
 type Contents struct {
@@ -79,7 +82,7 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 		})
 	}
 	if c.lookups[name] == nil && len(c.lookups) < maxLookups {
-		c.lookups[name] = &lookup{}
+		c.lookups[name] = &lookup{asked: time.Now()}
 		c.Changed.Notify()
 	}
 	c.mu.Unlock()
@@ -89,6 +92,19 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 			defer c.mu.Unlock()
 			return c.lookups[name] == nil || c.lookups[name].answered
 		})
+	}
+	return c.Contents().Clusters[name]
+}
+
+// AwaitLate is for a name that Lookup has not found. It waits for its cluster until patience after the first look-up.
+func (c *Catalog) AwaitLate(ctx context.Context, name string, patience time.Duration) *clusterv3.Cluster {
+	c.mu.Lock()
+	first := c.lookups[name]
+	c.mu.Unlock()
+	if first != nil {
+		ctx, cancel := context.WithDeadline(ctx, first.asked.Add(patience))
+		defer cancel()
+		c.Changed.Until(ctx, func() bool { return c.Contents().Clusters[name] != nil })
 	}
 	return c.Contents().Clusters[name]
 }
