@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,12 +24,8 @@ import (
 func order(ctx context.Context, dial dialFunc, address, path, token string, into any) error {
 	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address+path, nil)
-	if err != nil {
-		return err
-	}
-	request.Header.Set(podspec.TokenHeader, token)
-	response, err := (&http.Transport{DialContext: dial, DisableKeepAlives: true}).RoundTrip(request)
+	header := http.Header{podspec.TokenHeader: {token}}
+	response, err := send(ctx, dial, http.MethodPost, address+path, header)
 	if err != nil {
 		return err
 	}
@@ -48,10 +43,7 @@ func order(ctx context.Context, dial dialFunc, address, path, token string, into
 
 // orderPod gives an order by a port-forward.
 func (c *cluster) orderPod(ctx context.Context, pod *corev1.Pod, path string, into any) error {
-	dial := func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return c.portForward(ctx, pod, podspec.HookPort)
-	}
-	return order(ctx, dial, "localhost", path, hookToken(pod), into)
+	return order(ctx, c.dialPod(pod, podspec.HookPort), "localhost", path, hookToken(pod), into)
 }
 
 // hookToken is in the sidecar's environment. A gateway's is its pod's UID.
