@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/url"
-	"slices"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -73,8 +72,7 @@ func (c *cluster) factsOfWorkload(ctx context.Context, name string) (why.Workloa
 	}
 	facts.Present, err = c.present(ctx, name)
 	// A misspelt name must not pass for a workload that lost nothing.
-	isRemembered := func(history statusapi.History) bool { return len(history.Exits)+len(history.Losses) > 0 }
-	if apierrors.IsNotFound(err) && !slices.ContainsFunc(facts.Histories, isRemembered) {
+	if apierrors.IsNotFound(err) && !facts.IsRemembered() {
 		return facts, fmt.Errorf("there is no %s in the namespace %s (see -n), and no record of one", name, c.namespace)
 	}
 	return facts, nil

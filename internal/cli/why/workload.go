@@ -25,6 +25,13 @@ type WorkloadFacts struct {
 	Present *Present
 }
 
+// IsRemembered is true if any replica has an exit or a loss of the workload.
+func (f WorkloadFacts) IsRemembered() bool {
+	return slices.ContainsFunc(f.Histories, func(history statusapi.History) bool {
+		return len(history.Exits)+len(history.Losses) > 0
+	})
+}
+
 // WorkloadAnswer is what `lameduck why` prints for a workload.
 type WorkloadAnswer struct {
 	statusapi.Workload
@@ -78,8 +85,7 @@ func ExplainWorkload(facts WorkloadFacts) WorkloadAnswer {
 		plural(int64(len(answer.Exits)), "exit"), answer.Since.UTC().Format(time.DateTime+" UTC"),
 		lossSummary(answer.Losses), forgotten)
 	// A misspelt name must not pass for a workload that lost nothing.
-	isRemembered := func(history statusapi.History) bool { return len(history.Exits)+len(history.Losses) > 0 }
-	if facts.Present == nil && !slices.ContainsFunc(facts.Histories, isRemembered) {
+	if facts.Present == nil && !facts.IsRemembered() {
 		answer.Summary = fmt.Sprintf("The control plane has no exit and no loss under the name %s. It keeps them by "+
 			"what made the pods, such as deployment/web, or outside Kubernetes service/web.%s",
 			exitreport.Printable(facts.Workload.Name), forgotten)
