@@ -72,7 +72,7 @@ func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
 		routes = append(routes, turnBack(match, 503, "this is not the pod that you called\n"))
 	}
 	if stage, _ := c.stage(port); stage == Strict {
-		routes = append(routes, refusePlain(port, toApp(Probes.cluster(app)))...)
+		routes = append(routes, refusePlain())
 	}
 	if c.Gate >= drain.GateClosed {
 		routes = append(routes, linger(toApp(gateCluster, hasHeader(traffic.MarkHeader))))

@@ -69,8 +69,6 @@ type Port struct {
 	Protocol    routing.Protocol
 	// Exempt is true for a port that accepts plaintext even under strict TLS.
 	Exempt bool
-	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS.
-	ProbePaths []string
 	// Peers can take its outside requests, but for those to OwnPaths, whose answers are about this pod.
 	Peers    []protocol.Peer
 	OwnPaths []string

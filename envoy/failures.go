@@ -98,7 +98,6 @@ func failureTrace(kind string, only ...*accesslogv3.AccessLogFilter) *accesslogv
 	return trace(kind, map[string]string{
 		"method":  "%REQ(:method):32%",
 		"cause":   "%RESP(" + loss.Header + "):32%",
-		"flags":   "%RESPONSE_FLAGS%",
 		"details": "%RESPONSE_CODE_DETAILS%",
 		"cluster": "%UPSTREAM_CLUSTER_RAW%",
 		"service": serviceOfRoute,
@@ -109,10 +108,6 @@ func failureTrace(kind string, only ...*accesslogv3.AccessLogFilter) *accesslogv
 
 // Loss says why the exchange of a failure's trace was lost. It is empty if the answer was the app's own.
 func (t Trace) Loss() loss.Cause {
-	flags := strings.Split(t.Flags, ",")
-	has := func(wanted ...string) bool {
-		return slices.ContainsFunc(flags, func(flag string) bool { return slices.Contains(wanted, flag) })
-	}
 	cause := loss.Cause(t.Cause)
 	switch {
 	case slices.Contains(loss.Causes(), cause):
@@ -120,8 +115,6 @@ func (t Trace) Loss() loss.Cause {
 		cause = loss.Overloaded
 	case strings.HasPrefix(t.Details, "upstream_reset_after_response_started"):
 		cause = loss.Reset
-	case has("URX"):
-		cause = loss.Gate // a pod of the first release names no cause
 	default:
 		return ""
 	}

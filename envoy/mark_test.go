@@ -45,7 +45,6 @@ func TestAMarkSaysWhetherTheReplayIsUsed(t *testing.T) {
 		"the inner pass again":        {"local 2 1 0 SECRET", true, false},
 		"a first attempt that sent 2": {"local 1 2 0 HTTP/1.1 3 SECRET", false, false},
 		"a twentieth attempt":         {"local 20 0 0 HTTP/1.1 3 SECRET", false, false},
-		"an earlier release's":        {"pod SECRET", false, false},
 	} {
 		second := matchesWhole(secondAttempt, c.mark)
 		afterUndelivered := matchesWhole(markAfterUndelivered, c.mark)

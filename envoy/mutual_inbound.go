@@ -3,16 +3,12 @@ package envoy
 // This file holds the side of mutual TLS that accepts connections.
 
 import (
-	"strings"
-
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
-	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
-	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
 // Accepts says how each port takes mutual TLS under this configuration.
@@ -46,23 +42,9 @@ func (c Config) serverTLS() *corev3.TransportSocket {
 	})
 }
 
-// refusePlain returns routes that refuse plaintext requests, except kubelet's declared probes. They go before toApp.
-func refusePlain(port Port, toApp *routev3.Route) (routes []*routev3.Route) {
-	for _, path := range port.ProbePaths {
-		probe := proto.CloneOf(toApp)
-		probe.Match = &routev3.RouteMatch{
-			PathSpecifier: &routev3.RouteMatch_Path{Path: path},
-			Headers: []*routev3.HeaderMatcher{
-				headerMatches("user-agent", startsWith("kube-probe/")),
-				not(hasHeader("upgrade")),
-			},
-		}
-		if !strings.HasPrefix(path, traffic.HealthPath) {
-			probe.Match.Headers = append(probe.Match.Headers, headerMatches(":method", exactly("GET")))
-		}
-		routes = append(routes, probe)
-	}
+// refusePlain returns the route that refuses plaintext requests.
+func refusePlain() *routev3.Route {
 	plain := everyPath()
 	plain.TlsContext = &routev3.RouteMatch_TlsContextMatchOptions{Presented: wrapperspb.Bool(false)}
-	return append(routes, turnBack(plain, 403, "this port takes only mutual TLS\n"))
+	return turnBack(plain, 403, "this port takes only mutual TLS\n")
 }

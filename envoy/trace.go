@@ -63,7 +63,6 @@ type Trace struct {
 
 	// These are of a failure. Service is the route's, Found the look-up's, and Mark is empty for an outside caller.
 	Cause   string `json:"cause"`
-	Flags   string `json:"flags"`
 	Details string `json:"details"`
 	Cluster string `json:"cluster"`
 	Service string `json:"service"`

@@ -74,7 +74,7 @@ func transparent() envoy.Config {
 		Outbound:        true,
 		Mesh:            &envoy.MeshTLS{Stage: envoy.Strict, Identity: &certs.Pair{}},
 		Capture:         []netip.Addr{app.Addr(), netip.MustParseAddr("fd00::5")},
-		Ports:           []envoy.Port{{Listen: app, App: app, Protocol: routing.HTTP, ProbePaths: []string{"/health"}}},
+		Ports:           []envoy.Port{{Listen: app, App: app, Protocol: routing.HTTP}},
 		PortTable: routing.PortTable{80: {
 			Usual:  routing.HTTP,
 			Except: map[routing.Protocol][]netip.Addr{routing.TCP: {netip.MustParseAddr("10.96.0.9")}},

@@ -3309,7 +3309,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure
@@ -7079,7 +7078,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure

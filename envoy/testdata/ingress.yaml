@@ -1655,7 +1655,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure
@@ -4423,7 +4422,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure
@@ -7239,7 +7237,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure

@@ -1731,7 +1731,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -5064,7 +5063,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure

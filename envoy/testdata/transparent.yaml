@@ -3405,7 +3405,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -3882,36 +3881,6 @@ static_resources:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
                     config: {}
-              - match:
-                  headers:
-                  - name: user-agent
-                    string_match:
-                      prefix: kube-probe/
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: upgrade
-                    present_match: true
-                  - name: :method
-                    string_match:
-                      exact: GET
-                    treat_missing_header_as_empty: true
-                  path: /health
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                - x-lameduck-failure
-                route:
-                  cluster: app/10.244.0.5:8080|probes
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
               - direct_response:
                   body:
                     inline_string: |
@@ -5580,7 +5549,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -6057,36 +6025,6 @@ static_resources:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
                     config: {}
-              - match:
-                  headers:
-                  - name: user-agent
-                    string_match:
-                      prefix: kube-probe/
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: upgrade
-                    present_match: true
-                  - name: :method
-                    string_match:
-                      exact: GET
-                    treat_missing_header_as_empty: true
-                  path: /health
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                - x-lameduck-failure
-                route:
-                  cluster: app/10.244.0.5:8080|probes
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
               - direct_response:
                   body:
                     inline_string: |
@@ -7756,7 +7694,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -8233,36 +8170,6 @@ static_resources:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
                     config: {}
-              - match:
-                  headers:
-                  - name: user-agent
-                    string_match:
-                      prefix: kube-probe/
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: upgrade
-                    present_match: true
-                  - name: :method
-                    string_match:
-                      exact: GET
-                    treat_missing_header_as_empty: true
-                  path: /health
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                - x-lameduck-failure
-                route:
-                  cluster: app/10.244.0.5:8080|probes
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
               - direct_response:
                   body:
                     inline_string: |
@@ -9975,7 +9882,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -10452,36 +10358,6 @@ static_resources:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
                     config: {}
-              - match:
-                  headers:
-                  - name: user-agent
-                    string_match:
-                      prefix: kube-probe/
-                    treat_missing_header_as_empty: true
-                  - invert_match: true
-                    name: upgrade
-                    present_match: true
-                  - name: :method
-                    string_match:
-                      exact: GET
-                    treat_missing_header_as_empty: true
-                  path: /health
-                request_headers_to_add:
-                - append_action: OVERWRITE_IF_EXISTS
-                  header:
-                    key: upgrade
-                    value: '%REQ(x-lameduck-upgrade)%'
-                request_headers_to_remove:
-                - x-lameduck-service
-                response_headers_to_remove:
-                - x-lameduck-undelivered
-                - x-lameduck-failure
-                route:
-                  cluster: app/10.244.0.5:8080|probes
-                  retry_policy:
-                    num_retries: 2
-                    retry_on: refused-stream
-                  timeout: 0s
               - direct_response:
                   body:
                     inline_string: |
@@ -12503,7 +12379,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -14648,7 +14523,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -16794,7 +16668,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -18983,7 +18856,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: answer-failure
@@ -21056,7 +20928,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure
@@ -23824,7 +23695,6 @@ static_resources:
                   cause: '%RESP(x-lameduck-failure):32%'
                   cluster: '%UPSTREAM_CLUSTER_RAW%'
                   details: '%RESPONSE_CODE_DETAILS%'
-                  flags: '%RESPONSE_FLAGS%'
                   found: '%DYNAMIC_METADATA(envoy.filters.http.ext_authz:service)%'
                   from: '%DOWNSTREAM_DIRECT_REMOTE_ADDRESS%'
                   kind: call-failure

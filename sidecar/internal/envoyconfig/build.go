@@ -115,7 +115,7 @@ func (in Inputs) AppPorts() []envoy.Port {
 	for i, port := range ports {
 		ports[i].Peers = in.Mesh.Peers[port.Listen.Port()]
 		if in.Pod.Spec != nil {
-			ports[i].OwnPaths = slices.Concat(in.Pod.Spec.ReadinessPaths[port.App.Port()], port.ProbePaths)
+			ports[i].OwnPaths = in.Pod.Spec.ReadinessPaths[port.App.Port()]
 		}
 	}
 	return ports
@@ -185,11 +185,10 @@ func capturedPorts(pod Pod, mesh Mesh) []envoy.Port {
 		for _, ip := range pod.IPs {
 			address := netip.AddrPortFrom(ip, number)
 			ports = append(ports, envoy.Port{
-				Listen:     address,
-				App:        address,
-				Protocol:   known[number].Protocol,
-				Exempt:     known[number].Exempt,
-				ProbePaths: known[number].ProbePaths,
+				Listen:   address,
+				App:      address,
+				Protocol: known[number].Protocol,
+				Exempt:   known[number].Exempt,
 			})
 		}
 	}

@@ -19,7 +19,7 @@ func TestEachFailureIsCountedAtOnePlace(t *testing.T) {
 		{Kind: envoy.CallFailureTrace, Service: "web", Cause: "no-pod"},
 		{Kind: envoy.CallFailureTrace, Found: "web", Cause: "no-pod"},
 		{Kind: envoy.CallFailureTrace, Details: "upstream_reset_after_response_started{connection_termination}"},
-		{Kind: envoy.CallFailureTrace, Service: "web", Details: "via_upstream", Flags: "UF"}, // the app's own 503
+		{Kind: envoy.CallFailureTrace, Service: "web", Details: "via_upstream"}, // the app's own 503
 		{Kind: envoy.CallFailureTrace, Service: "web", Cause: "whatever an app says"},
 		{Kind: envoy.AnswerFailureTrace, Cause: "gate", Mark: "w"},
 		{Kind: envoy.AnswerFailureTrace, Cause: "no-pod", Cluster: "app|requests|or-peers"},
