@@ -111,14 +111,9 @@ soak: test-programs
 
 # Both rewrite their tables in docs/performance.md. BENCH picks benchmarks by name.
 BENCH ?= .
-bench: build bin/first-release
+bench: build
 	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/peer
 	$(GO_TEST) -tags bench -v -timeout 0 -bench '$(BENCH)' -benchtime 1x ./tests/bench
-
-bin/first-release:
-	mkdir -p $@
-	git archive b7f657f | tar -x -C $@
-	$(MAKE) -C $@ build
 
 # The rest need root.
 test-network: test-programs

@@ -30,15 +30,11 @@ func order(ctx context.Context, dial dialFunc, address, path, token string, into
 		return err
 	}
 	defer response.Body.Close()
-	switch response.StatusCode {
-	case http.StatusOK:
-		return json.NewDecoder(response.Body).Decode(into)
-	case http.StatusNotFound:
-		return errors.New("its sidecar is too old for this; a new pod gets a new one")
-	default:
+	if response.StatusCode != http.StatusOK {
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 200))
 		return errors.New(exitreport.Printable(strings.TrimSpace(string(text))))
 	}
+	return json.NewDecoder(response.Body).Decode(into)
 }
 
 // orderPod gives an order by a port-forward.

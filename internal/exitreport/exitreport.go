@@ -35,7 +35,7 @@ type Exit struct {
 	Pending bool `json:"pending,omitempty"`
 	// Last is true for a pod that left its Services without one, so that its callers may have lost what it never saw.
 	Last bool `json:"last,omitempty"`
-	// QuietPeriod is the pod's setting. Reports of the first release lack it, and the evidence of outside callers too.
+	// QuietPeriod is the pod's setting. Reports stored by version 0.1 lack it, and the evidence of outside callers too.
 	QuietPeriod *float64 `json:"quietPeriod,omitempty"`
 	// Open holds the oldest unfinished requests and streams, never with their paths.
 	Open []Exchange `json:"open,omitempty"`

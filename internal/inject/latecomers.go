@@ -11,8 +11,6 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
-const firstRelease = "0.1.0"
-
 // completeInjection is for a pod that has its sidecar already. It hooks the containers that were added since, as by a
 // later webhook: without that they would get SIGTERM while the app still serves and needs them.
 //
@@ -39,10 +37,7 @@ func completeInjection(pod *corev1.Pod) Result {
 			in.warn("the container %q %s", c.Name, conflict)
 			continue
 		}
-		// The first release's sidecar follows no redirect, and for a gRPC probe it only dials.
-		if pod.Labels[podspec.SidecarLabel] != firstRelease {
-			in.rewriteProbes(c)
-		}
+		in.rewriteProbes(c)
 		in.rewriteHooks(c)
 	}
 	if len(in.spec.Containers) == len(before.Containers) && len(in.spec.Probes) == len(before.Probes) {

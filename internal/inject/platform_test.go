@@ -148,16 +148,6 @@ func TestASecondPassDoesNotWarnOfAPortThatTheFirstMoved(t *testing.T) {
 	}
 }
 
-func TestTheFirstReleasesSidecarIsHandedNoMoreProbes(t *testing.T) {
-	old := injected(t, pod("", "containers: [{name: a}]"), byWebhook)
-	old.Labels[podspec.SidecarLabel] = "0.1.0"
-	helper := parse(t, pod("", "initContainers: [{name: b, restartPolicy: Always, livenessProbe: {grpc: {port: 81}}}]"))
-	old.Spec.InitContainers = append(old.Spec.InitContainers, helper.Spec.InitContainers...)
-	if result := must(inject.Pod(old, &corev1.Namespace{}, byWebhook))(t); len(result.Patch) > 0 {
-		t.Errorf("got %v", result.Patch)
-	}
-}
-
 func TestASelectorForLinuxOutweighsAnAffinityThatAllowsWindows(t *testing.T) {
 	p := parse(t, pod("", `containers: [{name: a}], nodeSelector: {kubernetes.io/os: linux},
 		affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: {nodeSelectorTerms: [

@@ -165,7 +165,7 @@ func httpGetOf(action *podspec.Action) *corev1.HTTPGetAction {
 	return get
 }
 
-// restorePorts gives the app's ports their names back. The first release had moved them to the sidecar.
+// restorePorts gives the app's ports their names back. A manifest from version 0.1 has them on the sidecar.
 func (r *remover) restorePorts(c podContainer) {
 	if r.spec.Mode != podspec.Explicit {
 		return

@@ -74,9 +74,6 @@ type Port struct {
 	Pinned bool `json:"pinned,omitempty"`
 	// Exempt is true if the port takes plaintext even under strict TLS.
 	Exempt bool `json:"exempt,omitempty"`
-	// ProbePaths are the paths that kubelet may probe in plaintext under strict TLS. Only manifests from the first
-	// release have them: the sidecar now runs those probes.
-	ProbePaths []string `json:"probePaths,omitempty"`
 }
 
 // At describes a port number that callers dial. Covered is true if Envoy takes its traffic and can use mutual TLS
@@ -118,7 +115,7 @@ type Action struct {
 	Port         uint16      `json:"port,omitempty"`
 	Path         string      `json:"path,omitempty"`
 	Headers      [][2]string `json:"headers,omitempty"`
-	// GRPCService is set for a gRPC health check. The first release's sidecar ignores it, and only dials.
+	// GRPCService is set for a gRPC health check.
 	GRPCService *string `json:"grpcService,omitempty"`
 	// GRPCOverTLS and HTTP2 are a probe's grpc.mode and httpGet.protocol.
 	GRPCOverTLS bool `json:"grpcOverTLS,omitempty"`

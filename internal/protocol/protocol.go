@@ -15,12 +15,8 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// Version is the version of the protocol that this build speaks. A control plane serves every version from
-// OldestVersion up to it.
-const (
-	Version       = 1
-	OldestVersion = 1
-)
+// Version is the version of the protocol that this build speaks. A control plane refuses a sidecar with any other.
+const Version = 1
 
 // Report is a sidecar's message: the whole state of its pod, never a difference.
 type Report struct {

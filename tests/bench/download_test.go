@@ -16,30 +16,23 @@ import (
 
 func BenchmarkDownload(b *testing.B) {
 	const mebibytes = 128
-	table := results.Table{Head: []string{"protocol, and round trip", "MiB a second", "over the speed of 0.1"}}
+	table := results.Table{Head: []string{"protocol, and round trip", "MiB a second"}}
 	for _, roundTrip := range []time.Duration{0, 20 * time.Millisecond} {
-		var gateways []*Gateway
-		for _, programs := range []string{"", "first-release/bin"} {
-			m := NewMesh(b)
-			m.Programs = programs
-			m.ListAs("web", longLink(b, m.Pod("--filter", "off").Address, roundTrip))
-			gateways = append(gateways, m.Gateway("--filter", "off"))
-		}
+		m := NewMesh(b)
+		m.ListAs("web", longLink(b, m.Pod("--filter", "off").Address, roundTrip))
+		gateway := m.Gateway("--filter", "off")
 		for _, protocol := range []string{"HTTP/1.1", "HTTP/2"} {
-			speeds := make([][]float64, len(gateways))
+			var speeds []float64
 			for range 7 {
-				for i, g := range gateways {
-					call := g.Call(fmt.Sprint("/download?size=", mebibytes<<20))
-					call.HTTP2 = protocol == "HTTP/2"
-					began := time.Now()
-					response := Must(call.Open(b.Context()))(b) //nolint:bodyclose // closed below
-					Must(io.CopyN(io.Discard, response.Body, mebibytes<<20))(b)
-					response.Body.Close()
-					speeds[i] = append(speeds[i], mebibytes/time.Since(began).Seconds())
-				}
+				call := gateway.Call(fmt.Sprint("/download?size=", mebibytes<<20))
+				call.HTTP2 = protocol == "HTTP/2"
+				began := time.Now()
+				response := Must(call.Open(b.Context()))(b) //nolint:bodyclose // closed below
+				Must(io.CopyN(io.Discard, response.Body, mebibytes<<20))(b)
+				response.Body.Close()
+				speeds = append(speeds, mebibytes/time.Since(began).Seconds())
 			}
-			label := fmt.Sprint(protocol, ", ", roundTrip)
-			table.Add(label, results.Median(speeds[0]), results.Ratio(speeds[0], speeds[1]))
+			table.Add(fmt.Sprint(protocol, ", ", roundTrip), results.Median(speeds))
 		}
 	}
 	table.Save(b, "download")

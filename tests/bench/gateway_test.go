@@ -12,20 +12,15 @@ import (
 )
 
 func BenchmarkGateway(b *testing.B) {
-	table := results.Table{Head: []string{"Services", "a gateway, MiB", "that of version 0.1"}}
+	table := results.Table{Head: []string{"Services", "a gateway, MiB"}}
 	for _, services := range []int{1, 200} {
-		var memory []results.Figure
-		for _, programs := range []string{"", "first-release/bin"} {
-			m := NewMesh(b)
-			m.Programs = programs
-			for n := range services {
-				m.ListAs(fmt.Sprint("service-", n), podAddress(n))
-			}
-			gateway := m.Gateway("--workers", "1")
-			time.Sleep(15 * time.Second)
-			memory = append(memory, results.One(Memory(b, gateway.Family()...)))
+		m := NewMesh(b)
+		for n := range services {
+			m.ListAs(fmt.Sprint("service-", n), podAddress(n))
 		}
-		table.Add(fmt.Sprint(services), memory...)
+		gateway := m.Gateway("--workers", "1")
+		time.Sleep(15 * time.Second)
+		table.Add(fmt.Sprint(services), results.One(Memory(b, gateway.Family()...)))
 	}
 	table.Save(b, "gateway")
 }

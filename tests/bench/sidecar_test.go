@@ -47,7 +47,8 @@ func BenchmarkSidecar(b *testing.B) {
 }
 
 func BenchmarkCompile(b *testing.B) {
-	compile := func(module, config string) func() float64 {
+	var seconds []float64
+	for range 7 {
 		address := newAddress()
 		ran := run(b, cost.Envoy(b, fmt.Sprintf(`
 admin: {address: {socket_address: {address: %s, port_value: 18000}}}
@@ -59,22 +60,13 @@ bootstrap_extensions:
     config:
       configuration: {"@type": type.googleapis.com/google.protobuf.StringValue, value: %q}
       vm_config: {runtime: envoy.wasm.runtime.v8, code: {local: {filename: %q}}}
-`, ipOf(address), config, Built(b, module))))
-		return func() float64 {
-			defer ran.Kill()
-			Await(b, "the compile", func() bool { return Get(b, address+"/ready").OK() })
-			return CPU(ran.Family()...).Seconds()
-		}
+`, ipOf(address), filterapi.Config{}.Encode(), Built(b, "lameduck.wasm"))))
+		Await(b, "the compile", func() bool { return Get(b, address+"/ready").OK() })
+		seconds = append(seconds, CPU(ran.Family()...).Seconds())
+		ran.Kill()
 	}
-	var present, first []float64
-	for range 7 {
-		awaitPresent := compile("lameduck.wasm", filterapi.Config{}.Encode())
-		awaitFirst := compile("first-release/bin/lameduck.wasm", "false\n0\n\n")
-		present = append(present, awaitPresent())
-		first = append(first, awaitFirst())
-	}
-	table := results.Table{Head: []string{"module", "CPU to compile, s", "over that of 0.1"}}
-	table.Add("the filter", results.Median(present), results.Ratio(present, first))
+	table := results.Table{Head: []string{"module", "CPU to compile, s"}}
+	table.Add("the filter", results.Median(seconds))
 	table.Save(b, "compile")
 }
 

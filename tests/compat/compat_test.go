@@ -1,5 +1,5 @@
-// Package compat_test checks that this build still reads what release b7f657f sends and stores, and still has the
-// names that its users rely on. The files in testdata are never rewritten; its README says where they came from.
+// Package compat_test checks that this build still reads what version 0.1 (commit b7f657f) stored. The files in
+// testdata are never rewritten; its README says where they came from.
 package compat_test
 
 import (
@@ -16,7 +16,6 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/controlplane"
 	"github.com/lameduck-mesh/lameduck/internal/cli"
-	"github.com/lameduck-mesh/lameduck/sidecar"
 )
 
 // programVariable names the program that this test binary should act as, so that the tests need no built one.
@@ -26,8 +25,6 @@ func TestMain(m *testing.M) {
 	switch os.Getenv(programVariable) {
 	case "lameduck":
 		os.Exit(cli.Main("lameduck", os.Args[1:]))
-	case "lameduck-sidecar":
-		os.Exit(sidecar.Main(os.Args[1:]))
 	case "lameduck-controlplane":
 		os.Exit(controlplane.Main(os.Args[1:]))
 	default:
@@ -58,16 +55,6 @@ func released(t *testing.T, name string) []byte {
 	data, err := os.ReadFile(filepath.Join("testdata", name))
 	check(t, err)
 	return data
-}
-
-// releasedFiles returns the names of the files of testdata that match a pattern. There must be some.
-func releasedFiles(t *testing.T, pattern string) []string {
-	t.Helper()
-	names, err := fs.Glob(os.DirFS("testdata"), pattern)
-	if len(names) == 0 {
-		t.Fatalf("no file matches %s: %v", pattern, err)
-	}
-	return names
 }
 
 func decode[T any](t *testing.T, data []byte) T {

@@ -16,20 +16,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
-
-func TestStatusAndWhyStillRead(t *testing.T) {
-	for _, name := range releasedFiles(t, "status/sidecar-*") {
-		t.Run(name, func(t *testing.T) { readWhole[statusapi.Status](t, released(t, name)) })
-	}
-	for _, name := range releasedFiles(t, "status/why-*") {
-		t.Run(name, func(t *testing.T) { readWhole[statusapi.Why](t, released(t, name)) })
-	}
-	for _, name := range releasedFiles(t, "status/controlplane-*") {
-		t.Run(name, func(t *testing.T) { readWhole[statusapi.ReplicaStatus](t, released(t, name)) })
-	}
-}
 
 func TestTheExitReportInAnEventStillReads(t *testing.T) {
 	event := decode[corev1.Event](t, released(t, "event.json"))

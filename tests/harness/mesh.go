@@ -24,10 +24,8 @@ type Mesh struct {
 	Replicas []*Replica
 	// NextCgroup, if set, is the folder of the cgroup in which the next program starts.
 	NextCgroup string
-	// Programs, if set, is the folder under bin/ that has the programs of later starts.
-	Programs string
-	services map[string][]string
-	pods     int
+	services   map[string][]string
+	pods       int
 }
 
 // NewMesh starts one control plane, with a Service "web" that has no endpoints.
@@ -48,7 +46,7 @@ func (m *Mesh) program(name string, args ...string) *exec.Cmd {
 	if _, timed := m.t.(*testing.B); !timed && cgroup == "" {
 		name = "test/" + name
 	}
-	args = append([]string{Built(m.t, filepath.Join(m.Programs, name))}, args...)
+	args = append([]string{Built(m.t, name)}, args...)
 	if cgroup != "" {
 		args = append([]string{"sh", "-ec", `echo $$ >"$0/cgroup.procs"; exec "$@"`, cgroup}, args...)
 	}

@@ -76,7 +76,7 @@ func (h *History) AddExit(record statusapi.ExitRecord) {
 	}
 }
 
-// isFinal is true at once for a report of the first release, which does not say whether more will come.
+// isFinal is true at once for a report stored by version 0.1, which does not say whether more will come.
 func isFinal(exit exitreport.Exit) bool { return !exit.Pending }
 
 // AddLoss counts some requests.

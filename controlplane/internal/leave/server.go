@@ -106,14 +106,13 @@ func (s *Server) Serve(stream protocol.SessionServer) error {
 }
 
 func checkProtocol(version int) error {
-	switch {
-	case version > protocol.Version:
-		return status.Errorf(codes.FailedPrecondition,
-			"this sidecar speaks protocol %d and the control plane only up to %d; upgrade the control plane first",
-			version, protocol.Version)
-	case version < protocol.OldestVersion:
-		return status.Errorf(codes.FailedPrecondition,
-			"this sidecar speaks protocol %d, which is no longer served; restart the pod to give it a new one", version)
+	if version == protocol.Version {
+		return nil
 	}
-	return nil
+	fix := "restart the pod to give it a new sidecar"
+	if version > protocol.Version {
+		fix = "upgrade the control plane first"
+	}
+	return status.Errorf(codes.FailedPrecondition,
+		"this sidecar speaks protocol %d and the control plane speaks %d; %s", version, protocol.Version, fix)
 }

@@ -58,7 +58,7 @@ type Evidence struct {
 func Verdict(e Evidence) protocol.Verdict {
 	verdict := protocol.Verdict{Drain: e.Drain, Exposed: e.Routing.Exposed, Unsure: e.Unsure}
 	verdict.StillDialled = e.Routing.StillDialled
-	// The first release's sidecars know only this way to wait for a caller that has not dropped them.
+	// A pod that a caller still dials must wait for it, as it does for outside callers.
 	verdict.Exposed = verdict.Exposed || verdict.StillDialled
 	verdict.Last = last(e)
 	verdict.MeshCallers = e.MeshCallers
