@@ -65,7 +65,7 @@ dist-%: wasm
 	IMAGE_ARCH=$* scripts/image.sh bin/$*/image.tar lameduck:$(VERSION) $(addprefix bin/$*/,$(IMAGE_FILES))
 	gzip -n <bin/$*/image.tar >dist/lameduck-$(VERSION)-image-$*.tar.gz
 	tar -czf dist/lameduck-$(VERSION)-linux-$*.tar.gz --owner=0 --group=0 --transform 's,^,lameduck-$(VERSION)/,S' \
-		LICENSE README.md docs deploy -C bin/$* $(FILES) $(PLUGIN)
+		LICENSE README.md CHANGELOG.md docs deploy -C bin/$* $(FILES) $(PLUGIN)
 
 image: build
 	scripts/image.sh bin/lameduck-image.tar lameduck:$(VERSION) $(addprefix bin/,$(IMAGE_FILES))

@@ -73,7 +73,7 @@ func TestEveryMetricIsInTheReference(t *testing.T) {
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages := Must(filepath.Glob(filepath.Join(Root(t), "docs/*.md")))(t)
 	links := regexp.MustCompile(`\]\(([\w./-]+)[)#]`)
-	for _, path := range append(pages, filepath.Join(Root(t), "README.md")) {
+	for _, path := range append(pages, filepath.Join(Root(t), "README.md"), filepath.Join(Root(t), "CHANGELOG.md")) {
 		for _, link := range links.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
 				t.Errorf("%s: %v", path, err)
