@@ -19,7 +19,8 @@ import (
 
 // These tests replace the install that every other test uses, so they do not run in parallel.
 
-const firstRelease = "b7f657f"
+// lastRelease is the commit of version 0.2.0.
+const lastRelease = "5f5dd96"
 
 // uninstall takes lameduck away until the test ends.
 func uninstall(t *testing.T) {
@@ -67,11 +68,14 @@ func TestLongTheQuickStartLeavesNoPodWithoutASidecar(t *testing.T) {
 	}
 }
 
-func TestLongAnUpgradeFromTheFirstReleaseLosesNothing(t *testing.T) {
+func TestLongAnUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 	source := t.TempDir()
+	// The release's version gets a suffix. This build may have the same number, and their images need different tags.
 	Must(command("", "sh", "-ec", `git archive "$0" | tar -x -C "$1"
+		sed -i '/^const Number = /s/"$/-last"/' "$1/internal/version/version.go"
+		sed -i '/^appVersion: /s/$/-last/' "$1/deploy/chart/Chart.yaml"
 		make -C "$1" image
-		tests/cluster/cluster.sh import "$1/bin/lameduck-image.tar"`, firstRelease, source))(t)
+		tests/cluster/cluster.sh import "$1/bin/lameduck-image.tar"`, lastRelease, source))(t)
 	uninstall(t)
 	helm := func(args ...string) {
 		Must(command("", "helm", append(args, "--namespace", chart.SystemNamespace, "--wait")...))(t)
