@@ -8,7 +8,6 @@ import (
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
-	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -29,10 +28,8 @@ func (c Config) tuneForApp(app *clusterv3.Cluster) {
 	app.ConnectTimeout = durationpb.New(30 * time.Second)
 	app.PerConnectionBufferLimitBytes = u32(connectionBuffer)
 	if len(c.Capture) > 0 {
-		// The capture rules know Envoy's own connections to the app by this priority.
-		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: []*corev3.SocketOption{
-			socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority),
-		}}
+		options := []*corev3.SocketOption{withPriority(podspec.AppPriority)}
+		app.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: options}
 	}
 }
 

@@ -53,8 +53,6 @@ func layeredRuntime() *bootstrapv3.LayeredRuntime {
 	static := &structpb.Struct{Fields: map[string]*structpb.Value{
 		// Lists of probe agents make longer expressions than the default of 100 allows.
 		"re2.max_program_size.error_level": structpb.NewNumberValue(1 << 20),
-		// The end of a sniffed connection would reach the client as a reset, before the last of its response.
-		"envoy.reloadable_features.enable_send_rst_on_user_space_socket": structpb.NewBoolValue(false),
 		// The other parser takes a request with an unknown method for raw TCP.
 		"envoy.reloadable_features.http_inspector_use_balsa_parser": structpb.NewBoolValue(true),
 		// The app decides what a path may hold.

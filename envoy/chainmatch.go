@@ -1,7 +1,6 @@
 package envoy
 
 import (
-	"net/netip"
 	"strconv"
 
 	xdscorev3 "github.com/cncf/xds/go/xds/core/v3"
@@ -13,107 +12,46 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-const (
-	knownTCPChain   = "known-tcp" // TCP to a Service whose endpoints this Envoy has
-	unknownTCPChain = "tcp"       // TCP by the ClusterIP
-	strictTCPChain  = "tcp-tls"   // TCP by the ClusterIP, in mutual TLS
-)
-
 // choices says what a matcher does for each value of its input.
 type choices = map[string]*xdsmatcherv3.Matcher_OnMatch
 
-// destinations maps a connection's destination to a filter chain: by address and port, or else by port alone.
-type destinations struct {
-	byAddress map[uint16]choices
-	byPort    map[uint16]string
+// always is a matcher that picks one chain for every connection.
+func always(chain string) *xdsmatcherv3.Matcher {
+	return exactMatcher("port", &networkv3.DestinationPortInput{}, nil, useChain(chain))
 }
 
-func (d *destinations) set(address netip.AddrPort, chain string) {
-	if d.byAddress == nil {
-		d.byAddress = map[uint16]choices{}
-	}
-	if d.byAddress[address.Port()] == nil {
-		d.byAddress[address.Port()] = choices{}
-	}
-	d.byAddress[address.Port()][address.Addr().String()] = useChain(chain)
-}
-
-func (d *destinations) matcher(otherwise string) *xdsmatcherv3.Matcher {
-	ports := choices{}
-	for port, chain := range d.byPort {
-		ports[strconv.Itoa(int(port))] = useChain(chain)
-	}
-	for port, addresses := range d.byAddress {
-		rest, ok := d.byPort[port]
-		if !ok {
-			rest = otherwise
+// byStrictness picks one chain for the destinations that take only HTTP in TLS, and another for all the rest.
+func byStrictness(tables []routing.PortTable, strictChain, otherChain string) *xdsmatcherv3.Matcher_OnMatch {
+	chainFor := func(protocol routing.Protocol) string {
+		if protocol == routing.HTTP.Strictly() {
+			return strictChain
 		}
-		byIP := exactMatcher("ip", &networkv3.DestinationIPInput{}, addresses, useChain(rest))
-		ports[strconv.Itoa(int(port))] = useMatcher(byIP)
+		return otherChain
 	}
-	return exactMatcher("port", &networkv3.DestinationPortInput{}, ports, useChain(otherwise))
-}
-
-// tcpChain names the chain that carries TCP by the ClusterIP.
-func tcpChain(protocol routing.Protocol) string {
-	if _, strict := protocol.Split(); strict {
-		return strictTCPChain
-	}
-	return unknownTCPChain
-}
-
-func declaredChain(protocol routing.Protocol) string {
-	if plain, _ := protocol.Split(); plain == routing.HTTP || plain == routing.Sniff {
-		return string(plain) // those chains have these names
-	}
-	return tcpChain(protocol)
-}
-
-// destinationsOf gives each entry of the port table the chain for its protocol.
-func destinationsOf(table routing.PortTable, chain func(routing.Protocol) string) destinations {
-	d := destinations{byPort: map[uint16]string{}}
-	for port, rule := range table {
-		d.byPort[port] = chain(rule.Usual)
-		for protocol, ips := range rule.Except {
-			for _, ip := range ips {
-				if chain(protocol) != d.byPort[port] {
-					d.set(netip.AddrPortFrom(ip, port), chain(protocol))
+	usual := map[uint16]string{}
+	exceptions := map[uint16]choices{}
+	for _, table := range tables {
+		for port, rule := range table {
+			if usual[port] == "" {
+				usual[port] = chainFor(rule.Usual)
+				exceptions[port] = choices{}
+			}
+			for protocol, ips := range rule.Except {
+				for _, ip := range ips {
+					if chainFor(protocol) != usual[port] {
+						exceptions[port][ip.String()] = useChain(chainFor(protocol))
+					}
 				}
 			}
 		}
 	}
-	return d
-}
-
-// byDeclaredProtocol picks a chain by the protocol that the Service declares, without reading from the connection.
-func byDeclaredProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
-	d := destinationsOf(table, declaredChain)
-	for _, s := range services {
-		if address, ok := s.clusterIP(); ok && s.Protocol == routing.TCP {
-			d.set(address, knownTCPChain)
+	ports := choices{}
+	for port, chain := range usual {
+		if chain == strictChain || len(exceptions[port]) > 0 {
+			ports[strconv.Itoa(int(port))] = choose(&networkv3.DestinationIPInput{}, exceptions[port], useChain(chain))
 		}
 	}
-	return d.matcher(string(routing.Sniff))
-}
-
-// bySniffedProtocol picks the HTTP chain if the first bytes were HTTP, and otherwise a TCP chain by the destination.
-func bySniffedProtocol(table routing.PortTable, services []service) *xdsmatcherv3.Matcher {
-	d := destinationsOf(table, tcpChain)
-	for _, s := range services {
-		if address, ok := s.clusterIP(); ok && s.Protocol != routing.HTTP {
-			d.set(address, knownTCPChain)
-		}
-	}
-	return httpOr(useMatcher(d.matcher(unknownTCPChain)))
-}
-
-// httpOr picks the HTTP chain if the first bytes were HTTP.
-func httpOr(notHTTP *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher {
-	http := choices{}
-	for _, protocol := range sniffedHTTP() {
-		http["'"+protocol+"'"] = useChain(string(routing.HTTP))
-	}
-	return exactMatcher("protocol", &networkv3.ApplicationProtocolInput{}, http, notHTTP)
+	return choose(&networkv3.DestinationPortInput{}, ports, useChain(otherChain))
 }
 
 // exactMatcher looks the input's value up among the choices.
@@ -146,4 +84,8 @@ func useChain(name string) *xdsmatcherv3.Matcher_OnMatch {
 
 func useMatcher(matcher *xdsmatcherv3.Matcher) *xdsmatcherv3.Matcher_OnMatch {
 	return &xdsmatcherv3.Matcher_OnMatch{OnMatch: &xdsmatcherv3.Matcher_OnMatch_Matcher{Matcher: matcher}}
+}
+
+func choose(input proto.Message, among choices, otherwise *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher_OnMatch {
+	return useMatcher(exactMatcher(string(input.ProtoReflect().Descriptor().Name()), input, among, otherwise))
 }

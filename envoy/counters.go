@@ -14,7 +14,6 @@ import (
 	rbacfilterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/rbac/v3"
 	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
-	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
 
@@ -72,11 +71,7 @@ func countedTCP(proxy *tcpproxyv3.TcpProxy) []*listenerv3.Filter {
 	const rbac = "envoy.filters.network.rbac"
 	sentData := onMetadata(rbac, "shadow_engine_result")
 	ended := counter(StatTCPEnded, allOf(onLogType(logdatav3.AccessLogType_TcpConnectionEnd), sentData))
-	proxy.AccessLog = append(tcpTraces(sentData), ended)
-	proxy.AccessLogOptions = &tcpproxyv3.TcpProxy_TcpAccessLogOptions{
-		AccessLogFlushInterval:    durationpb.New(TraceEvery),
-		FlushAccessLogOnConnected: true,
-	}
+	proxy.AccessLog = []*accesslogv3.AccessLog{ended}
 	started := &rbacfilterv3.RBAC{StatPrefix: "tcp_started", ShadowRules: &rbacv3.RBAC{Action: rbacv3.RBAC_DENY}}
 	return []*listenerv3.Filter{networkFilter(rbac, started), tcpFilter(proxy)}
 }

@@ -63,13 +63,10 @@ func assignment(
 	resource := &endpointv3.ClusterLoadAssignment{ClusterName: service}
 	anyFailing := slices.ContainsFunc(endpoints, func(e routing.Endpoint) bool { return e.Failing })
 	for priority, standby := range []bool{false, true} {
-		// Group the endpoints into localities by their use of TLS. To Envoy, an endpoint that changes locality is a
-		// new one, so its plaintext connections do not outlive a change to TLS.
-		for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
-			locality := &corev3.Locality{SubZone: string(use)}
-			group := &endpointv3.LocalityLbEndpoints{Locality: locality, Priority: uint32(priority)}
+		for _, kind := range endpointKinds() {
+			group := &endpointv3.LocalityLbEndpoints{Locality: kind.locality(), Priority: uint32(priority)}
 			for i, e := range endpoints {
-				if e.TLS != use || e.Standby != standby {
+				if kindOf(e) != kind || e.Standby != standby {
 					continue
 				}
 				pod := weightedPod{Endpoint: e}
@@ -78,14 +75,38 @@ func assignment(
 				}
 				group.LbEndpoints = append(group.LbEndpoints, build(pod))
 			}
-			if use == "" && !standby || len(group.GetLbEndpoints()) > 0 {
+			if kind == (endpointKind{}) && !standby || len(group.GetLbEndpoints()) > 0 {
 				resource.Endpoints = append(resource.Endpoints, group)
 			}
 		}
 	}
-	// By default TCP would spill to the fallback as soon as 29% of the pods were ejected.
+	// By default calls would spill to the fallback as soon as 29% of the pods were ejected.
 	resource.Policy = &endpointv3.ClusterLoadAssignment_Policy{OverprovisioningFactor: u32(100_000)}
 	return resource
+}
+
+// endpointKind is what a connection to an endpoint may carry. Each kind is a locality. To Envoy, an endpoint that
+// changes locality is a new one, so no plaintext connection outlives a change to TLS, and no untouched one gets a mark.
+type endpointKind struct {
+	tls      routing.TLSUse
+	unmarked bool
+}
+
+func endpointKinds() (kinds []endpointKind) {
+	for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
+		kinds = append(kinds, endpointKind{use, false}, endpointKind{use, true})
+	}
+	return kinds
+}
+
+func kindOf(e routing.Endpoint) endpointKind { return endpointKind{e.TLS, e.Name == ""} }
+
+func (k endpointKind) locality() *corev3.Locality {
+	locality := &corev3.Locality{SubZone: string(k.tls)}
+	if k.unmarked {
+		locality.Zone = "unmarked"
+	}
+	return locality
 }
 
 // weight gives a failing pod half a share, so that it still shows when it has recovered.

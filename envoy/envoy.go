@@ -31,13 +31,13 @@ type Config struct {
 	// MemoryLimit is the sidecar's, in bytes. It is zero with none.
 	MemoryLimit int64
 
-	// Ports are the app's ports. A gateway has none.
+	// Ports are the app's ports that Envoy stands in front of. A gateway has none.
 	Ports []Port
 	// Names are the names that a caller's mark may give for this pod. If there are none, any name is accepted.
 	Names []string
 	// Gate says which requests the routes turn back, or no longer count.
 	Gate drain.Gate
-	// Bypass carries new connections as plain TCP, except those in the mesh's TLS and those to strict Services.
+	// Bypass passes new plaintext connections on as TCP. It is for ports that Envoy owns, and so cannot leave.
 	Bypass bool
 	// Capture holds the pod's addresses if its traffic is captured.
 	Capture []netip.Addr
@@ -45,9 +45,8 @@ type Config struct {
 	Outbound bool
 	// Ingress is true if its calls to pods are, and its inbound traffic is not.
 	Ingress bool
-	// PortTable gives the protocol of every ClusterIP and port, also of those that are not in Services.
-	PortTable routing.PortTable
-
+	// PortTables say which of the addresses that the pod may call take only TLS.
+	PortTables []routing.PortTable
 	// Gateway is where a gateway listens.
 	Gateway netip.AddrPort
 	// Services are the control plane's clusters, by the name that this Envoy asked for.
@@ -66,7 +65,10 @@ type Config struct {
 // Port is a listener in front of one of the app's ports. Under capture both addresses are the same.
 type Port struct {
 	Listen, App netip.AddrPort
-	Protocol    routing.Protocol
+	// Protocol is HTTP, or in explicit mode also TCP.
+	Protocol routing.Protocol
+	// Refuses is true while new plaintext connections are closed, because the app is dead.
+	Refuses bool
 	// Exempt is true for a port that accepts plaintext even under strict TLS.
 	Exempt bool
 	// Peers can take its outside requests, but for those to OwnPaths, whose answers are about this pod.
@@ -90,7 +92,7 @@ func (c Config) Resources() Resources {
 		c.addPort(&r, port)
 	}
 	if len(c.Capture) > 0 && !c.Ingress {
-		c.addInboundCapture(&r)
+		r.Listeners = append(r.Listeners, c.inboundCapture())
 	}
 	if !c.Gateway.IsValid() {
 		r.Clusters = append(r.Clusters, gateDestination())

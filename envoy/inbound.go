@@ -4,6 +4,8 @@ import (
 	"net/netip"
 	"time"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	tometadatav3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/header_to_metadata/v3"
@@ -32,28 +34,28 @@ func (c Config) addPort(r *Resources, port Port) {
 	c.addApp(r, l, staticCluster(name, endpoint(socketAddress(port.App))), port)
 }
 
-// addInboundCapture adds the listener to which nftables redirects inbound connections. It hands each to the listener
-// of its port, or to a sniffer if the port is not declared.
-func (c Config) addInboundCapture(r *Resources) {
-	const name = "inbound-sniff"
+// inboundCapture is the listener to which nftables redirects inbound connections. It hands each to the listener of its
+// port, which the sidecar adds before it has that port captured.
+func (c Config) inboundCapture() *listenerv3.Listener {
 	addresses := onEachFamily(c.Capture, netip.IPv4Unspecified(), netip.IPv6Unspecified(), podspec.InboundPort)
 	l := listener("inbound", addresses[0], addresses[1:]...)
 	l.UseOriginalDst = wrapperspb.Bool(true)
-	l.FilterChains = []*listenerv3.FilterChain{toSniffer(name)}
+	l.FilterChains = []*listenerv3.FilterChain{closingChain()}
 	tuneForClients(l)
-	inner, toInner := sniffer(name)
-	r.Listeners = append(r.Listeners, l)
-	r.Clusters = append(r.Clusters, toInner)
-	c.addApp(r, inner, originalDestinationCluster("app/any"), Port{Protocol: routing.Sniff})
+	return l
 }
 
-// clientSilence is how long a client may leave keep-alive probes unanswered, counted from its last packet.
-const clientSilence = 2 * time.Minute
+// clientKeepAlive ends a connection whose client has been silent for two minutes. The app's own probes reach only
+// Envoy, so it would never learn that a client has vanished.
+//
+// The probes also keep the connection's redirect alive: conntrack forgets a half-closed connection after 60 s.
+func clientKeepAlive() *corev3.TcpKeepalive {
+	return &corev3.TcpKeepalive{KeepaliveTime: u32(25), KeepaliveInterval: u32(5), KeepaliveProbes: u32(19)}
+}
 
 // tuneForClients sets the options of a listener's sockets.
 func tuneForClients(l *listenerv3.Listener) {
-	// The app's own probes reach only Envoy, so it would never learn that a client has vanished.
-	l.TcpKeepalive = keepAlive(clientSilence)
+	l.TcpKeepalive = clientKeepAlive()
 	// Keep little unsent data in the kernel. Envoy then counts a slow reader's request for longer.
 	lowWater := socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10)
 	l.SocketOptions = append(l.SocketOptions, lowWater)

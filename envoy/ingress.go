@@ -7,50 +7,14 @@ package envoy
 // ClusterIP.
 
 import (
-	"net/netip"
-
-	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
-	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	networkv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
 	metadatav3 "github.com/envoyproxy/go-control-plane/envoy/type/metadata/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"google.golang.org/protobuf/proto"
-
-	"github.com/lameduck-mesh/lameduck/internal/podspec"
-	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // insteadKey, in a look-up's answer, is the address to call in place of the one that was dialled.
 const insteadKey = "instead"
-
-// podCallsListener takes every call that is not to a ClusterIP. What is not HTTP goes on as it is.
-func (c Config) podCallsListener(http *listenerv3.FilterChain, services []service) *listenerv3.Listener {
-	addresses := onEachFamily(c.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.PodCallsPort)
-	l := listener("pod-calls", addresses[0], addresses[1:]...)
-	l.DrainType = listenerv3.Listener_MODIFY_ONLY
-	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
-	inspect(l, httpInspector(), noteThatItSpoke())
-	l.FilterChains = []*listenerv3.FilterChain{http, plainTCP()}
-	spoke := choices{"true": useChain(plainChain)}
-	l.FilterChainMatcher = httpOr(choose(&networkv3.FilterStateInput{Key: spokeKey}, spoke, whenSilent(services)))
-	if c.Bypass && !c.PortTable.AnyIsStrict() {
-		l.FilterChainMatcher = new(destinations).matcher(plainChain)
-	}
-	return l
-}
-
-// whenSilent takes a connection that has said nothing for HTTP, if it is to a pod that has had HTTP calls.
-// Go's HTTP client, for one, dials connections that it then leaves in its pool for later.
-func whenSilent(services []service) *xdsmatcherv3.Matcher_OnMatch {
-	var pods destinations
-	for _, s := range services {
-		if address, ok := s.clusterIP(); ok && s.Pod != nil && s.Protocol != routing.TCP {
-			pods.set(address, string(routing.HTTP))
-		}
-	}
-	return useMatcher(pods.matcher(plainChain))
-}
 
 // podClusters are few, since a controller may dial thousands of pods. No call to one waits, or has a fallback.
 func (c Config) podClusters(s service) []*clusterv3.Cluster {

@@ -7,7 +7,6 @@ import (
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	originaldstv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/original_dst/v3"
-	setstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/set_filter_state/v3"
 	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	rawbufferv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/raw_buffer/v3"
 	"google.golang.org/protobuf/proto"
@@ -78,10 +77,6 @@ func filterState(key, format string) *filterstatev3.FilterStateValue {
 		Key:   &filterstatev3.FilterStateValue_ObjectKey{ObjectKey: key},
 		Value: &filterstatev3.FilterStateValue_FormatString{FormatString: textFormat(format)},
 	}
-}
-
-func setFilterState(values ...*filterstatev3.FilterStateValue) *listenerv3.Filter {
-	return networkFilter("envoy.filters.network.set_filter_state", &setstatev3.Config{OnNewConnection: values})
 }
 
 func tcpProxy(cluster string) *tcpproxyv3.TcpProxy {

@@ -25,9 +25,6 @@ const (
 	// MetricsTag is their one tag. Its words are the port or the Service, the status, and gRPC's status. A served
 	// request has a fourth, which is set if the request was turned back. A word that is not set is empty.
 	MetricsTag = "kind"
-	// OtherPorts stands for all that are not declared.
-	OtherPorts = "other"
-
 	// maxHistograms bounds Envoy's memory. Requests of any further kind are not counted.
 	maxHistograms = 2000
 	// statusFormat is in one tag with the rest, since each tag costs CPU for each request.
@@ -36,10 +33,7 @@ const (
 
 // servedMetrics time the requests to one of the pod's ports.
 func (c Config) servedMetrics(port Port) []*accesslogv3.AccessLog {
-	number := OtherPorts
-	if port.App.IsValid() {
-		number = strconv.Itoa(int(port.App.Port()))
-	}
+	number := strconv.Itoa(int(port.App.Port()))
 	const turnedBack = " %RESP(" + traffic.UndeliveredHeader + "):1%"
 	return c.histogram(ServedMetric, number+statusFormat+turnedBack, onNone(c.probes()))
 }

@@ -11,8 +11,6 @@ import (
 const (
 	identitySecret = "identity"
 	rootsSecret    = "roots"
-	// meshServerName is the SNI by which a listener tells the mesh's TLS from an app's own.
-	meshServerName = "mesh.lameduck"
 
 	socketMatchKey = "envoy.transport_socket_match"
 	tlsKey         = "tls"
@@ -37,7 +35,7 @@ const (
 	Lenient Stage = iota
 	// Changing lets TCP ports accept both, at the cost of a wait for servers that speak first.
 	Changing
-	// Strict accepts only mutual TLS, except on exempt ports and for kubelet's probes.
+	// Strict accepts only mutual TLS, except on exempt ports.
 	Strict
 )
 

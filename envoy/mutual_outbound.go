@@ -16,7 +16,7 @@ import (
 // clientTLS keeps Envoy's default of TLS 1.2 for clients. There a refused
 // certificate fails the handshake and is retried; in 1.3 it would be a reset.
 func (c Config) clientTLS(identities []string) *corev3.TransportSocket {
-	context := &tlsv3.UpstreamTlsContext{Sni: meshServerName, MaxSessionKeys: u32(0)}
+	context := &tlsv3.UpstreamTlsContext{Sni: routing.MeshServerName, MaxSessionKeys: u32(0)}
 	if c.hasIdentity() {
 		context.CommonTlsContext = mutualContext(identities)
 	} else {

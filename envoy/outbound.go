@@ -6,7 +6,6 @@ import (
 	"strings"
 	"time"
 
-	accesslogv3 "github.com/envoyproxy/go-control-plane/envoy/config/accesslog/v3"
 	clusterv3 "github.com/envoyproxy/go-control-plane/envoy/config/cluster/v3"
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
@@ -15,7 +14,6 @@ import (
 	httpauthv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_authz/v3"
 	httpstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
-	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
 	matcherv3 "github.com/envoyproxy/go-control-plane/envoy/type/matcher/v3"
 	"google.golang.org/protobuf/proto"
@@ -43,47 +41,36 @@ const (
 	LookupTimeout = 500 * time.Millisecond
 )
 
-// addOutbound adds the listeners for the app's calls to ClusterIPs. Their filter chains never change, since that
-// would close their connections; only the matchers do.
+// addOutbound adds the listener for the app's captured calls. Its filter chains never change, since that would close
+// their connections; only the matcher does.
 //
 // A call to a Service that Envoy does not hold goes by the ClusterIP, after
 // telling the sidecar, which fetches the Service for the calls that follow. That
 // needs neither the control plane nor Envoy's main thread.
 func (c Config) addOutbound(r *Resources, services []service) {
 	const name = "outbound"
-	const innerName = "outbound-sniff"
-	chains := []*listenerv3.FilterChain{
-		httpChain(c.outboundManager(name)),
-		knownTCP(),
-		unknownTCP(unknownTCPChain, byClusterIPTCP),
-		unknownTCP(strictTCPChain, byClusterIPTCP+tlsSuffix),
-	}
-
 	addresses := onEachFamily(c.Capture, netip.MustParseAddr("127.0.0.1"), netip.IPv6Loopback(), podspec.OutboundPort)
-	outer := listener(name, addresses[0], addresses[1:]...)
-	outer.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
-	outer.FilterChains = append([]*listenerv3.FilterChain{toSniffer(innerName), plainTCP()}, chains...)
-	withClusterIP := slices.DeleteFunc(slices.Clone(services), func(s service) bool { return s.Pod != nil })
-	outer.FilterChainMatcher = byDeclaredProtocol(c.PortTable, withClusterIP)
-	if c.Bypass {
-		outer.FilterChainMatcher = bypassingCalls(c.PortTable)
-	}
-
-	inner, toInner := sniffer(innerName)
-	inspect(inner, httpInspector())
-	inner.FilterChains = chains
-	inner.FilterChainMatcher = bySniffedProtocol(c.PortTable, withClusterIP)
+	l := listener(name, addresses[0], addresses[1:]...)
+	l.TcpKeepalive = clientKeepAlive()
 	// The pod's own drain must not tell the app's outbound connections to close.
-	outer.DrainType = listenerv3.Listener_MODIFY_ONLY
-	inner.DrainType = listenerv3.Listener_MODIFY_ONLY
+	l.DrainType = listenerv3.Listener_MODIFY_ONLY
+	l.ListenerFilters = []*listenerv3.ListenerFilter{originalDestination()}
+	inspect(l, httpInspectors()...)
 
-	r.Listeners = append(r.Listeners, outer, inner)
-	if c.Ingress {
-		r.Listeners = append(r.Listeners, c.podCallsListener(chains[0], services))
-	}
-	r.Clusters = append(r.Clusters, toInner)
+	http := httpChain(c.outboundManager(name))
+	tcp, tcpInTLS := passOn(byClusterIPTCP), passOn(byClusterIPTCP+tlsSuffix)
+	l.FilterChains = []*listenerv3.FilterChain{http, tcp, tcpInTLS}
+	notHTTP := byStrictness(c.PortTables, tcpInTLS.GetName(), tcp.GetName())
+	l.FilterChainMatcher = byHTTPVersion(useChain(http.GetName()), useChain(http.GetName()), notHTTP).GetMatcher()
+
+	r.Listeners = append(r.Listeners, l)
 	r.Clusters = append(r.Clusters, c.clusterIPClusters()...)
 	r.Routes = append(r.Routes, c.outboundRoutes(name, services))
+}
+
+// passOn is a chain for bytes that are not HTTP, although their port is.
+func passOn(cluster string) *listenerv3.FilterChain {
+	return &listenerv3.FilterChain{Name: cluster, Filters: []*listenerv3.Filter{tcpFilter(tcpProxy(cluster))}}
 }
 
 // clusterIPClusters carry calls to the ClusterIP that the app dialled: each kind of traffic, with and without TLS.
@@ -186,37 +173,6 @@ func (c Config) clusterIPRoutes(suffix string) []*routev3.Route {
 	return append(routes, to(bulk, hasHeader("upgrade")), to(ordinary))
 }
 
-// knownTCP sends a connection to the cluster that is named after its destination.
-func knownTCP() *listenerv3.FilterChain {
-	return &listenerv3.FilterChain{Name: knownTCPChain, Filters: []*listenerv3.Filter{
-		setFilterState(filterState("envoy.tcp_proxy.cluster", bulk.cluster("%DOWNSTREAM_LOCAL_ADDRESS%")+eitherSuffix)),
-		tcpFilter(retryingTCPProxy(byClusterIPTCP)),
-	}}
-}
-
-// unknownTCP sends a connection to cluster, and tells the sidecar, so that it fetches the Service.
-//
-// It tells by a trace. A filter that asked would hold the client's data, which Envoy drops once both sides have closed.
-func unknownTCP(name, cluster string) *listenerv3.FilterChain {
-	proxy := retryingTCPProxy(cluster)
-	proxy.AccessLog = []*accesslogv3.AccessLog{
-		trace(TCPCallTrace, map[string]string{"to": "%DOWNSTREAM_LOCAL_ADDRESS%"}, nil),
-	}
-	proxy.AccessLogOptions = &tcpproxyv3.TcpProxy_TcpAccessLogOptions{FlushAccessLogOnConnected: true}
-	return &listenerv3.FilterChain{Name: name, Filters: []*listenerv3.Filter{tcpFilter(proxy)}}
-}
-
-// retryingTCPProxy dials again when a connection cannot be made.
-func retryingTCPProxy(cluster string) *tcpproxyv3.TcpProxy {
-	proxy := tcpProxy(cluster)
-	proxy.MaxConnectAttempts = u32(QuickAttempts)
-	proxy.BackoffOptions = &corev3.BackoffStrategy{
-		BaseInterval: durationpb.New(firstBackOff),
-		MaxInterval:  durationpb.New(longestBackOff),
-	}
-	return proxy
-}
-
 // LookupAnswer is the sidecar's answer to a look-up. It sends the call by the Service's ClusterIP, with a mark and
 // with TLS if the Service's pods take them. It allows every call: ext_authz serves here only as a way for a worker
 // to ask the sidecar something.
@@ -230,7 +186,7 @@ func (c Config) LookupAnswer(service routing.Service) *authv3.CheckResponse {
 	case service.Pod != nil:
 		name = service.Pod.Name
 		facts[insteadKey] = structpb.NewStringValue(service.Pod.First.String())
-	case service.Meshed || withTLS:
+	case service.Meshed:
 		name = traffic.AnyPod
 	}
 	if name != "" {

@@ -42,7 +42,7 @@ func closeIdle() *overloadv3.OverloadAction {
 		Timer: overloadv3.ScaleTimersOverloadActionConfig_HTTP_DOWNSTREAM_CONNECTION_IDLE,
 		// Longer than a caller keeps a connection to a leaving pod unused, so that the caller closes first.
 		OverloadAdjust: &overloadv3.ScaleTimersOverloadActionConfig_ScaleTimer_MinTimeout{
-			MinTimeout: durationpb.New(SniffTimeout),
+			MinTimeout: durationpb.New(time.Second),
 		},
 	}
 	return &overloadv3.OverloadAction{

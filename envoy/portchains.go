@@ -8,9 +8,6 @@ import (
 
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
-	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
-	listenerstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/set_filter_state/v3"
-	tlsinspectorv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/tls_inspector/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 	networkv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/matching/common_inputs/network/v3"
 	"google.golang.org/protobuf/proto"
@@ -18,9 +15,6 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
-
-// spokeKey is set in the filter state of a connection whose client spoke before the inspectors gave up.
-const spokeKey = "lameduck.spoke"
 
 // portChains are the plaintext filter chains of one port. A TCP port has only the last, and a gateway lacks it.
 type portChains struct{ http, http2, tcp *listenerv3.FilterChain }
@@ -48,25 +42,32 @@ func (c Config) setChains(l *listenerv3.Listener, plain portChains, port Port) {
 		inspect(l, tlsInspector())
 	}
 	if port.Protocol != routing.TCP {
-		inspect(l, httpInspector(), noteThatItSpoke())
+		inspect(l, httpInspectors()...)
 	}
 	inClear := plain
+	l.FilterChains = append(plain.list(), closingChain())
 	if stage == Strict {
-		// With no filter, Envoy closes. The routes refuse plaintext HTTP, since they must let probes in.
-		inClear.tcp = &listenerv3.FilterChain{Name: "refuse"}
+		// The routes refuse plaintext HTTP, so that its client learns why.
+		inClear.tcp = closingChain()
 	}
-	l.FilterChains = inClear.list()
 	choice := inClear.byFirstBytes(port.Protocol)
-	if c.Bypass {
-		choice = useMatcher(new(destinations).matcher(inClear.tcp.GetName()))
+	switch {
+	case port.Refuses:
+		choice = useMatcher(always(closingChain().GetName()))
+	case c.Bypass:
+		choice = useMatcher(always(inClear.tcp.GetName()))
 	}
 	if takesTLS && c.hasIdentity() {
 		mutual := c.behindMutualTLS(plain)
 		l.FilterChains = append(l.FilterChains, mutual.list()...)
-		choice = choose(&networkv3.ServerNameInput{}, choices{meshServerName: mutual.byALPN(port.Protocol)}, choice)
+		inMeshTLS := choices{routing.MeshServerName: mutual.byALPN(port.Protocol)}
+		choice = choose(&networkv3.ServerNameInput{}, inMeshTLS, choice)
 	}
 	l.FilterChainMatcher = choice.GetMatcher()
 }
+
+// closingChain has no filter, so Envoy closes the connection.
+func closingChain() *listenerv3.FilterChain { return &listenerv3.FilterChain{Name: "close"} }
 
 // setChainsInOwnersTLS serves the owner's certificate, inside which nothing can be inspected.
 func setChainsInOwnersTLS(l *listenerv3.Listener, chains portChains, declared routing.Protocol) {
@@ -82,10 +83,6 @@ func setChainsInOwnersTLS(l *listenerv3.Listener, chains portChains, declared ro
 	for _, chain := range l.GetFilterChains() {
 		chain.TransportSocket = ownersTLS()
 	}
-}
-
-func tlsInspector() *listenerv3.ListenerFilter {
-	return listenerFilter("envoy.filters.listener.tls_inspector", &tlsinspectorv3.TlsInspector{})
 }
 
 func (p portChains) list() []*listenerv3.FilterChain {
@@ -109,46 +106,23 @@ func (c Config) behindMutualTLS(plain portChains) portChains {
 // byFirstBytes chooses for a connection that is not in the mesh's TLS.
 func (p portChains) byFirstBytes(declared routing.Protocol) *xdsmatcherv3.Matcher_OnMatch {
 	if declared == routing.TCP {
-		return useChain(p.tcp.GetName())
+		return useMatcher(always(p.tcp.GetName()))
 	}
 	http := useChain(p.http.GetName())
 	notHTTP := http
 	if p.tcp != nil {
 		notHTTP = useChain(p.tcp.GetName())
 	}
-	unknown := notHTTP
-	if declared == routing.HTTP {
-		// A silent client will speak HTTP. What is something else still reaches the app, such as the PROXY protocol.
-		unknown = choose(&networkv3.FilterStateInput{Key: spokeKey}, choices{"true": notHTTP}, http)
-	}
-	versions := choices{"'http/1.0'": http, "'http/1.1'": http, "'h2c'": useChain(p.http2.GetName())}
-	byVersion := choose(&networkv3.ApplicationProtocolInput{}, versions, unknown)
+	byVersion := byHTTPVersion(http, useChain(p.http2.GetName()), notHTTP)
 	// An app's own TLS names HTTP too.
 	return choose(&networkv3.TransportProtocolInput{}, choices{"tls": notHTTP}, byVersion)
 }
 
-// byALPN chooses for a connection in the mesh's TLS, by the protocol that the caller's pool offers.
+// byALPN chooses for a connection in the mesh's TLS, by the protocol that the caller offers. Raw TCP offers none.
 func (p portChains) byALPN(declared routing.Protocol) *xdsmatcherv3.Matcher_OnMatch {
 	if declared == routing.TCP {
 		return useChain(p.tcp.GetName())
 	}
-	http := useChain(p.http.GetName())
-	otherwise := useChain(p.tcp.GetName())
-	if declared == routing.HTTP {
-		otherwise = http
-	}
-	versions := choices{"'http/1.1'": http, "'h2'": useChain(p.http2.GetName())}
-	return choose(&networkv3.ApplicationProtocolInput{}, versions, otherwise)
-}
-
-func choose(input proto.Message, among choices, otherwise *xdsmatcherv3.Matcher_OnMatch) *xdsmatcherv3.Matcher_OnMatch {
-	return useMatcher(exactMatcher(string(input.ProtoReflect().Descriptor().Name()), input, among, otherwise))
-}
-
-// noteThatItSpoke goes after the inspectors. Envoy skips it when they time out.
-func noteThatItSpoke() *listenerv3.ListenerFilter {
-	spoke := filterState(spokeKey, "true")
-	spoke.FactoryKey = "envoy.string"
-	config := &listenerstatev3.Config{OnAccept: []*filterstatev3.FilterStateValue{spoke}}
-	return listenerFilter("envoy.filters.listener.set_filter_state", config)
+	versions := choices{"'http/1.1'": useChain(p.http.GetName()), "'h2'": useChain(p.http2.GetName())}
+	return choose(&networkv3.ApplicationProtocolInput{}, versions, useChain(p.tcp.GetName()))
 }

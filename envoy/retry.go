@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// QuickAttempts is how often a request or a connection is tried, unless it waits for a pod.
+	// QuickAttempts is how often a request is tried, unless it waits for a pod.
 	QuickAttempts = 16
 	// MaxAttempts is how often a request that waits is tried in all.
 	MaxAttempts = 96

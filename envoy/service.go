@@ -17,7 +17,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
-	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
 const (
@@ -116,14 +115,16 @@ type service struct {
 	cluster *clusterv3.Cluster
 }
 
-// services lists c.Services in the order of their names.
+// services lists those of c.Services that may be HTTP, in the order of their names.
 func (c Config) services() []service {
 	var services []service
 	for _, called := range slices.Sorted(maps.Keys(c.Services)) {
 		description, err := Describe(c.Services[called])
 		// Nothing would tell us that a pod's address has gone to another workload.
 		isTooOld := description.Pod != nil && c.ControlPlaneGone
-		if err == nil && !isTooOld {
+		// The catalog also holds what the relay has looked up. To a gateway, all with a Host is HTTP.
+		isNotHTTP := description.Protocol == routing.TCP && !c.Gateway.IsValid()
+		if err == nil && !isTooOld && !isNotHTTP {
 			services = append(services, service{Service: description, called: called, cluster: c.Services[called]})
 		}
 	}
@@ -139,7 +140,7 @@ func (c Config) serviceClusters(s service) []*clusterv3.Cluster {
 }
 
 // clustersFor returns the Service's pods, a fallback for when they fail, and the clusters that choose between those
-// two for HTTP and for TCP.
+// two.
 func (c Config) clustersFor(s service, kind trafficKind) []*clusterv3.Cluster {
 	name := kind.cluster(s.called)
 	pods := proto.CloneOf(s.cluster)
@@ -193,11 +194,7 @@ func (c Config) clustersFor(s service, kind trafficKind) []*clusterv3.Cluster {
 func (s service) fallbackCluster(name string, pods *clusterv3.Cluster) *clusterv3.Cluster {
 	var fallback *clusterv3.Cluster
 	if clusterIP, ok := s.clusterIP(); ok {
-		target := routing.Endpoint{Address: clusterIP, TLS: s.TLS}
-		if s.Meshed {
-			target.Name = traffic.AnyPod
-		}
-		fallback = staticCluster(name, podEndpoint(target))
+		fallback = staticCluster(name, podEndpoint(s.AtClusterIP(clusterIP)))
 	} else {
 		fallback = proto.CloneOf(pods)
 		fallback.Name = name
@@ -209,10 +206,10 @@ func (s service) fallbackCluster(name string, pods *clusterv3.Cluster) *clusterv
 
 // httpToPods returns the HTTP options of connections to the Service's pods.
 func (c Config) httpToPods(s service) *httpv3.HttpProtocolOptions {
-	// Keep idle connections for long only to a sidecar's declared HTTP port. On a sniffed port, a connection that
-	// stays unused is taken for raw TCP. A client's own connections outlive it by as long, so it is not very long.
+	// Keep idle connections for long only to a sidecar whose exit we would hear of. A client's own connections outlive
+	// it by as long, so it is not very long.
 	idle := appIdleTimeout
-	if s.Meshed && s.Protocol == routing.HTTP && len(s.ClusterIPs) > 0 {
+	if s.Meshed && len(s.ClusterIPs) > 0 && !s.ByKubeProxy {
 		idle = 5 * time.Second
 	}
 	options := c.sharedHTTP(idle, c.downloadWindow())
@@ -231,7 +228,6 @@ func (c Config) ping(options *httpv3.HttpProtocolOptions) {
 }
 
 // aggregateCluster sends to the first of the clusters that has a host which is not ejected.
-// It is all that TCP has, which a composite cluster cannot serve.
 func aggregateCluster(name string, clusters []string) *clusterv3.Cluster {
 	order := &aggregatev3.ClusterConfig{Clusters: clusters}
 	cluster := customCluster(name, "envoy.clusters.aggregate", order)

@@ -13,6 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 	"google.golang.org/protobuf/types/known/anypb"
 	"google.golang.org/protobuf/types/known/durationpb"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // trafficKind says whether the pod that is called may leave data unread in its socket. Each kind has its own clusters.
@@ -68,7 +70,11 @@ func (c Config) tuneForCalls(cluster *clusterv3.Cluster, kind trafficKind, optio
 	// The default would spend 5 s on each dead pod.
 	cluster.ConnectTimeout = durationpb.New(max(deadAfter/10, 500*time.Millisecond))
 	cluster.UpstreamConnectionOptions = &clusterv3.UpstreamConnectionOptions{TcpKeepalive: keepAlive(silence)}
-	cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: c.unsentDataTimeout(kind, silence)}
+	socketOptions := c.unsentDataTimeout(kind, silence)
+	if len(c.Capture) > 0 {
+		socketOptions = append(socketOptions, withPriority(podspec.CallPriority))
+	}
+	cluster.UpstreamBindConfig = &corev3.BindConfig{SocketOptions: socketOptions}
 	cluster.PerConnectionBufferLimitBytes = u32(connectionBuffer)
 	cluster.TypedExtensionProtocolOptions = map[string]*anypb.Any{httpOptionsKey: Pack(options)}
 }
@@ -91,4 +97,9 @@ func (c Config) unsentDataTimeout(kind trafficKind, silence time.Duration) []*co
 		// unsent in Envoy, which then does not close.
 		socketOption("TCP_NOTSENT_LOWAT", unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 16<<10),
 	}
+}
+
+// withPriority sets the priority by which the capture rules know one of Envoy's own connections.
+func withPriority(priority int64) *corev3.SocketOption {
+	return socketOption("SO_PRIORITY", unix.SOL_SOCKET, unix.SO_PRIORITY, priority)
 }

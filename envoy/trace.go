@@ -31,7 +31,6 @@ const slowRequest = 500 * time.Millisecond
 const (
 	RequestTrace = "request"
 	StreamTrace  = "stream"
-	TCPTrace     = "tcp"
 	OutsideTrace = "outside"
 	// OutsideRequestTrace is an OutsideTrace for an HTTP request that is no health check.
 	OutsideRequestTrace = "outside-request"
@@ -41,17 +40,12 @@ const (
 	CallFailureTrace   = "call-failure"
 	AnswerFailureTrace = "answer-failure"
 	SlowTrace          = "slow"
-	TCPOpenTrace       = "tcp-open"
-	TCPCloseTrace      = "tcp-close"
-	// TCPCallTrace is for one of the pod's raw TCP calls to an address whose Service Envoy does not hold.
-	TCPCallTrace = "tcp-call"
 )
 
 // Trace is one line of Envoy's standard output.
 type Trace struct {
 	Kind string `json:"kind"`
 	From string `json:"from"`
-	To   string `json:"to"`
 	// Began is in Unix nanoseconds.
 	Began  string `json:"began"`
 	Method string `json:"method"`
@@ -92,17 +86,6 @@ func (c Config) httpTraces() []*accesslogv3.AccessLog {
 		trace(OutsideTrace, nil, allOf(arriving, c.onOrigin(checksStats))),
 		trace(OutsideRequestTrace, nil, allOf(arriving, c.onOrigin(outsideStats))),
 		trace(SlowTrace, duration, allOf(endedSlowly, c.onRequests())),
-	}
-}
-
-func tcpTraces(sentData *accesslogv3.AccessLogFilter) []*accesslogv3.AccessLog {
-	// A sniffed connection has passed a listener inside Envoy, which restores only this address.
-	client := map[string]string{"from": "%DOWNSTREAM_REMOTE_ADDRESS%"}
-	return []*accesslogv3.AccessLog{
-		trace(TCPTrace, client, allOf(whileOpen(logdatav3.AccessLogType_TcpPeriodic), sentData)),
-		trace(OutsideTrace, client, allOf(switchedOn(TraceOutside), sentData)),
-		trace(TCPOpenTrace, client, onLogType(logdatav3.AccessLogType_TcpUpstreamConnected)),
-		trace(TCPCloseTrace, client, onLogType(logdatav3.AccessLogType_TcpConnectionEnd)),
 	}
 }
 

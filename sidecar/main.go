@@ -61,7 +61,7 @@ func exitStatus(status int, err error) int {
 	return status
 }
 
-// runCapture is the init container, which sends the pod's traffic to Envoy.
+// runCapture is the init container, which sets the rules that send the pod's HTTP to Envoy.
 func runCapture(ctx context.Context, log *slog.Logger) error {
 	var o options
 	if err := o.readPod(os.Getenv); err != nil {
@@ -70,12 +70,15 @@ func runCapture(ctx context.Context, log *slog.Logger) error {
 	if o.pod == nil {
 		return errors.New("capture runs only in an injected pod")
 	}
-	if err := capture.Apply(*o.pod, o.capturedRanges(ctx, log)); err != nil {
+	if err := capture.Apply(capture.Pod{Pod: *o.pod, IPs: o.podIPs, Services: o.capturedRanges(ctx, log)}); err != nil {
 		return err
 	}
-	if err := capture.HoldEarlyFINs(*o.pod); err != nil {
-		log.Warn("a client that writes and closes at once loses its message, unless its port is declared as TCP",
-			"cause", err)
+	if !o.pod.Mode.CapturesInbound() {
+		return nil
+	}
+	if err := capture.RefuseWithoutApp(); err != nil {
+		log.Warn("this node's kernel lacks CONFIG_NFT_SOCKET, "+
+			"so a dead app's clients get a 503 where they would be refused", "cause", err)
 	}
 	return nil
 }

@@ -25,8 +25,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
-// firstContactTimeout is how long Ready waits for a control plane that may be down.
-const firstContactTimeout = 300 * time.Millisecond
+// firstContactTimeout is how long Ready waits for a control plane that neither answers nor refuses. The app's first
+// connections stay untouched for life if the port table comes after them.
+const firstContactTimeout = 5 * time.Second
 
 // parts are the sidecar's, once they are wired together. None of them runs until it is started here.
 type parts struct {
@@ -41,6 +42,7 @@ type parts struct {
 	health      *health.Watcher
 	waitingRoom *waitroom.Room
 	socketLB    socketlb.Detector
+	traffic     traffic
 	// started is set once Envoy has its first configuration from the control plane, or has gone without.
 	started atomic.Bool
 }
@@ -108,6 +110,8 @@ func run(ctx context.Context, o *options, signals <-chan os.Signal, log *slog.Lo
 
 // followControlPlane starts the link, and the writer of each input to Envoy's configuration.
 func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o *options, log *slog.Logger) {
+	p.traffic.sync()
+	p.traffic.run(ctx, tasks, log)
 	if !o.gateway {
 		// The first report must already say whether the app listens, or callers would be sent to it too soon.
 		p.health.Check(ctx)
@@ -116,7 +120,8 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 	}
 	tasks.Go(func() { p.link.Run(ctx) })
 	tasks.Go(func() { forwardMesh(ctx, p.link, p.lifecycle.Send) })
-	tasks.Go(func() { p.config.FollowMesh(ctx, p.link, p.credentials.Trust) })
+	bypass := func(on bool) { p.traffic.setBypass(on) }
+	tasks.Go(func() { p.config.FollowMesh(ctx, p.link, p.credentials.Trust, bypass) })
 	answers := func() bool { return len(p.link.View().Updates) > 0 }
 	allAnswer := func() bool { return answers() && len(p.link.View().Unreachable) == 0 }
 	tasks.Go(func() { p.proxy.Traces.Losses.Follow(ctx, p.link.ReportLosses, allAnswer) })
@@ -129,18 +134,18 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 	if o.pod != nil {
 		keeper := identity.Keeper{Sign: p.link.Sign, Set: p.config.SetIdentity, Log: log}
 		mode := tlsmode.Controller{
-			Config:      p.config,
-			Replicas:    p.link,
-			ViewChanged: &p.link.Changed,
-			HasCallers:  p.started.Load,
-			Log:         log,
+			Config:       p.config,
+			View:         p.link.View,
+			AwaitCallers: p.traffic.inbound.AwaitCallers,
+			ViewChanged:  &p.link.Changed,
+			HasCallers:   p.started.Load,
+			Log:          log,
 		}
 		tellBypass := func(on bool) {
 			log.Warn("bypass has been switched", "on", on)
 			p.lifecycle.Send(lifecycle.BypassSwitched{On: on})
-			p.link.ReportBypassed(on)
 		}
-		tasks.Go(func() { p.config.WatchBypass(ctx, tellBypass) })
+		tasks.Go(func() { p.traffic.watchBypass(ctx, tellBypass) })
 		tasks.Go(func() { p.socketLB.Run(ctx, o.controlPlanes, log) })
 		tasks.Go(func() { keeper.Run(ctx) })
 		tasks.Go(func() { mode.Run(ctx) })
@@ -153,17 +158,24 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 // becomeReady gives Envoy its first configuration from the control plane, and only then the filter.
 func (p *parts) becomeReady(ctx context.Context, o *options, log *slog.Logger) {
 	waiting, cancel := context.WithTimeout(ctx, firstContactTimeout)
-	defer cancel()
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		p.link.Changed.Until(waiting, func() bool { return p.link.View().Down })
+		cancel()
+	})
+	contact := waiting
 	if o.gateway {
-		waiting = ctx // with no routes it could only answer 404
+		contact = ctx // with no routes it could only answer 404
 	}
-	p.config.AwaitWanted(waiting, func(in envoyconfig.Inputs) bool {
-		hasMesh := in.Mesh.Known || len(o.controlPlanes) == 0
+	p.config.AwaitWanted(contact, func(in envoyconfig.Inputs) bool {
 		hasCatalog := in.Catalog.Revision > 0 || !in.Pod.CallsServices()
 		hasIdentity := in.UsableIdentity().Pair != nil || in.Pod.Spec == nil
-		return hasMesh && hasCatalog && hasIdentity
+		return in.Mesh.Known && hasCatalog && hasIdentity
 	})
+	cancel()
+	watching.Wait()
 	if p.config.AwaitAnswered(ctx) {
+		p.traffic.sync()
 		p.started.Store(true)
 		log.Info("serving")
 		p.proxy.Filter.Allow()

@@ -1,13 +1,11 @@
 package sidecar
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"log/slog"
 	"net/netip"
 	"os"
-	"path/filepath"
 	"slices"
 
 	authv3 "github.com/envoyproxy/go-control-plane/envoy/service/auth/v3"
@@ -15,6 +13,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/locate"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
@@ -45,6 +44,12 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 	if err != nil {
 		return nil, err
 	}
+	if err := p.traffic.open(ctx, o); err != nil {
+		return nil, err
+	}
+	if p.traffic.rules != nil {
+		inputs.Mesh = envoyconfig.Inherited(p.traffic.rules.HTTPPorts())
+	}
 	p.credentials, err = identity.NewCredentials(ctx, o.linkFiles, o.pod, log)
 	if err != nil {
 		return nil, err
@@ -62,7 +67,7 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 			Run:       rand.Text(),
 		},
 	})
-	p.catalog = link.NewCatalog(p.link, o.gateway)
+	p.catalog = link.NewCatalog(p.link, portTables(inputs.Pod)...)
 	p.proxy, err = proxy.New(proxy.Options{
 		Envoy:       envoyPath,
 		FindWasm:    o.findWasm,
@@ -81,8 +86,21 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 	p.config = envoyconfig.NewStore(inputs, log)
 	p.app = chooseApp(o, reaper, p.config)
 	p.waitingRoom = &waitroom.Room{Limit: o.PodWait, Describe: p.describe, Changed: &p.catalog.Changed}
+	p.wireTraffic(o, log)
 	p.wireLifecycle(o, log)
 	return p, nil
+}
+
+// portTables names those by which a pod captures its calls.
+func portTables(pod envoyconfig.Pod) []string {
+	switch {
+	case pod.Gateway:
+		return nil
+	case pod.IsIngress():
+		return []string{routing.PortTableName, routing.PodTableName}
+	default:
+		return []string{routing.PortTableName}
+	}
 }
 
 // chooseApp is the one place where the four kinds of pod are told apart.
@@ -118,12 +136,21 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Listeners:      func() []netip.AddrPort { return p.config.Applied().Listeners() },
 		RouteGate:      p.config.Gate,
 		LongestRequest: p.proxy.Traces.Slow.Longest,
-		TCPCallers:     p.proxy.Traces.TCPCallers.Recent,
+		Untouched:      p.traffic.untouched.Read,
+		IsHTTP:         func(port uint16) bool { return p.config.Applied().IsHTTP(port) },
+		RelayHasUnsent: p.traffic.relay.HasUnsent,
+		OwnsNetwork:    p.config.Applied().Pod.Injected(),
 		Uncaptured:     config.Uncaptured,
-		Restarted:      o.pod != nil && markStarted(o.pod.MarkDir, o.podUID),
+		Restarted:      o.pod != nil && markStarted(o.podFile("started")),
+	}
+	p.traffic.deadApp.Unsent = func(ctx context.Context) bool {
+		return reader.Unsent(reader.Count(ctx, inflight.CountTimeout))
+	}
+	sample := func(ctx context.Context) []exitreport.Exchange {
+		return append(p.proxy.Traces.InFlight.Sample(ctx), p.traffic.untouched.Read().Sample()...)
 	}
 	ports := &health.Ports{Applied: p.config.Applied, Listening: sockets.Listening, Accepts: p.app.Accepts}
-	p.health = &health.Watcher{Ports: ports.Find, Answers: reader.Answers, Report: p.link.ReportApp}
+	p.health = &health.Watcher{Ports: ports.Find, Answers: reader.Answers, Report: p.reportApp}
 	drainMetrics := report.NewDrainMetrics()
 	p.lifecycle = lifecycle.NewRunner(config, lifecycle.Parts{
 		Envoy:        gatedEnvoy{p.proxy, p.config},
@@ -143,7 +170,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 				return waited
 			},
 		},
-		Sample:   p.proxy.Traces.InFlight.Sample,
+		Sample:   sample,
 		RunHook:  actions.RunHook,
 		Released: drainMetrics.Observe,
 		Log:      log,
@@ -157,7 +184,10 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Filter:    p.proxy.Filter,
 		InFlight:  &inflight.Shared{Reader: reader},
 		App:       p.app,
-		Sample:    p.proxy.Traces.InFlight.Sample,
+		Sample:    sample,
+		Untouched: p.traffic.untouched.ReadShared,
+		Ports:     p.traffic.ports,
+		Bypassed:  p.traffic.isBypassed,
 		Waits:     p.waitingRoom.Stats,
 		Shedding:  p.proxy.Shedder.Shedding,
 		Losses:    p.proxy.Traces.Losses.Counts,
@@ -172,7 +202,7 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Token:     o.hookToken,
 		Pod:       o.pod,
 		RunProbe:  actions.Run,
-		SetBypass: p.config.SetBypass,
+		SetBypass: p.traffic.setBypass,
 	}
 }
 
@@ -227,11 +257,9 @@ func (p *parts) describe(name string) (routing.Service, bool) {
 	return service, true
 }
 
-// markStarted reports whether the pod has had a sidecar before, by a file in a folder that lasts as long as the pod.
-// If it cannot tell, it says so too.
-func markStarted(dir, podUID string) (before bool) {
-	return os.Mkdir(filepath.Join(cmp.Or(dir, os.TempDir()), "lameduck.started."+podUID), 0o700) != nil
-}
+// markStarted reports whether the pod has had a sidecar before, by a marker that lasts as long as the pod.
+// It also returns true if the marker cannot be written.
+func markStarted(marker string) (before bool) { return os.Mkdir(marker, 0o700) != nil }
 
 // firstInputs are those of Envoy's configuration that need no control plane.
 func (o *options) firstInputs() (envoyconfig.Inputs, error) {
@@ -274,31 +302,12 @@ func (o *options) findWasm() (string, error) {
 // With no control plane to ask, the port table still keeps calls to strict Services from going in the clear.
 func (p *parts) lookup(ctx context.Context, destination netip.AddrPort) *authv3.CheckResponse {
 	applied := p.config.Applied()
-	cluster := p.catalog.Lookup(ctx, destination.String())
-	// A controller may hear of a new pod before the control plane does, and a strict pod refuses a plain call.
-	if cluster == nil && applied.Pod.IsIngress() && p.catalog.Contents().Ports.AnyIsStrict() {
-		cluster = p.catalog.AwaitLate(ctx, destination.String(), envoy.LookupTimeout)
-	}
-	service, err := envoy.Describe(cluster)
+	service, err := envoy.Describe(p.catalog.Lookup(ctx, destination.String()))
 	if service.Pod != nil && applied.ControlPlaneGone {
 		service = routing.Service{TLS: service.TLS, Identities: service.Identities}
 	}
-	if err != nil && p.mayBeClusterIP(destination.Addr()) && p.catalog.Contents().Ports.IsStrict(destination) {
+	if err != nil && p.catalog.Contents().IsStrict(destination) {
 		service.TLS = routing.TLSRequired
 	}
 	return envoyconfig.Build(applied).LookupAnswer(service)
-}
-
-// mayBeClusterIP is false for an ingress controller's calls to anything else, of which the port table says nothing.
-func (p *parts) mayBeClusterIP(ip netip.Addr) bool {
-	pod := p.config.Applied().Pod
-	switch {
-	case !pod.IsIngress():
-		return true
-	case pod.Spec.Mesh == nil:
-		return len(p.link.View().Updates) == 0 // a replica would have known a Service
-	}
-	return slices.ContainsFunc(pod.Spec.Mesh.ServiceCIDRs, func(prefix netip.Prefix) bool {
-		return prefix.Contains(ip)
-	})
 }

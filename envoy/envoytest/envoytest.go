@@ -75,10 +75,10 @@ func transparent() envoy.Config {
 		Mesh:            &envoy.MeshTLS{Stage: envoy.Strict, Identity: &certs.Pair{}},
 		Capture:         []netip.Addr{app.Addr(), netip.MustParseAddr("fd00::5")},
 		Ports:           []envoy.Port{{Listen: app, App: app, Protocol: routing.HTTP}},
-		PortTable: routing.PortTable{80: {
-			Usual:  routing.HTTP,
+		PortTables: []routing.PortTable{{80: {
+			Usual:  routing.HTTP.Strictly(),
 			Except: map[routing.Protocol][]netip.Addr{routing.TCP: {netip.MustParseAddr("10.96.0.9")}},
-		}},
+		}}},
 		Services: map[string]*clusterv3.Cluster{clusterIP.String(): service("shop/web:80", clusterIP)},
 	}
 }

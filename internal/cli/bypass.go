@@ -74,8 +74,8 @@ func (c *cluster) bypass(ctx context.Context, out io.Writer, target string, on, 
 			count++
 		}
 	}
-	fmt.Fprintf(out, "Bypass is asked of %d of the %d pods there. `lameduck status` lists those that follow it.\n",
-		count, len(wanted))
+	fmt.Fprintf(out, "Bypass is asked of %d of the %d pods there. The change takes a few seconds, and applies to new "+
+		"connections. `lameduck status` lists the pods for which bypass is in effect.\n", count, len(wanted))
 	if !on && count > 0 {
 		fmt.Fprintf(out, "They, their namespace or %s still have %s.\n", c.systemNamespace, podspec.BypassAnnotation)
 	}

@@ -62,7 +62,7 @@ func checkArgs(command *cobra.Command, args []string) error {
 }
 
 func printReport(out io.Writer, report check.Report) {
-	styles := map[check.Level]style{check.OK: green, check.Warning: yellow, check.Error: red}
+	styles := map[check.Level]style{check.OK: green, check.Info: bold, check.Warning: yellow, check.Error: red}
 	for _, finding := range report.Findings {
 		level := styled(out, styles[finding.Level], fmt.Sprintf("%-7s", finding.Level))
 		fmt.Fprintf(out, "%s %s: %s\n", level, finding.Subject, finding.Text)

@@ -93,6 +93,13 @@ func printAnswer(out io.Writer, answer why.Answer) {
 	if answer.Exit != nil {
 		fmt.Fprintf(out, "\n%s\n", answer.Exit.Summary())
 	}
+	if len(answer.Ports) > 0 {
+		fmt.Fprintln(out, "\nPorts:")
+	}
+	for _, port := range answer.Ports {
+		fmt.Fprintln(out, "  -", port.Text)
+	}
+	printCauses(out, answer.Advice)
 }
 
 func printCauses(out io.Writer, causes []why.Cause) {

@@ -40,6 +40,10 @@ type Observed struct {
 	Requests, Streams int64
 	// GRPC is how many of the Requests are gRPC calls.
 	GRPC int64
+	// Untouched counts the open connections that do not pass through Envoy. BusyUntouched are those that are in use.
+	Untouched, BusyUntouched int64
+	// RecentUntouched is true if such a connection was made in the quiet period before the hook, or since.
+	RecentUntouched bool
 	// Latecomers came after the cut-off. They are not among the Requests, and hold nothing.
 	Latecomers  int64
 	LastArrival time.Duration
@@ -120,6 +124,8 @@ func Decide(p Policy, o Observed, now time.Duration) Decision {
 		return hold(Requests, p.GRPCUntil(o.Grace))
 	case o.Held:
 		return hold(Replacement, p.HoldUntil(o.Grace))
+	case o.BusyUntouched > 0 && now < p.busyUntil(o.Grace):
+		return hold(Streams, p.busyUntil(o.Grace))
 	case o.Streams > 0 && now < p.streamsUntil(o):
 		return hold(Streams, p.streamsUntil(o))
 	case now < p.MinDrain && p.MinDrain > quietAt:
@@ -145,19 +151,21 @@ func (p Policy) ClosesIdle(o Observed, now time.Duration) bool {
 // wait names the wait that applies to the pod, and says when it ends.
 func (p Policy) wait(o Observed) (Cause, time.Duration) {
 	// Without the filter, nothing proves that every worker has closed the gate, so no wait is under guard.
+	// Nor is any with an untouched connection open, since only time shows that it is idle.
 	var least time.Duration
-	if !o.Filter {
+	if !o.Filter || o.Untouched > 0 {
 		least = p.Guard
 	}
 	cutCause, cutAt := p.cutOff(o)
 	sinceUnrouted := max(o.LastArrival, o.UnroutedAt)
-	hasNoCaller := o.Unrouted && p.MeshOnly && !o.StillDialled
+	// Kube-proxy acknowledges nothing, so whoever makes untouched connections is an outside caller.
+	hasNoCaller := o.Unrouted && p.MeshOnly && !o.StillDialled && !o.RecentUntouched
 	switch quietAt := o.LastArrival + max(p.QuietPeriod, least); {
-	case hasNoCaller && o.Filter:
+	case hasNoCaller && least == 0 && o.Filter:
 		return Settle, min(sinceUnrouted+p.Settle, cutAt)
 	case hasNoCaller:
 		return Guard, min(sinceUnrouted+max(p.Settle, least), cutAt)
-	case o.Unrouted && o.Private && !o.SawOutside:
+	case o.Unrouted && o.Private && !o.SawOutside && !o.RecentUntouched:
 		return Guard, min(sinceUnrouted+p.Guard, cutAt)
 	case cutCause == HandOff && quietAt < cutAt+time.Second:
 		// By default the two fall together, and a pod that nobody has called did not leave for the sake of a hand-off.
@@ -199,9 +207,15 @@ func (p Policy) lastPodAt(last Last, hadAny bool) time.Duration {
 	return max(p.Guard, p.MinDrain)
 }
 
+// busyUntil is when busy untouched connections stop holding the drain. A last pod waits as long as any other, since
+// the gate does not stop it from serving such clients.
+func (p Policy) busyUntil(grace time.Duration) time.Duration {
+	return min(p.StreamWait, p.GRPCUntil(grace))
+}
+
 // streamsUntil is when streams stop holding the drain.
 func (p Policy) streamsUntil(o Observed) time.Duration {
-	until := min(p.StreamWait, p.GRPCUntil(o.Grace))
+	until := p.busyUntil(o.Grace)
 	if o.Last != NotLast {
 		return min(until, p.lastPodAt(o.Last, true))
 	}

@@ -32,6 +32,15 @@ func TestReleaseComesExactlyOnTime(t *testing.T) {
 		"no filter, 1 s quiet": {func(p *pod) { p.QuietPeriod, p.Filter = s, false }, 2 * s, drain.QuietPeriod},
 		"min-drain":            {func(p *pod) { p.MeshOnly, p.MinDrain = true, 7*s }, 7 * s, drain.Settle},
 		"a stream":             {func(p *pod) { p.MeshOnly, p.Streams = true, 1 }, 20 * s, drain.Settle},
+		"idle and untouched":   {func(p *pod) { p.MeshOnly, p.Untouched = true, 1 }, 2010 * ms, drain.Guard},
+		"busy and untouched": {func(p *pod) { p.MeshOnly, p.Untouched, p.BusyUntouched = true, 1, 1 },
+			20 * s, drain.Guard},
+		"a last pod's busy connection": {
+			func(p *pod) { p.Last, p.Untouched, p.BusyUntouched = drain.ReplacedAfterExit, 1, 1 },
+			20 * s, drain.LastPod},
+		"recently untouched": {func(p *pod) { p.MeshOnly, p.RecentUntouched = true, true },
+			30 * s, drain.QuietPeriod},
+		"untouched, 1 s quiet": {func(p *pod) { p.QuietPeriod, p.Untouched = s, 1 }, 2 * s, drain.QuietPeriod},
 		"a request":            {func(p *pod) { p.Requests = 1 }, 55 * s, drain.Deadline},
 		"unknown count":        {func(p *pod) { p.Counted = false }, 55 * s, drain.Deadline},
 		"held":                 {func(p *pod) { p.Held = true }, 55 * s, drain.Deadline},
@@ -80,6 +89,9 @@ func TestProperties(t *testing.T) {
 			Last: drain.Last(rapid.IntRange(0, 2).Draw(t, "last")),
 		}
 		o.GRPC = rapid.Int64Range(0, o.Requests).Draw(t, "gRPC")
+		o.Untouched = rapid.Int64Range(0, 2).Draw(t, "untouched")
+		o.BusyUntouched = rapid.Int64Range(0, o.Untouched).Draw(t, "busy")
+		o.RecentUntouched = flip("recent")
 		withLatecomer := o
 		withLatecomer.Latecomers = 1
 		var gate drain.Gate
@@ -100,6 +112,10 @@ func TestProperties(t *testing.T) {
 				t.Fatalf("released at %v, before the last arrival", now)
 			case waitedOut && !o.Filter && now < o.LastArrival+p.Guard:
 				t.Fatalf("released at %v with no filter and less than guard", now)
+			case waitedOut && o.Untouched > 0 && now < o.LastArrival+p.Guard:
+				t.Fatalf("released at %v with an untouched connection and less than guard", now)
+			case d.Release && o.BusyUntouched > 0 && now < min(p.StreamWait, p.GRPCUntil(o.Grace)):
+				t.Fatalf("released at %v with a busy connection that still had time", now)
 			case d.Gate == drain.GateCutOff && o.Last == drain.NotLast && !p.HasOwnHook:
 				t.Fatalf("outside callers are cut off at %v for no reason", now)
 			case o.Held && d.Gate != drain.GateOpen:

@@ -27,8 +27,11 @@ type Exit struct {
 	Streams    int64  `json:"streams"`
 	// Uncaptured is true for a pod in ingress mode, which has no count and so waits the quiet period.
 	Uncaptured bool `json:"uncaptured,omitempty"`
-	// Cut counts the answers that ended short between the hook and the sidecar's end, and the raw TCP sessions that
-	// were in use at the release. What the app finished after its SIGTERM is not among them. It is nil until the
+	// UntouchedHTTP are HTTP ports that had connections which did not pass through Envoy, as when a port is learned
+	// after they were made. The requests on those were neither counted nor protected.
+	UntouchedHTTP []uint16 `json:"untouchedHTTP,omitempty"`
+	// Cut counts the answers that ended short between the hook and the sidecar's end, and the TCP connections that
+	// were busy at the release. What the app finished after its SIGTERM is not among them. It is nil until the
 	// sidecar ends, and if it could not be read.
 	Cut *int64 `json:"cut,omitempty"`
 	// Pending is true while Cut is still to come.

@@ -86,6 +86,20 @@ func TestSummary(t *testing.T) {
 	}
 }
 
+func TestHTTPOnUntouchedConnectionsIsNeverCalledLossless(t *testing.T) {
+	for outcome, cut := range map[string]*int64{
+		"Nothing was in flight at the release.":            nil,
+		"No answer that passed through Envoy ended short.": new(int64(0)),
+		"Cut off: 2.": new(int64(2)),
+	} {
+		exit := exitreport.Exit{Reason: "guard", Unfinished: new(int64(0)), Cut: cut, UntouchedHTTP: []uint16{80, 81}}
+		got := exit.Summary()
+		if !strings.Contains(got, "80, 81 had HTTP") || !strings.HasSuffix(got, `"80=http,81=http". `+outcome) {
+			t.Errorf("got %s", got)
+		}
+	}
+}
+
 func TestPrintable(t *testing.T) {
 	for text, want := range map[string]string{
 		"GET /a b":               "GET /a b",

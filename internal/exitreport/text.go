@@ -68,7 +68,23 @@ func (e Exit) callers() string {
 	if e.PeersUnreachable {
 		text += "It could reach no other pod to hand requests to; see whether a NetworkPolicy forbids that. "
 	}
+	if len(e.UntouchedHTTP) > 0 {
+		text += UntouchedHTTPAdvice(e.UntouchedHTTP) + " "
+	}
 	return text
+}
+
+// UntouchedHTTPAdvice says what to do about HTTP ports that had connections outside Envoy.
+func UntouchedHTTPAdvice(ports []uint16) string {
+	var numbers, declarations []string
+	for _, port := range ports[:min(len(ports), maxListed)] {
+		numbers = append(numbers, strconv.Itoa(int(port)))
+		declarations = append(declarations, fmt.Sprintf("%d=http", port))
+	}
+	return fmt.Sprintf("Port %s had HTTP on connections that were made before lameduck carried it, "+
+		"so their requests were not counted or protected. "+
+		`Name the port http, or annotate the pod with lameduck.dev/port-protocols: "%s".`,
+		strings.Join(numbers, ", "), strings.Join(declarations, ","))
 }
 
 func (e Exit) outcome() string {
@@ -83,6 +99,8 @@ func (e Exit) outcome() string {
 	case e.Cut != nil && e.Streams > 0:
 		// Nothing tells a WebSocket or a TCP session that was closed properly from one that was dropped.
 		return fmt.Sprintf("No answer ended short. Left for the app to close: %d streams.", e.Streams)
+	case e.Cut != nil && len(e.UntouchedHTTP) > 0:
+		return "No answer that passed through Envoy ended short."
 	case e.Cut != nil && e.wasOpen():
 		return "What was open at the release ended by itself. Nothing was cut off."
 	case e.Unfinished == nil:
@@ -95,7 +113,7 @@ func (e Exit) outcome() string {
 		return "Nothing was open at the last count."
 	case e.CutOff():
 		return fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
-	case e.Pending:
+	case e.Pending, len(e.UntouchedHTTP) > 0:
 		return "Nothing was in flight at the release."
 	default:
 		return "Nothing was cut off."

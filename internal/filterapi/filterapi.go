@@ -74,6 +74,7 @@ func state(o *drain.Observed, a *drain.Arrivals) []any {
 		&o.Grace, &o.Counted, &o.Requests, &o.Streams, &o.LastArrival, (*int)(&o.Gate),
 		&o.GRPC, &o.Latecomers, &o.Longest, &o.SawOutside, &o.Filter, &o.Alone, (*int)(&o.Last),
 		&o.Unrouted, &o.UnroutedAt, &o.Held, &o.Private, &o.HasPeer, &o.StillDialled,
+		&o.Untouched, &o.BusyUntouched, &o.RecentUntouched,
 		&a.Source, &a.Count, &a.Last,
 	}
 }

@@ -216,7 +216,7 @@ func (o *options) setProtocols(text string) error {
 		number, name, _ := strings.Cut(item, "=")
 		port, err := settings.Port(number)
 		protocol := routing.ProtocolOf("", strings.TrimSpace(name))
-		if err != nil || protocol == routing.Sniff {
+		if err != nil || protocol == routing.Unknown {
 			return errors.New("want a list such as 8080=http,6379=tcp")
 		}
 		o.protocols[port] = protocol

@@ -6,18 +6,13 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
-
-// portWait matches the common commands that wait until a TCP port takes connections.
-var portWait = regexp.MustCompile(`\b(nc|ncat|netcat)\b[^;&|]* -[a-y]*z|/dev/tcp/|\bwait-for\b|wait4x tcp|-wait tcp://`)
 
 // ingressImage matches the images of common ingress controllers.
 var ingressImage = regexp.MustCompile(`(^|/)(traefik|ingress-nginx/controller(-chroot)?|nginx-ingress(-controller)?|` +
@@ -33,16 +28,6 @@ func looksLikeIngress(pod *corev1.Pod) bool {
 // differences returns a warning for each.
 func (in *injection) differences() []string {
 	var warnings []string
-	if in.spec.Mode.CapturesCalls() && len(in.spec.SkipOutbound) == 0 {
-		for _, c := range slices.Concat(in.pod.Spec.InitContainers, in.pod.Spec.Containers) {
-			if portWait.MatchString(strings.Join(slices.Concat(c.Command, c.Args), " ")) {
-				warnings = append(warnings, "the container "+exitreport.Printable(c.Name)+
-					" seems to wait for a port, but through the "+
-					"sidecar every Service takes connections at once; name that port in "+
-					settings.AnnotationPrefix+"skip-outbound-ports, or wait for an answer")
-			}
-		}
-	}
 	if in.spec.Mode != podspec.Ingress && looksLikeIngress(in.pod) {
 		warnings = append(warnings, "it seems to be an ingress controller. "+
 			"Its sidecar would hide its clients' addresses, "+
@@ -62,11 +47,6 @@ func (in *injection) differences() []string {
 		warnings = append(warnings, fmt.Sprintf("so that the pod stays Guaranteed, its sidecar reserves %s of CPU "+
 			"and %s of memory; leave room for that on nodes and in quotas, or set %scpu-limit and %[3]smemory-limit",
 			requests.Cpu(), requests.Memory(), settings.AnnotationPrefix))
-	}
-	isSniffed := func(port podspec.Port) bool { return port.Protocol == routing.Sniff }
-	if in.spec.Mode == podspec.Explicit && slices.ContainsFunc(in.spec.Ports, isSniffed) {
-		warnings = append(warnings, "in explicit mode, a client that writes and closes at once loses its message on a "+
-			"port with no declared protocol; declare each in "+settings.AnnotationPrefix+"port-protocols")
 	}
 	return warnings
 }

@@ -23,7 +23,7 @@ func pod(metadata, spec string) string {
 func TestGoldenAndInjectingTwice(t *testing.T) {
 	input := string(must(os.ReadFile("testdata/input.yaml"))(t))
 	once, warnings, err := run(input)
-	if err != nil || !strings.Contains(warnings, "targetPort to 8013") {
+	if err != nil || !strings.Contains(warnings, "port 9090 has no name") {
 		t.Fatalf("%v; warnings: %s", err, warnings)
 	}
 	golden.Check(t, "testdata/output.yaml", once)
@@ -54,6 +54,7 @@ func TestAPodThatCannotTakeItIsLeftAsItIs(t *testing.T) {
 		"linkerd.io":   pod("annotations: {linkerd.io/inject: enabled}", "containers: [{name: a}]"),
 		"its volume":   pod("", "volumes: [{name: lameduck-api}], containers: [{name: a}]"),
 		"port 15001":   pod("", "containers: [{name: a, ports: [{containerPort: 15001}]}]"),
+		"port 15002":   pod("", "containers: [{name: a, ports: [{containerPort: 15002}]}]"),
 		"group 1337":   pod("", "securityContext: {runAsGroup: 1337}, containers: [{name: a}]"),
 		"Knative":      pod("", "containers: [{name: a}, {name: queue-proxy}]"),
 		"another mesh": pod("", "containers: [{name: a}], initContainers: [{name: linkerd-proxy}]"),
@@ -87,25 +88,12 @@ func TestABadAnnotationIsRefusedWithARightValue(t *testing.T) {
 }
 
 func TestDifferencesThatCanBeSeenComingAreWarnedOf(t *testing.T) {
-	waiting := func(command string) string {
-		return "containers: [{name: a}], initContainers: [{name: wait, command: [sh, -c, '" + command + "']}]"
-	}
-	const explicit = "annotations: {lameduck.dev/mode: explicit}"
 	const ingress = "annotations: {lameduck.dev/mode: ingress}"
-	const skipped = `annotations: {lameduck.dev/skip-outbound-ports: "5432"}`
 	for input, want := range map[string]string{
-		pod("", waiting("until nc -z db 5432; do sleep 1; done")):                        "skip-outbound-ports",
-		pod("", waiting("nc -w 1 -vz db 5432")):                                          "skip-outbound-ports",
-		pod("", waiting("echo >/dev/tcp/db/5432")):                                       "skip-outbound-ports",
-		pod("", waiting("./wait-for-it.sh db:5432")):                                     "skip-outbound-ports",
-		pod("", waiting("rsync -z a b")):                                                 "",
-		pod("", "containers: [{name: a, image: 'traefik:v3.7'}]"):                        "mode: ingress",
-		pod("", "containers: [{name: a, image: traefik/whoami}]"):                        "",
-		pod(ingress, "containers: [{name: a, image: traefik}]"):                          "",
-		pod("", "dnsPolicy: Default, containers: [{name: a}]"):                           "ClusterFirst",
-		pod(skipped, waiting("nc -z db 5432")):                                           "",
-		pod(explicit, "containers: [{name: a, ports: [{name: log, containerPort: 9}]}]"): "port-protocols",
-		pod(explicit, "containers: [{name: a, ports: [{name: tcp, containerPort: 9}]}]"): "",
+		pod("", "containers: [{name: a, image: 'traefik:v3.7'}]"): "mode: ingress",
+		pod("", "containers: [{name: a, image: traefik/whoami}]"): "",
+		pod(ingress, "containers: [{name: a, image: traefik}]"):   "",
+		pod("", "dnsPolicy: Default, containers: [{name: a}]"):    "ClusterFirst",
 	} {
 		_, warnings, err := run(input)
 		if err != nil || !strings.Contains(warnings, want) || want == "" && warnings != "" {

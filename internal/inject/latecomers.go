@@ -37,6 +37,10 @@ func completeInjection(pod *corev1.Pod) Result {
 			in.warn("the container %q %s", c.Name, conflict)
 			continue
 		}
+		if in.spec.Mode.CapturesInbound() {
+			in.declareContainerPorts(c)
+			in.noteProbedPorts(c)
+		}
 		in.rewriteProbes(c)
 		in.rewriteHooks(c)
 	}

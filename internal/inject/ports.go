@@ -10,30 +10,74 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
 
-// planPorts fills in.spec.Ports with the TCP ports that the pod's containers declare or its annotations mention.
+// planPorts fills in.spec.Ports with the TCP ports that the pod's containers declare or its annotations mention, and
+// with what its probes show of them.
 func (in *injection) planPorts() {
 	for _, c := range longRunningContainers(in.pod) {
-		for _, port := range c.Ports {
-			if isTCP(port) {
-				in.declarePort(uint16(port.ContainerPort), routing.ProtocolOf("", port.Name))
-			}
-		}
+		in.declareContainerPorts(c)
 	}
 	for _, number := range slices.Concat(slices.Sorted(maps.Keys(in.options.protocols)), in.options.tlsExempt) {
-		in.declarePort(number, routing.Sniff)
+		in.declarePort(number, routing.Unknown)
 	}
 	for i := range in.spec.Ports {
 		port := &in.spec.Ports[i]
 		port.Exempt = slices.Contains(in.options.tlsExempt, port.App)
 		if protocol, ok := in.options.protocols[port.App]; ok {
 			port.Protocol = protocol
-			port.Pinned = true
 		}
+	}
+	for _, c := range longRunningContainers(in.pod) {
+		in.noteProbedPorts(c)
 	}
 	if in.spec.Mode == podspec.Explicit {
 		in.assignListenPorts()
+	}
+}
+
+// PortsOf is SpecOf, with the probed ports marked also in a pod that version 0.2 or an earlier one injected.
+func PortsOf(pod *corev1.Pod) (spec podspec.Pod, ok bool) {
+	in := &injection{pod: pod}
+	if in.spec, ok = SpecOf(pod); ok {
+		for _, c := range longRunningContainers(pod) {
+			in.noteProbedPorts(c)
+		}
+	}
+	return in.spec, ok
+}
+
+func (in *injection) declareContainerPorts(c podContainer) {
+	for _, port := range c.Ports {
+		if isTCP(port) {
+			in.declarePort(uint16(port.ContainerPort), routing.ProtocolOf("", port.Name))
+		}
+	}
+}
+
+// noteProbedPorts marks the ports that a container's probes show to be HTTP. Only capture can carry a port that the
+// pod does not declare, so the other modes add none.
+func (in *injection) noteProbedPorts(c podContainer) {
+	for _, probe := range []*corev1.Probe{c.StartupProbe, c.ReadinessProbe, c.LivenessProbe} {
+		if probe == nil {
+			continue
+		}
+		action, _ := probeAction(c, probe)
+		target, _ := sidecarTarget(probe.HTTPGet, nil)
+		if original := actionAt(in.spec, target); original != nil {
+			action = *original
+		}
+		isPlainGRPC := action.GRPCService != nil && !action.GRPCOverTLS
+		if action.Scheme != "http" && !isPlainGRPC {
+			continue
+		}
+		if in.spec.Mode.CapturesInbound() && !podspec.IsOwnPort(action.Port) {
+			in.declarePort(action.Port, routing.Unknown)
+		}
+		if port := in.findPort(action.Port); port != nil {
+			port.Probed = true
+		}
 	}
 }
 
@@ -46,7 +90,7 @@ func (in *injection) declarePort(number uint16, protocol routing.Protocol) {
 	port := in.findPort(number)
 	if port == nil {
 		in.spec.Ports = append(in.spec.Ports, podspec.Port{App: number, Protocol: protocol})
-	} else if port.Protocol == routing.Sniff {
+	} else if port.Protocol == routing.Unknown {
 		port.Protocol = protocol
 	}
 }
@@ -69,8 +113,8 @@ func (in *injection) assignListenPorts() {
 	next := uint16(podspec.ExplicitPort)
 	for i := range in.spec.Ports {
 		port := &in.spec.Ports[i]
-		if in.spec.ServesTLS && port.Protocol == routing.Sniff {
-			port.Protocol = routing.HTTP // what is inside TLS cannot be sniffed
+		if in.spec.ServesTLS && port.Protocol == routing.Unknown {
+			port.Protocol = routing.HTTP // tls-secret is for HTTPS
 		}
 		if next == podspec.HookPort {
 			next++
@@ -80,8 +124,15 @@ func (in *injection) assignListenPorts() {
 	}
 }
 
-// movePorts moves the names of a container's ports to Envoy's, so that a Service whose targetPort is a name reaches
-// Envoy. It is for explicit mode.
+// MovesName reports whether explicit mode moves the name of one of the app's ports to Envoy's. It does for HTTP, and
+// for every port that would otherwise lose its TLS.
+func MovesName(spec podspec.Pod, number uint16) bool {
+	protocol, _ := spec.Evidence(number).Decide()
+	return protocol == routing.HTTP || spec.ServesTLS || spec.TLS == routing.TLSStrict
+}
+
+// movePorts moves the names of a container's ports to Envoy's where MovesName says so, so that a Service whose
+// targetPort is such a name reaches Envoy. It is for explicit mode.
 //
 // The names stay on the same container. Before Kubernetes 1.33 a name on the sidecar would leave the Service empty.
 func (in *injection) movePorts(c podContainer) {
@@ -90,23 +141,31 @@ func (in *injection) movePorts(c podContainer) {
 		if port == nil || !isTCP(declared) {
 			continue
 		}
-		moved := corev1.ContainerPort{
-			Name:          declared.Name,
-			ContainerPort: int32(port.Listen),
-			Protocol:      corev1.ProtocolTCP,
-		}
-		if declared.Name == "" {
-			in.warn("port %d has no name, so in explicit mode its Service must change its targetPort to %d",
-				declared.ContainerPort, port.Listen)
-			in.unnamedPorts = append(in.unnamedPorts, moved)
+		listener := corev1.ContainerPort{ContainerPort: int32(port.Listen), Protocol: corev1.ProtocolTCP}
+		moves := MovesName(in.spec, port.App)
+		switch {
+		case moves && declared.Name != "":
+			listener.Name = declared.Name
+			in.patch.remove(fmt.Sprintf("%s/ports/%d/name", c.path, i))
+			in.patch.set(c.path+"/ports/-", listener)
 			continue
+		case moves:
+			in.warn("port %d has no name, so in explicit mode its Service must change its targetPort to %d",
+				port.App, port.Listen)
+		case port.Protocol == routing.Unknown && declared.Name == "":
+			in.warn("port %d has no name, so explicit mode leaves it untouched; "+
+				"if it is HTTP, name it http and use that as targetPort", port.App)
+		case port.Protocol == routing.Unknown:
+			in.warn("port %d has no known protocol, so explicit mode leaves it untouched; "+
+				"set %sport-protocols: %[1]d=http or %[1]d=tcp", port.App, settings.AnnotationPrefix)
 		}
-		in.patch.remove(fmt.Sprintf("%s/ports/%d/name", c.path, i))
-		in.patch.set(c.path+"/ports/-", moved)
+		if !slices.Contains(in.unnamedPorts, listener) {
+			in.unnamedPorts = append(in.unnamedPorts, listener)
+		}
 	}
 }
 
-// usePortNumber replaces the port name at path by its number, because movePorts gives the name to another.
+// usePortNumber replaces the port name at path by its number, because movePorts may give the name to another.
 func (in *injection) usePortNumber(c podContainer, path string, port intstr.IntOrString) {
 	number := resolvePort(c.Container, port)
 	if port.Type == intstr.String && number != 0 {

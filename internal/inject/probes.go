@@ -37,13 +37,9 @@ func (in *injection) rewriteProbe(c podContainer, path string, probe *corev1.Pro
 	}
 }
 
-// rewriteCapturedProbe has the sidecar run a probe that capture would redirect to Envoy.
-//
-// Through Envoy a TCP probe would pass with no app behind it. Any other would count as traffic, or be refused by strict
-// TLS, on a port that is carried as TCP; and a Service can declare that at any time.
-func (in *injection) rewriteCapturedProbe(c podContainer, path string, probe *corev1.Probe) {
-	var action podspec.Action
-	var replaced string
+// probeAction describes a probe of the pod's own port to the sidecar. The action has no port for any other probe.
+// Replaced is the path of the probe's handler, unless that is an httpGet.
+func probeAction(c podContainer, probe *corev1.Probe) (action podspec.Action, replaced string) {
 	switch {
 	case probe.GRPC != nil:
 		action.Port = uint16(probe.GRPC.Port)
@@ -56,8 +52,17 @@ func (in *injection) rewriteCapturedProbe(c podContainer, path string, probe *co
 	case probe.HTTPGet != nil && probe.HTTPGet.Host == "":
 		action = httpAction(c, probe.HTTPGet)
 	}
+	return action, replaced
+}
+
+// rewriteCapturedProbe has the sidecar run a probe that capture could redirect. That is a probe of any port that is
+// not skipped, since a port may be learned, or turn strict, at any time.
+//
+// Redirected, a TCP probe would pass with no app behind it, and strict TLS would refuse any other.
+func (in *injection) rewriteCapturedProbe(c podContainer, path string, probe *corev1.Probe) {
+	action, replaced := probeAction(c, probe)
 	if action.Port == 0 || action.Port == podspec.HookPort || slices.Contains(in.spec.SkipInbound, action.Port) {
-		return // it does not reach Envoy
+		return // it is never captured
 	}
 	if replaced != "" {
 		in.patch.remove(path + replaced)

@@ -70,12 +70,12 @@ func sidecarTarget(get *corev1.HTTPGetAction, exec *corev1.ExecAction) (target s
 }
 
 // actionAt returns the probe or hook that the sidecar runs at a path, or nil.
-func (r *remover) actionAt(target string) *podspec.Action {
+func actionAt(spec podspec.Pod, target string) *podspec.Action {
 	index, err := strconv.Atoi(strings.TrimPrefix(target, podspec.ProbePath))
-	if err != nil || index < 0 || index >= len(r.spec.Probes) {
+	if err != nil || index < 0 || index >= len(spec.Probes) {
 		return nil
 	}
-	return &r.spec.Probes[index]
+	return &spec.Probes[index]
 }
 
 func (r *remover) restoreProbe(path string, probe *corev1.Probe) {
@@ -83,7 +83,7 @@ func (r *remover) restoreProbe(path string, probe *corev1.Probe) {
 		return
 	}
 	target, _ := sidecarTarget(probe.HTTPGet, nil)
-	action := r.actionAt(target)
+	action := actionAt(r.spec, target)
 	if action == nil {
 		return
 	}
@@ -123,7 +123,7 @@ func (r *remover) restoreHook(path string, hook *corev1.LifecycleHandler) *corev
 	if target == "" {
 		return hook
 	}
-	action := r.actionAt(target)
+	action := actionAt(r.spec, target)
 	for _, container := range r.spec.Containers {
 		if target == drainTarget(container.Name) {
 			action = container.PreStop

@@ -71,10 +71,10 @@ func runAsGroup(pod *corev1.Pod, c *corev1.Container) int64 {
 // sidecarPorts returns the ports on which the sidecar and its Envoy listen.
 func sidecarPorts(spec podspec.Pod) []uint16 {
 	if spec.Mode == podspec.Ingress {
-		return []uint16{podspec.HookPort, podspec.OutboundPort, podspec.PodCallsPort}
+		return []uint16{podspec.HookPort, podspec.OutboundPort, podspec.RelayPort}
 	}
 	if spec.Mode != podspec.Explicit {
-		return []uint16{podspec.HookPort, podspec.InboundPort, podspec.OutboundPort}
+		return []uint16{podspec.HookPort, podspec.InboundPort, podspec.OutboundPort, podspec.RelayPort}
 	}
 	ports := []uint16{podspec.HookPort}
 	for _, port := range spec.Ports {

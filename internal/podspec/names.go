@@ -8,12 +8,17 @@ const (
 	HookPort = 8022
 	// ExplicitPort is the first of Envoy's ports in explicit mode.
 	ExplicitPort = 8012
-	// OutboundPort and InboundPort are where capture redirects connections to.
+	// OutboundPort and InboundPort are Envoy's, where capture redirects HTTP to.
 	OutboundPort = 15001
 	InboundPort  = 15006
-	// PodCallsPort is where it redirects, in ingress mode, those that are not to a ClusterIP.
-	PodCallsPort = 15002
+	// RelayPort is where it redirects all else under strict TLS, in both directions.
+	RelayPort = 15002
 )
+
+// IsOwnPort reports whether a port is one that the sidecar keeps for itself in a pod with capture.
+func IsOwnPort(port uint16) bool {
+	return port == HookPort || port == OutboundPort || port == InboundPort || port == RelayPort
+}
 
 // How the capture rules recognise the sidecar's own connections.
 const (
@@ -22,6 +27,8 @@ const (
 	// AppPriority is the SO_PRIORITY of the sidecar's connections to its own app,
 	// which capture must not redirect. Unlike SO_MARK, setting it takes no privilege.
 	AppPriority = 1
+	// CallPriority is that of its connections to Services and to other pods. No IP_TOS gives an app's socket either.
+	CallPriority = 5
 )
 
 // How kubelet calls the sidecar.

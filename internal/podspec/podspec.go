@@ -14,9 +14,9 @@ type Mode string
 
 // The traffic modes.
 const (
-	// Transparent captures inbound traffic, and calls to ClusterIPs.
+	// Transparent captures inbound HTTP, and HTTP calls to ClusterIPs.
 	Transparent Mode = "transparent"
-	// InboundOnly captures inbound traffic only.
+	// InboundOnly captures inbound HTTP only.
 	InboundOnly Mode = "inbound-only"
 	// Explicit captures nothing. Envoy listens on ports of its own, at which Services must point.
 	Explicit Mode = "explicit"
@@ -24,10 +24,10 @@ const (
 	Ingress Mode = "ingress"
 )
 
-// CapturesInbound is true if nftables sends the pod's inbound traffic to Envoy.
+// CapturesInbound is true if nftables sends the pod's inbound HTTP to Envoy.
 func (m Mode) CapturesInbound() bool { return m != Explicit && m != Ingress }
 
-// CapturesCalls is true if it sends the pod's calls to Services there.
+// CapturesCalls is true if it sends the pod's HTTP calls to Services there.
 func (m Mode) CapturesCalls() bool { return m == Transparent || m == Ingress }
 
 // Mesh is what a pod must know before it can reach the control plane. None of it is secret.
@@ -68,16 +68,29 @@ type Port struct {
 	// App is the number on which the app listens.
 	App uint16 `json:"app"`
 	// Listen is Envoy's port in front of it, in explicit mode.
-	Listen   uint16           `json:"listen,omitempty"`
+	Listen uint16 `json:"listen,omitempty"`
+	// Protocol is what the pod declares, by the port's name or by an annotation.
 	Protocol routing.Protocol `json:"protocol"`
-	// Pinned is true when an annotation set the protocol, which no Service then overrides.
-	Pinned bool `json:"pinned,omitempty"`
+	// Probed is true if a plain httpGet or grpc probe goes to the port.
+	Probed bool `json:"probed,omitempty"`
 	// Exempt is true if the port takes plaintext even under strict TLS.
 	Exempt bool `json:"exempt,omitempty"`
 }
 
-// At describes a port number that callers dial. Covered is true if Envoy takes its traffic and can use mutual TLS
-// there. Exempt is true if the port takes plaintext even under strict TLS.
+// Evidence is what the pod's spec says of the protocol at a port number. That may be the app's, or Envoy's before it.
+func (p *Pod) Evidence(number uint16) routing.Evidence {
+	evidence := routing.Evidence{Skipped: slices.Contains(p.SkipInbound, number)}
+	for _, port := range p.Ports {
+		if port.App == number || port.Listen == number {
+			evidence.ByPod = port.Protocol
+			evidence.Probed = port.Probed
+		}
+	}
+	return evidence
+}
+
+// At describes a port number that callers dial. Covered is true if the sidecar can take its traffic, and use
+// mutual TLS there. Exempt is true if the port takes plaintext even under strict TLS.
 func (p *Pod) At(number uint16) (covered, exempt bool) {
 	if p.Mode == Ingress {
 		return false, false
@@ -91,7 +104,7 @@ func (p *Pod) At(number uint16) (covered, exempt bool) {
 			return !p.ServesTLS, port.Exempt
 		}
 	}
-	// Capture also redirects the ports that the pod does not declare.
+	// Capture can also redirect the ports that the pod does not declare.
 	captured := p.Mode != Explicit && number != HookPort && !slices.Contains(p.SkipInbound, number)
 	return captured, false
 }

@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 func TestAt(t *testing.T) {
@@ -29,6 +30,23 @@ func TestAt(t *testing.T) {
 	} {
 		if covered, exempt := test.pod.At(test.port); covered != test.covered || exempt != test.exempt {
 			t.Errorf("%s: covered %t, exempt %t", test.name, covered, exempt)
+		}
+	}
+}
+
+func TestEvidenceIsTheSameAtTheAppsPortAndAtEnvoys(t *testing.T) {
+	pod := podspec.Pod{
+		Ports:       []podspec.Port{{App: 8080, Listen: 8012, Protocol: routing.TCP, Probed: true}},
+		SkipInbound: []uint16{7000},
+	}
+	for port, want := range map[uint16]routing.Evidence{
+		8080: {ByPod: routing.TCP, Probed: true},
+		8012: {ByPod: routing.TCP, Probed: true},
+		7000: {Skipped: true},
+		1234: {},
+	} {
+		if got := pod.Evidence(port); got != want {
+			t.Errorf("port %d: got %+v", port, got)
 		}
 	}
 }

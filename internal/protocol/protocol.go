@@ -49,11 +49,16 @@ type AppReport struct {
 	Failing bool `json:"failing,omitempty"`
 }
 
-// PortsReport says how the pod's ports take mutual TLS.
+// PortsReport says what callers may send to the pod's ports.
 type PortsReport struct {
+	// Accepts says how each takes mutual TLS.
 	Accepts map[uint16]routing.Acceptance `json:"accepts,omitempty"`
-	// Changing, if not zero, numbers a change of Accepts. The replica returns the number in Update.Settled once its
-	// callers have acknowledged the change.
+	// MarkedOnly, if it is not nil, limits the mark to these ports. On the others Envoy is not there to take it off.
+	MarkedOnly *[]uint16 `json:"markedOnly,omitempty"`
+	// Learned are the ports that the sidecar has seen answer HTTP.
+	Learned []uint16 `json:"learned,omitempty"`
+	// Changing numbers the changes that the pod waits for its callers to hear of. The replica returns the number in
+	// Update.Settled once they have acknowledged all that the pod has reported.
 	Changing int `json:"changing,omitempty"`
 }
 
@@ -68,13 +73,7 @@ type Leaving struct {
 	MayHold bool `json:"mayHold"`
 	// Exit is set once the drain has ended.
 	Exit *exitreport.Exit `json:"exit,omitempty"`
-	// TCPCallers are the recent clients of the pod's raw TCP ports, MaxTCPCallers at most. Raw TCP carries no mark,
-	// so the pod asks which of them are mesh callers.
-	TCPCallers []netip.Addr `json:"tcpCallers,omitempty"`
 }
-
-// MaxTCPCallers bounds Leaving.TCPCallers. A pod with more takes them for outside callers.
-const MaxTCPCallers = 256
 
 // Update is a replica's message: all that it knows about the pod, never a difference.
 type Update struct {
@@ -90,8 +89,10 @@ type Update struct {
 	Settled int `json:"settled,omitempty"`
 	// Names are the Services that list the pod, outside Kubernetes.
 	Names []string `json:"names,omitempty"`
-	// Ports are the pod's ports that Services point at.
+	// Ports are the pod's ports that Services point at, with the protocol that those declare.
 	Ports map[uint16]routing.Protocol `json:"ports,omitempty"`
+	// Learned are those among them that have been seen to answer HTTP in a pod of the same template.
+	Learned []uint16 `json:"learned,omitempty"`
 	// Restarts is the sum of the app containers' restart counts.
 	Restarts int32 `json:"restarts,omitempty"`
 	// Deleting is true once the pod has a deletionTimestamp.
@@ -144,9 +145,6 @@ type Verdict struct {
 	GraceSeconds *int64 `json:"graceSeconds,omitempty"`
 	// Last is set for a pod that is not held, and leaves every one of its Services without a pod.
 	Last Last `json:"last,omitempty"`
-	// MeshCallers are those of Leaving.TCPCallers that take the endpoints of one of the pod's Services from this
-	// replica.
-	MeshCallers []netip.Addr `json:"meshCallers,omitempty"`
 }
 
 // Last says why a last pod has no replacement to wait for.

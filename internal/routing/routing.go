@@ -6,20 +6,23 @@ import (
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
-// Protocol is how a port's traffic is carried.
+// Protocol is what a port speaks. Envoy carries only HTTP.
 type Protocol string
 
-// The protocols. Sniff is for a port that declares none, where Envoy tells by the first bytes.
+// The protocols. TCP stands for all that is not HTTP.
 const (
-	Sniff Protocol = "sniff"
-	HTTP  Protocol = "http"
-	TCP   Protocol = "tcp"
+	// Unknown has the name under which injected manifests store it.
+	Unknown Protocol = "sniff"
+	HTTP    Protocol = "http"
+	TCP     Protocol = "tcp"
 )
 
 // ProtocolOf returns the protocol that a port declares by its appProtocol, or else by a name such as "grpc-admin".
-// An unknown appProtocol is carried as TCP, while an unknown name declares nothing.
+// An unknown appProtocol declares TCP, while an unknown name declares nothing.
 func ProtocolOf(appProtocol, name string) Protocol {
 	word := name
 	if appProtocol != "" {
@@ -36,7 +39,7 @@ func ProtocolOf(appProtocol, name string) Protocol {
 	if appProtocol != "" {
 		return TCP
 	}
-	return Sniff
+	return Unknown
 }
 
 // Service describes one port of a Service to its callers. It travels in the metadata of its Cluster.
@@ -46,7 +49,9 @@ type Service struct {
 	// Hosts are the Host headers that the gateway routes to this Service.
 	Hosts      []string         `json:"hosts,omitempty"`
 	ClusterIPs []netip.AddrPort `json:"clusterIPs,omitempty"`
-	// Meshed is true if all its serving pods have a sidecar. While none serves, it stays true if it was, and becomes
+	// ByKubeProxy is true if only kube-proxy can pick its pods. Its one endpoint is then its ClusterIP.
+	ByKubeProxy bool `json:"byKubeProxy,omitempty"`
+	// Meshed is true if all its serving pods take the mark. While none serves, it stays true if it was, and becomes
 	// true if all the pods that are starting have one.
 	Meshed bool `json:"meshed"`
 	// TLS is for calls by the ClusterIP, and Identities are those that its pods may have.
@@ -69,6 +74,15 @@ type Pod struct {
 	Service string `json:"service,omitempty"`
 	// Name is for the mark. With none, the call gets no mark.
 	Name string `json:"name,omitempty"`
+}
+
+// AtClusterIP is the endpoint that leads to any of the Service's pods, through kube-proxy.
+func (s Service) AtClusterIP(address netip.AddrPort) Endpoint {
+	endpoint := Endpoint{Address: address, TLS: s.TLS}
+	if s.Meshed {
+		endpoint.Name = traffic.AnyPod
+	}
+	return endpoint
 }
 
 // Label is the Service's name in metrics. For a pod's address it is that of a real Service, since pods come and go.
@@ -126,19 +140,3 @@ type Endpoint struct {
 	// Standby is true for one that gets traffic only while the others are ejected.
 	Standby bool
 }
-
-// PortTable says, by port number, how to carry a connection to a ClusterIP whose Service the caller has not fetched
-// yet. Every caller gets the whole table, so it is built to grow with the port numbers in use, not with the Services.
-type PortTable map[uint16]PortRule
-
-// PortRule holds the most common protocol on a port number, and the ClusterIPs that use another.
-type PortRule struct {
-	Usual  Protocol                  `json:"usual"`
-	Except map[Protocol][]netip.Addr `json:"except,omitempty"`
-}
-
-// The port table's place in xDS. Its resource is a StringValue that holds JSON.
-const (
-	PortTableType = "type.googleapis.com/google.protobuf.StringValue"
-	PortTableName = "ports"
-)

@@ -12,10 +12,10 @@ func TestProtocolOf(t *testing.T) {
 		appProtocol, name string
 		want              routing.Protocol
 	}{
-		{"", "", routing.Sniff},
-		{"", "web", routing.Sniff},
-		{"", "httpd", routing.Sniff},
-		{"", "admin-http", routing.Sniff},
+		{"", "", routing.Unknown},
+		{"", "web", routing.Unknown},
+		{"", "httpd", routing.Unknown},
+		{"", "admin-http", routing.Unknown},
 		{"", "http", routing.HTTP},
 		{"", "grpc-admin", routing.HTTP},
 		{"", "https", routing.TCP},
@@ -32,7 +32,7 @@ func TestProtocolOf(t *testing.T) {
 }
 
 func TestSplitUndoesStrictly(t *testing.T) {
-	for _, protocol := range []routing.Protocol{routing.Sniff, routing.HTTP, routing.TCP} {
+	for _, protocol := range []routing.Protocol{routing.Unknown, routing.HTTP, routing.TCP} {
 		if plain, strict := protocol.Strictly().Split(); plain != protocol || !strict {
 			t.Errorf("%s splits into %s, %t", protocol.Strictly(), plain, strict)
 		}
@@ -57,6 +57,29 @@ func TestAnExceptionInThePortTableBeatsTheUsualProtocol(t *testing.T) {
 	} {
 		if got := table.IsStrict(netip.MustParseAddrPort(destination)); got != want {
 			t.Errorf("IsStrict(%s) = %t", destination, got)
+		}
+	}
+}
+
+func TestTheStrongestEvidenceDecides(t *testing.T) {
+	const http, tcp, unknown = routing.HTTP, routing.TCP, routing.Unknown
+	for _, test := range []struct {
+		evidence routing.Evidence
+		protocol routing.Protocol
+		reason   routing.Reason
+	}{
+		{routing.Evidence{Skipped: true, ByPod: http}, tcp, routing.Skipped},
+		{routing.Evidence{ByPod: http, ByService: tcp}, http, routing.DeclaredByPod},
+		{routing.Evidence{ByPod: tcp, ByService: http, Probed: true, Learned: true}, tcp, routing.DeclaredByPod},
+		{routing.Evidence{ByPod: unknown, ByService: http}, http, routing.DeclaredByService},
+		{routing.Evidence{ByService: tcp, Probed: true, Learned: true}, tcp, routing.DeclaredByService},
+		{routing.Evidence{ByService: unknown, Probed: true, Learned: true}, http, routing.Probed},
+		{routing.Evidence{Learned: true}, http, routing.Learned},
+		{routing.Evidence{ByPod: unknown, ByService: unknown}, unknown, routing.NoEvidence},
+		{routing.Evidence{}, unknown, routing.NoEvidence},
+	} {
+		if protocol, reason := test.evidence.Decide(); protocol != test.protocol || reason != test.reason {
+			t.Errorf("%+v: got %s by %s", test.evidence, protocol, reason)
 		}
 	}
 }

@@ -1,11 +1,5 @@
 package routing
 
-import (
-	"net/netip"
-	"slices"
-	"strings"
-)
-
 // TLSMode says how much mutual TLS a namespace's pods use.
 type TLSMode string
 
@@ -43,50 +37,13 @@ const (
 	AcceptsOnlyTLS Acceptance = "only"
 )
 
+// MeshServerName is the SNI by which a pod tells the mesh's TLS from an app's own.
+const MeshServerName = "mesh.lameduck"
+
 // IdentityPrefix starts every pod's SPIFFE identity.
 const IdentityPrefix = "spiffe://cluster.local/"
 
 // Identity returns the SPIFFE identity of a service account.
 func Identity(namespace, account string) string {
 	return IdentityPrefix + "ns/" + namespace + "/sa/" + account
-}
-
-// strictSuffix, on a protocol in a PortTable, marks a destination that takes only TLS.
-const strictSuffix = "+tls"
-
-// Strictly returns the protocol's form for a destination that takes only TLS.
-func (p Protocol) Strictly() Protocol { return p + strictSuffix }
-
-// Split undoes Strictly, and reports whether it had been applied.
-func (p Protocol) Split() (plain Protocol, strict bool) {
-	word, strict := strings.CutSuffix(string(p), strictSuffix)
-	return Protocol(word), strict
-}
-
-// IsStrict reports whether a destination takes only TLS, as far as the table says.
-func (t PortTable) IsStrict(destination netip.AddrPort) bool {
-	rule := t[destination.Port()]
-	protocol := rule.Usual
-	for exception, ips := range rule.Except {
-		if slices.Contains(ips, destination.Addr()) {
-			protocol = exception
-		}
-	}
-	_, strict := protocol.Split()
-	return strict
-}
-
-// AnyIsStrict is for an ingress controller, which cannot tell by a pod's address whether it takes plaintext.
-func (t PortTable) AnyIsStrict() bool {
-	for _, rule := range t {
-		if _, strict := rule.Usual.Split(); strict {
-			return true
-		}
-		for protocol := range rule.Except {
-			if _, strict := protocol.Split(); strict {
-				return true
-			}
-		}
-	}
-	return false
 }

@@ -3,6 +3,8 @@ package statusapi
 
 import (
 	"net/netip"
+
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // State is where a pod is in its life.
@@ -38,7 +40,32 @@ type Status struct {
 	Bypassed bool `json:"bypassed,omitempty"`
 	// SocketLB is true if its node picks a Service's pod at connect(), so that no call passes a caller's sidecar.
 	SocketLB bool `json:"socketLB,omitempty"`
+	// Ports are an injected pod's: those that it declares, that a Service points at, or that the app listens on.
+	Ports []Port `json:"ports,omitempty"`
 }
+
+// Port says what carries new connections to one of the app's ports, and why.
+type Port struct {
+	Port uint16 `json:"port"`
+	// Protocol is http, tcp or unknown.
+	Protocol string         `json:"protocol"`
+	Reason   routing.Reason `json:"reason"`
+	Carrier  Carrier        `json:"carrier"`
+	// Untouched counts the open connections that do not pass through Envoy.
+	Untouched int `json:"untouched,omitempty"`
+}
+
+// Carrier is what a connection passes through on its way to the app.
+type Carrier string
+
+// The carriers.
+const (
+	ByEnvoy Carrier = "envoy"
+	// ByRelay is for what is not HTTP, under strict TLS.
+	ByRelay Carrier = "relay"
+	// ByKernel leaves the connection untouched.
+	ByKernel Carrier = "kernel"
+)
 
 // DrainStatus is the progress of a drain. Times are seconds since the hook.
 type DrainStatus struct {
@@ -75,7 +102,9 @@ type ReplicaStatus struct {
 // ServiceStatus is one port of a Service.
 type ServiceStatus struct {
 	Name string `json:"name"`
-	// Untouched is true when its traffic is left to kube-proxy.
+	// ByKubeProxy is true when kube-proxy picks the pod, although callers' sidecars carry the calls.
+	ByKubeProxy bool `json:"byKubeProxy,omitempty"`
+	// Untouched is true when callers' sidecars leave its traffic alone: it is headless, or not known to be HTTP.
 	Untouched bool             `json:"untouched,omitempty"`
 	Endpoints []EndpointStatus `json:"endpoints"`
 }

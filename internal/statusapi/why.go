@@ -21,6 +21,8 @@ type Why struct {
 	Outside []Source `json:"outside,omitempty"`
 	// SawOutside is true if there has been such a caller, even if Outside has no address for it yet.
 	SawOutside bool `json:"sawOutside,omitempty"`
+	// RecentUntouched is true if it has lately accepted a connection that does not pass through Envoy, or may have.
+	RecentUntouched bool `json:"recentUntouched,omitempty"`
 	// Exposed and Unsure are those of the control plane's protocol.Verdict.
 	Exposed bool `json:"exposed,omitempty"`
 	Unsure  bool `json:"unsure,omitempty"`

@@ -1,5 +1,5 @@
-// Package compat_test checks that this build still reads what version 0.1 (commit b7f657f) stored. The files in
-// testdata are never rewritten; its README says where they came from.
+// Package compat_test checks that this build still reads what versions 0.1 (commit b7f657f) and 0.2 (5f5dd96)
+// stored. The files in testdata are never rewritten; its README says where they came from.
 package compat_test
 
 import (

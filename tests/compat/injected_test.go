@@ -45,16 +45,21 @@ func sidecarEnv(t *testing.T, pod *corev1.Pod) map[string]string {
 
 // A manifest that was injected offline may be kept for years, with only its image changed.
 func TestTodaysSidecarReadsTheReleasesEnvironment(t *testing.T) {
-	for _, name := range append(slices.Clone(modes), "webhook") {
+	names := []string{"injected/webhook"}
+	for _, mode := range modes {
+		names = append(names, "injected/"+mode, "injected-0.2/"+mode)
+	}
+	ignored := strings.NewReplacer(`,"probePaths":["/live"]`, "", `,"pinned":true`, "")
+	for _, name := range names {
 		t.Run(name, func(t *testing.T) {
-			pod := parsePod(t, released(t, "injected/"+name+".yaml"))
+			pod := parsePod(t, released(t, name+".yaml"))
 			env := sidecarEnv(t, pod)
 			spec, ok := inject.SpecOf(pod)
 			if !ok {
 				t.Fatalf("%s cannot be read", podspec.PodVariable)
 			}
-			// The field probePaths is ignored. Every other one must be kept.
-			expectKept(t, []byte(strings.ReplaceAll(env[podspec.PodVariable], `,"probePaths":["/live"]`, "")), spec)
+			// The fields probePaths and pinned are ignored. Every other one must be kept.
+			expectKept(t, []byte(ignored.Replace(env[podspec.PodVariable])), spec)
 			for _, variable := range []string{
 				podspec.PodVariable, podspec.PodIPsVariable, podspec.PodUIDVariable, podspec.CPUsVariable,
 			} {
@@ -82,10 +87,12 @@ func TestTheReleasesManifestsAreBroughtUpToDate(t *testing.T) {
 		check(t, err)
 		return parsePod(t, output)
 	}
-	for _, mode := range modes {
-		want := injected(bytes.Replace(released(t, "injected/input.yaml"), []byte("MODE"), []byte(mode), 1))
-		if diff := cmp.Diff(want, injected(released(t, "injected/"+mode+".yaml"))); diff != "" {
-			t.Errorf("%s: %s", mode, diff)
+	for _, folder := range []string{"injected/", "injected-0.2/"} {
+		for _, mode := range modes {
+			want := injected(bytes.Replace(released(t, folder+"input.yaml"), []byte("MODE"), []byte(mode), 1))
+			if diff := cmp.Diff(want, injected(released(t, folder+mode+".yaml"))); diff != "" {
+				t.Errorf("%s%s: %s", folder, mode, diff)
+			}
 		}
 	}
 }

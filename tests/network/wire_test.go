@@ -46,12 +46,12 @@ func dialling(client *netPod, server func() *netPod) func(context.Context, int) 
 func wirePorts() []podspec.Port {
 	ports := []podspec.Port{
 		{App: uint16(wire.HTTPPort(wire.Named)), Protocol: routing.HTTP},
-		{App: uint16(wire.HTTPPort(wire.Listed)), Protocol: routing.Sniff},
+		{App: uint16(wire.HTTPPort(wire.Listed)), Protocol: routing.Unknown},
 	}
 	for client := range wire.MaxClients {
 		ports = append(ports,
 			podspec.Port{App: uint16(wire.TCPPort(wire.Named, client)), Protocol: routing.TCP},
-			podspec.Port{App: uint16(wire.TCPPort(wire.Listed, client)), Protocol: routing.Sniff},
+			podspec.Port{App: uint16(wire.TCPPort(wire.Listed, client)), Protocol: routing.Unknown},
 		)
 	}
 	return ports

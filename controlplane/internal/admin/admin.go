@@ -119,6 +119,7 @@ func (h *Handler) status() statusapi.ReplicaStatus {
 
 func serviceStatus(listing mesh.Listing, sidecars leave.Summary) statusapi.ServiceStatus {
 	service := statusapi.ServiceStatus{Name: listing.Name, Untouched: listing.Untouched}
+	service.ByKubeProxy = listing.ByKubeProxy && !listing.Untouched
 	for _, e := range listing.Endpoints {
 		state := statusapi.Serving
 		if listing.Reports[e.Pod].Intent != mesh.Staying || e.Terminating {

@@ -42,7 +42,7 @@ type session struct {
 	report *protocol.Report
 	// drain is nil unless the report says that the pod is leaving.
 	drain *drainState
-	// settled is the last change of the pod's TLS ports that all callers have acknowledged.
+	// settled is the last of the pod's changes that all callers have acknowledged.
 	settled int
 	// ignoresBypass is true while the pod is strict, and is asked to bypass.
 	ignoresBypass bool
@@ -228,10 +228,15 @@ func trim(report *protocol.Report) {
 	if report.App != nil && len(report.App.Listening) > maxListening {
 		report.App = nil
 	}
-	if leaving := report.Leaving; leaving != nil && len(leaving.TCPCallers) > protocol.MaxTCPCallers {
-		leaving.TCPCallers = slices.Clone(leaving.TCPCallers[:protocol.MaxTCPCallers])
+	if ports := report.Ports; ports != nil {
+		ports.Learned = firstPorts(ports.Learned)
+		if ports.MarkedOnly != nil {
+			ports.MarkedOnly = new(firstPorts(*ports.MarkedOnly))
+		}
 	}
 }
+
+func firstPorts(ports []uint16) []uint16 { return slices.Clone(ports[:min(len(ports), maxListening)]) }
 
 // reportToMesh passes on the pod's latest report and its departure in one step, so that callers get one update.
 func (s *session) reportToMesh() {
@@ -279,7 +284,7 @@ func (s *session) handleDeparture(departure Departure) {
 	s.reportToMesh()
 }
 
-// portsChanging reports whether the pod waits for its callers to learn how its ports take mutual TLS.
+// portsChanging reports whether the pod waits for its callers to hear of a change.
 func (s *session) portsChanging() bool {
 	return s.report.Ports != nil && s.report.Ports.Changing != s.settled
 }
@@ -302,6 +307,7 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		Bypass:   s.takeBypass(facts),
 		Names:    routing.Services,
 		Ports:    routing.Ports,
+		Learned:  routing.Learned,
 		Alone:    routing.Alone,
 		Peers:    routing.Peers,
 		Settled:  s.settled,
@@ -336,12 +342,11 @@ func (s *session) judge(routing mesh.RoutingStatus) *protocol.Verdict {
 	droppedAt := maps.Clone(routing.DroppedAt)
 	maps.Copy(droppedAt, routing.AddressesDroppedAt)
 	verdict := Verdict(Evidence{
-		Drain:       s.drain.number,
-		Routing:     routing,
-		Lagging:     s.drain.steadyNames(s.server.Cache.Behind(droppedAt, maxLaggingCallers)),
-		Departure:   s.departure(routing),
-		Unsure:      s.readFacts().Unsure,
-		MeshCallers: s.server.Cache.Subscribed(s.report.Leaving.TCPCallers, routing.AllServices()),
+		Drain:     s.drain.number,
+		Routing:   routing,
+		Lagging:   s.drain.steadyNames(s.server.Cache.Behind(droppedAt, maxLaggingCallers)),
+		Departure: s.departure(routing),
+		Unsure:    s.readFacts().Unsure,
 	})
 	if verdict.Unrouted {
 		s.server.Metrics.observeUnrouted(s.pods[0], s.drain.number, time.Since(s.drain.began))

@@ -5,8 +5,6 @@
 package leave
 
 import (
-	"net/netip"
-
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 )
@@ -45,8 +43,6 @@ type Evidence struct {
 	Departure *Departure
 	// Unsure is true when the replica's watches may have missed something.
 	Unsure bool
-	// MeshCallers are those of the pod's raw TCP clients that take its Services' endpoints from this replica.
-	MeshCallers []netip.Addr
 }
 
 // Verdict answers a leaving pod. It fails closed: the pod is unrouted only when all of these hold.
@@ -61,7 +57,6 @@ func Verdict(e Evidence) protocol.Verdict {
 	// A pod that a caller still dials must wait for it, as it does for outside callers.
 	verdict.Exposed = verdict.Exposed || verdict.StillDialled
 	verdict.Last = last(e)
-	verdict.MeshCallers = e.MeshCallers
 	// A sidecar takes the first value that it hears of these as final, so they are never guessed.
 	if e.Departure != nil {
 		verdict.NotDeleted = e.Departure.NotDeleted

@@ -24,6 +24,8 @@ type addressRecord struct {
 	// services has when each Service stopped listing it, or the zero time while it does.
 	services map[string]time.Time
 	peers    []protocol.Peer
+	// capturedAs is its entry in the table of pods, or empty.
+	capturedAs routing.Protocol
 	// dialled is true once an ingress controller has asked for it. Only then is it published.
 	dialled bool
 	// droppedAt is the first published revision that sends no mesh call to the pod, or zero.
@@ -76,6 +78,7 @@ func (m *Mesh) address(e Endpoint) *addressRecord {
 func (m *Mesh) expire(a *addressRecord, record *serviceRecord) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	defer m.publishPorts()
 	name := record.source.Name
 	if left := a.services[name]; left.IsZero() || time.Since(left) < addressMemory {
 		return
@@ -94,6 +97,7 @@ func (m *Mesh) expire(a *addressRecord, record *serviceRecord) {
 	m.wake(pod)
 	if m.holders[a.endpoint.Address] == a {
 		delete(m.holders, a.endpoint.Address)
+		m.podPortsChanged = true
 		m.publisher.Withdraw(routing.PodServiceName(a.endpoint.Address))
 	}
 }
@@ -130,6 +134,11 @@ func (m *Mesh) refresh(a *addressRecord, finder peerFinder) {
 	if holder == nil || holder != a && (slices.ContainsFunc(services, routesIt) || a.isListed() && !holder.isListed()) {
 		m.holders[address] = a
 		a.dialled = m.publisher.IsDialled(address)
+		m.podPortsChanged = true
+	}
+	if entry := capturedAs(a.endpoint, services); entry != a.capturedAs {
+		a.capturedAs = entry
+		m.podPortsChanged = true
 	}
 	if a.dialled && m.holders[address] == a {
 		m.publishAddress(a, services)

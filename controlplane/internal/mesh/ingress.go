@@ -13,22 +13,19 @@ import (
 // publishAddress sends calls to the pod while it is routed, and otherwise to its peers. With no peer they still go to
 // the pod, but with no mark, as an outside caller's would: there is nowhere to try again if it turned them back.
 func (m *Mesh) publishAddress(a *addressRecord, services []*serviceRecord) {
-	own := a.endpoint.Endpoint
+	own := a.endpoint.forCallers()
 	own.Failing = false
 	service := routing.Service{
 		Name:       routing.PodServiceName(own.Address),
-		Protocol:   routing.Sniff,
 		ClusterIPs: []netip.AddrPort{own.Address},
-		Meshed:     isInterchangeable(a.endpoint, services),
+		Meshed:     a.endpoint.takesMark() && isInterchangeable(a.endpoint, services),
 		Replay:     replayOf(services),
 	}
-	if len(services) > 0 {
-		service.Protocol = services[0].source.Protocol
-	}
-	// A pod behind an untouched Service is never held, so it closes its gate even if it is the last.
+	service.Protocol, _ = a.endpoint.Evidence.Decide()
+	// A pod behind a headless Service is never held, so it closes its gate even if it is the last.
 	isStaying := m.reportOf(a.endpoint.Pod).Intent == Staying
 	isRouted := service.Meshed && slices.ContainsFunc(services, func(s *serviceRecord) bool {
-		return s.routes(a.endpoint) && (isStaying || !s.source.Untouched)
+		return s.routes(a.endpoint) && (isStaying || !s.source.Headless)
 	})
 
 	var endpoints []routing.Endpoint

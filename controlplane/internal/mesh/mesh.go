@@ -19,7 +19,8 @@ type Publisher interface {
 	Withdraw(name string) (revision uint64)
 	// SetProvisional says whether callers that already have a version of a Service should keep it for now.
 	SetProvisional(name string, provisional bool)
-	PublishPorts(routing.PortTable)
+	// PublishPorts sets the table of that name. SetProvisional takes the name too.
+	PublishPorts(name string, table routing.PortTable)
 	// IsDialled reports whether a caller has asked for the Service at an address.
 	IsDialled(netip.AddrPort) bool
 }
@@ -42,8 +43,9 @@ type Mesh struct {
 	holders   map[netip.AddrPort]*addressRecord
 	// stale are the Services that applyReport has yet to route again. It is empty whenever the lock is free.
 	stale map[*serviceRecord]bool
-	// portsChanged is true when the port table must be published again.
-	portsChanged bool
+	// portsChanged and podPortsChanged are true when the table of Services, or of pods, must be published again.
+	portsChanged, podPortsChanged bool
+	tablesProvisional             bool
 	// warm is true once running sidecars have had time to report to this replica.
 	warm bool
 }
@@ -54,12 +56,14 @@ type serviceRecord struct {
 	published   routing.Service
 	revision    uint64
 	provisional bool
-	// routed is what Route last picked, also for an untouched Service. Addresses are all that it lists, or lately did.
+	// routed is what Route last picked, also for a headless Service. Addresses are all that it lists, or lately did.
 	routed    []Endpoint
 	addresses map[*addressRecord]bool
 
 	// workload is that of one of its pods, and outlasts them.
 	workload string
+	// httpTemplates are those whose pods have been seen to answer HTTP on its target port.
+	httpTemplates map[string]bool
 
 	availability availability
 	lastToLeave  lastToLeave
@@ -79,6 +83,7 @@ func New(publisher Publisher) *Mesh {
 		holders:           map[netip.AddrPort]*addressRecord{},
 		stale:             map[*serviceRecord]bool{},
 		portsChanged:      true,
+		podPortsChanged:   true,
 	}
 }
 
@@ -98,7 +103,11 @@ func (m *Mesh) Update(changed []Service, removed []string) {
 func (m *Mesh) setService(service Service) {
 	record := m.services[service.Name]
 	if record == nil {
-		record = &serviceRecord{published: service.Service, addresses: map[*addressRecord]bool{}}
+		record = &serviceRecord{
+			published:     service.Service,
+			addresses:     map[*addressRecord]bool{},
+			httpTemplates: map[string]bool{},
+		}
 		m.services[service.Name] = record
 	}
 	old := record.source
@@ -109,8 +118,9 @@ func (m *Mesh) setService(service Service) {
 			break
 		}
 	}
-	if old.Protocol != service.Protocol || old.Untouched != service.Untouched ||
-		!slices.Equal(old.ClusterIPs, service.ClusterIPs) {
+	if old.Protocol != service.Protocol || !slices.Equal(old.ClusterIPs, service.ClusterIPs) {
+		record.published.Protocol = service.Protocol
+		record.published.ClusterIPs = service.ClusterIPs
 		m.portsChanged = true
 	}
 	listed := m.route(record)
@@ -140,19 +150,20 @@ func (m *Mesh) removeService(name string) {
 
 // route publishes one Service, and gives each pod that it lists its new membership. It returns those.
 func (m *Mesh) route(record *serviceRecord) map[PodID]membership {
-	service := m.withReports(record.source)
+	m.noteLearned(record)
+	service := m.withReports(record)
 	routed := Route(service, m.reportOf)
-	// This counts for an untouched Service too, or each pod behind a headless one would pass for the last.
+	// This counts for a headless Service too, or each of its pods would pass for the last.
 	m.updateAvailability(record, routed)
 	record.routed = routed
 	m.updateAddresses(record, service.Endpoints)
-	if service.Untouched {
+	if service.Headless {
 		m.withdraw(record)
 		routed = nil
 	} else {
 		m.publish(record, service, routed)
 	}
-	members := memberships(record.source, routed)
+	members := memberships(service, routed)
 	for id, member := range members {
 		member.alone = !record.availability.hasOtherThan(id)
 		m.setMembership(id, record, member)
@@ -160,13 +171,22 @@ func (m *Mesh) route(record *serviceRecord) map[PodID]membership {
 	return members
 }
 
-// withReports returns a copy of a Service whose endpoints say what their pods have reported.
-func (m *Mesh) withReports(service Service) Service {
+// withReports returns a copy of a Service that says what its pods have reported.
+func (m *Mesh) withReports(record *serviceRecord) Service {
+	service := record.source
 	service.Endpoints = slices.Clone(service.Endpoints)
-	for i, e := range service.Endpoints {
+	for i := range service.Endpoints {
+		e := &service.Endpoints[i]
+		e.Evidence.ByService = record.source.Protocol
+		e.Evidence.Learned = e.Template != "" && record.httpTemplates[e.Template]
+	}
+	service.Protocol = protocolOf(service.Endpoints, record.published.Protocol)
+	for i := range service.Endpoints {
+		e := &service.Endpoints[i]
 		pod := m.pod(e.Pod)
-		service.Endpoints[i].TLS = UseTLS(service, e, pod.ports)
-		service.Endpoints[i].Failing = e.Name != "" && pod.report.failing()
+		e.TLS = UseTLS(service, *e, pod.ports)
+		e.Failing = e.Name != "" && pod.report.failing()
+		e.Unmarked = isUnmarked(*e, pod.ports)
 	}
 	return service
 }
@@ -174,18 +194,21 @@ func (m *Mesh) withReports(service Service) Service {
 // publish sends a Service to its callers, with the endpoints that get its traffic.
 func (m *Mesh) publish(record *serviceRecord, service Service, routed []Endpoint) {
 	provisional := !m.warm && slices.ContainsFunc(service.Endpoints, func(e Endpoint) bool {
-		return m.pod(e.Pod).ports == nil && mayUseOptionalTLS(service, e)
+		return m.pod(e.Pod).ports == nil && (mayUseOptionalTLS(service, e) || mayHaveLearned(e))
 	})
 	described := describe(service, record.published)
 	described.Outage = m.describeOutage(record)
-	if described.TLS != record.published.TLS {
+	if described.TLS != record.published.TLS || described.Protocol != record.published.Protocol {
 		m.portsChanged = true
 	}
 	record.published = described
 
 	endpoints := make([]routing.Endpoint, len(routed))
 	for i, e := range routed {
-		endpoints[i] = e.Endpoint
+		endpoints[i] = e.forCallers()
+	}
+	if service.ByKubeProxy && len(routed) > 0 {
+		endpoints = []routing.Endpoint{described.AtClusterIP(described.ClusterIPs[0])}
 	}
 	// The mark is set before and cleared after, so that no provisional version slips out to a caller.
 	if provisional {
@@ -198,20 +221,6 @@ func (m *Mesh) publish(record *serviceRecord, service Service, routed []Endpoint
 func (m *Mesh) withdraw(record *serviceRecord) {
 	record.revision = m.publisher.Withdraw(record.source.Name)
 	m.setProvisional(record, false)
-}
-
-func (m *Mesh) publishPorts() {
-	if !m.portsChanged {
-		return
-	}
-	m.portsChanged = false
-	services := make([]Service, 0, len(m.services))
-	for _, record := range m.services {
-		service := record.source
-		service.TLS = record.published.TLS
-		services = append(services, service)
-	}
-	m.publisher.PublishPorts(PortTable(services))
 }
 
 // WorkloadOf names the workload behind a Service, or one of them. It is false if there is no such Service.
@@ -229,6 +238,8 @@ type Listing struct {
 	Service
 	Routed  map[PodID]bool
 	Reports map[PodID]Report
+	// Untouched is true if callers do not capture it.
+	Untouched bool
 }
 
 // Accepts reports whether the app takes connections at one of the Service's endpoints, as far as is known.
@@ -240,7 +251,8 @@ func (m *Mesh) Listings() []Listing {
 	defer m.mu.Unlock()
 	var all []Listing
 	for name, record := range m.services {
-		listing := Listing{Service: m.withReports(record.source), Routed: map[PodID]bool{}, Reports: map[PodID]Report{}}
+		listing := Listing{Service: m.withReports(record), Routed: map[PodID]bool{}, Reports: map[PodID]Report{}}
+		listing.Untouched = listing.Headless || !inTable(listing.Protocol, record.published.TLS).IsCaptured()
 		for _, e := range record.source.Endpoints {
 			pod := m.pod(e.Pod)
 			listing.Routed[e.Pod] = pod.services[name].routed

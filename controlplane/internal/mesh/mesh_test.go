@@ -164,7 +164,7 @@ func TestAPodKeepsItsDropAndItsExposureOnceItIsNoLongerListed(t *testing.T) {
 	registration := m.Register([]mesh.PodID{pod.Pod}, func() {})
 	listed := []mesh.Endpoint{pod}
 	m.Update([]mesh.Service{
-		{Service: routing.Service{Name: "any", Protocol: routing.Sniff}, Endpoints: listed, Exposed: true},
+		{Service: routing.Service{Name: "any", Protocol: routing.Unknown}, Endpoints: listed, Exposed: true},
 		{Service: routing.Service{Name: "web", Protocol: routing.HTTP}, Endpoints: listed},
 	}, nil)
 	if s := registration.Status(); fmt.Sprint(s.Services, s.Ports) != "[any web] map[80:http]" {

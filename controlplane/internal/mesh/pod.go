@@ -11,7 +11,7 @@ import (
 type podRecord struct {
 	id     PodID
 	report Report
-	// ports is how its ports take mutual TLS. It is nil until the pod has said.
+	// ports is what callers may send to its ports. It is nil until the pod has said.
 	ports *protocol.PortsReport
 	// services holds each Service that lists the pod, or once did.
 	services map[string]membership
@@ -24,9 +24,11 @@ type podRecord struct {
 
 // membership is a pod's place in one Service.
 type membership struct {
-	listed   bool
-	routed   bool
+	listed bool
+	routed bool
+	// protocol is what the Service declares. Learned is true if a pod of this one's template has answered HTTP.
 	protocol routing.Protocol
+	learned  bool
 	ports    []uint16
 	// alone is true when the Service routes to no other pod that accepts connections.
 	alone bool
@@ -35,7 +37,7 @@ type membership struct {
 }
 
 func (a membership) equal(b membership) bool {
-	return a.listed == b.listed && a.routed == b.routed && a.protocol == b.protocol &&
+	return a.listed == b.listed && a.routed == b.routed && a.protocol == b.protocol && a.learned == b.learned &&
 		slices.Equal(a.ports, b.ports) && a.alone == b.alone && a.droppedAt == b.droppedAt
 }
 
@@ -46,7 +48,12 @@ func memberships(service Service, routed []Endpoint) map[PodID]membership {
 		ports := members[e.Pod].ports
 		ports = append(ports, e.Address.Port())
 		slices.Sort(ports)
-		members[e.Pod] = membership{listed: true, protocol: service.Protocol, ports: ports}
+		members[e.Pod] = membership{
+			listed:   true,
+			protocol: e.Evidence.ByService,
+			learned:  e.Evidence.Learned,
+			ports:    ports,
+		}
 	}
 	for _, e := range routed {
 		member := members[e.Pod]

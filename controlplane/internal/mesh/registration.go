@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
@@ -43,15 +44,17 @@ func (r *Registration) SetReport(report Report) {
 	})
 }
 
-// SetPorts records how the pod's ports take mutual TLS. Nil, from a pod that does not know yet, changes nothing.
+// SetPorts records what callers may send to the pod's ports. Nil, from a pod that does not know yet, changes nothing.
 func (r *Registration) SetPorts(ports *protocol.PortsReport) {
 	if ports == nil {
 		return
 	}
+	offer := *ports
+	offer.Changing = 0
 	r.mesh.applyReport(func() {
 		for _, pod := range r.owned() {
-			if pod.ports == nil || !maps.Equal(pod.ports.Accepts, ports.Accepts) {
-				pod.ports = ports
+			if !reflect.DeepEqual(pod.ports, &offer) {
+				pod.ports = &offer
 				r.mesh.markStale(pod)
 			}
 		}
@@ -96,6 +99,8 @@ type RoutingStatus struct {
 	// Services are those that list the pod, and Ports are the pod's ports that they point at.
 	Services []string
 	Ports    map[uint16]routing.Protocol
+	// Learned are those among them that a pod of the same template has seen answer HTTP.
+	Learned []uint16
 	// Routed is true when any Service sends it traffic.
 	Routed bool
 	// Alone is true when a Service that lists it routes to no other pod that accepts connections.
@@ -170,8 +175,11 @@ func (s *RoutingStatus) add(service string, member membership) {
 		s.Services = append(s.Services, service)
 	}
 	for _, port := range member.ports {
+		if member.learned && !slices.Contains(s.Learned, port) {
+			s.Learned = append(s.Learned, port)
+		}
 		// Of the Services that share a port, the first that declares a protocol decides.
-		if declared, ok := s.Ports[port]; !ok || declared == routing.Sniff {
+		if declared, ok := s.Ports[port]; !ok || declared == routing.Unknown {
 			s.Ports[port] = member.protocol
 		}
 	}

@@ -2,8 +2,6 @@ package mesh
 
 import (
 	"cmp"
-	"maps"
-	"net/netip"
 	"slices"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -18,8 +16,8 @@ type Service struct {
 	Endpoints []Endpoint
 	// Exposed is true for a NodePort or LoadBalancer Service.
 	Exposed bool
-	// Untouched is true when we cannot honour the Service's meaning, so that kube-proxy keeps its traffic.
-	Untouched bool
+	// Headless is true when it has no ClusterIP, so that callers dial its pods.
+	Headless bool
 	// Pinned is true when a caller may want one of its pods and no other.
 	Pinned bool
 	// Mode is the TLS mode of its namespace.
@@ -43,6 +41,24 @@ type Endpoint struct {
 	Group string
 	// Workload is what made the pod, such as deployment/web. It is empty if that is unknown.
 	Workload string
+	// Evidence is what is known of the port's protocol. A source gives the part that is in the pod's spec.
+	Evidence routing.Evidence
+	// Template is the same for pods that run the same programs, and so speak the same protocols.
+	Template string
+	// Unmarked is true for a meshed pod whose Envoy does not carry the port, and so could not take the mark off.
+	Unmarked bool
+}
+
+// takesMark is true if callers put their mark on requests to the endpoint.
+func (e Endpoint) takesMark() bool { return e.Name != "" && !e.Unmarked }
+
+// forCallers is the endpoint as it is published.
+func (e Endpoint) forCallers() routing.Endpoint {
+	published := e.Endpoint
+	if e.Unmarked {
+		published.Name = ""
+	}
+	return published
 }
 
 // Route picks the endpoints that get a Service's traffic. Of those that serve, it takes the first group that has any:
@@ -79,34 +95,4 @@ func Route(service Service, reportOf func(PodID) Report) []Endpoint {
 		return cmp.Or(a.Address.Compare(b.Address), cmp.Compare(a.Pod, b.Pod))
 	})
 	return slices.CompactFunc(routed, func(a, b Endpoint) bool { return a.Address == b.Address })
-}
-
-// PortTable sums up the Services' protocols by port number.
-func PortTable(services []Service) routing.PortTable {
-	byPort := map[uint16]map[routing.Protocol][]netip.Addr{}
-	for _, s := range services {
-		protocol := s.Protocol
-		if s.Untouched {
-			protocol = routing.TCP
-		} else if s.TLS == routing.TLSRequired {
-			protocol = protocol.Strictly()
-		}
-		for _, address := range s.ClusterIPs {
-			if byPort[address.Port()] == nil {
-				byPort[address.Port()] = map[routing.Protocol][]netip.Addr{}
-			}
-			byPort[address.Port()][protocol] = append(byPort[address.Port()][protocol], address.Addr())
-		}
-	}
-	table := routing.PortTable{}
-	for port, ips := range byPort {
-		protocols := slices.Sorted(maps.Keys(ips))
-		usual := slices.MaxFunc(protocols, func(a, b routing.Protocol) int { return len(ips[a]) - len(ips[b]) })
-		delete(ips, usual)
-		for _, list := range ips {
-			slices.SortFunc(list, netip.Addr.Compare)
-		}
-		table[port] = routing.PortRule{Usual: usual, Except: ips}
-	}
-	return table
 }

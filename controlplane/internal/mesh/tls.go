@@ -37,9 +37,9 @@ func mayUseOptionalTLS(service Service, e Endpoint) bool {
 	return e.Serving && UseTLS(service, e, willing) == routing.TLSOptional
 }
 
-// allHaveSidecars reports whether there are pods, serving or not, and each has a sidecar. Only those have a name.
-func allHaveSidecars(endpoints []Endpoint) bool {
-	return len(endpoints) > 0 && !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Name == "" })
+// allTakeMarks reports whether there are pods, serving or not, and each takes the mark.
+func allTakeMarks(endpoints []Endpoint) bool {
+	return len(endpoints) > 0 && !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return !e.takesMark() })
 }
 
 // describe returns what callers need for calls by the ClusterIP, which may reach any of the Service's pods.
@@ -55,7 +55,7 @@ func describe(service Service, last routing.Service) routing.Service {
 			continue
 		}
 		serving++
-		if e.Name != "" {
+		if e.takesMark() {
 			meshed++
 		}
 		if e.TLS != "" {
@@ -75,7 +75,7 @@ func describe(service Service, last routing.Service) routing.Service {
 	if serving == 0 {
 		// Kube-proxy may lead a call to the first pod before its caller hears that the pod is ready. Without a
 		// mark, that call would count as an outside one, and cost the pod its short drain.
-		described.Meshed = last.Meshed || allHaveSidecars(service.Endpoints)
+		described.Meshed = last.Meshed || allTakeMarks(service.Endpoints)
 	}
 	switch {
 	case serving == 0 && service.Mode == routing.TLSStrict && len(described.Identities) > 0:

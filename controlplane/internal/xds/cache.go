@@ -120,7 +120,7 @@ func (c *Cache) reserveRevision(service string) uint64 {
 	return c.revision
 }
 
-// SetProvisional says whether callers that already have a version of a Service should keep it for now.
+// SetProvisional says whether callers that already have a version of a Service or a table should keep it for now.
 // Those that have none get the provisional one, which is better than nothing.
 func (c *Cache) SetProvisional(service string, provisional bool) {
 	c.mu.Lock()
@@ -130,7 +130,7 @@ func (c *Cache) SetProvisional(service string, provisional bool) {
 		return
 	}
 	delete(c.provisional, service)
-	keys := []key{{resource.EndpointType, service}, {resource.ClusterType, service}}
+	keys := []key{{resource.EndpointType, service}, {resource.ClusterType, service}, {routing.PortTableType, service}}
 	for _, alias := range c.aliases[service] {
 		keys = append(keys, key{resource.ClusterType, alias})
 	}
@@ -161,13 +161,12 @@ func (c *Cache) IsDialled(address netip.AddrPort) bool {
 	})
 }
 
-// PublishPorts sets the port table.
-func (c *Cache) PublishPorts(table routing.PortTable) {
+// PublishPorts sets a port table.
+func (c *Cache) PublishPorts(name string, table routing.PortTable) {
 	text, _ := json.Marshal(table) //nolint:errchkjson // plain values only
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	k := key{routing.PortTableType, routing.PortTableName}
-	c.set(k, routing.PortTableName, encode(wrapperspb.String(string(text))), false)
+	c.set(key{routing.PortTableType, name}, name, encode(wrapperspb.String(string(text))), false)
 }
 
 func (c *Cache) setAliases(service string, aliases []string) {
@@ -270,37 +269,6 @@ func (c *Cache) Behind(revisions map[string]uint64, limit int) []string {
 		}
 	}
 	return names
-}
-
-// Subscribed returns, in order, those of some IPs from which a caller takes the endpoints of one of the Services.
-func (c *Cache) Subscribed(ips []netip.Addr, services []string) []netip.Addr {
-	if len(ips) == 0 {
-		return nil
-	}
-	// It is keyed as streams are, and gives the IP as it was asked for.
-	asked := make(map[netip.Addr]netip.Addr, len(ips))
-	for _, ip := range ips {
-		if ip.IsValid() {
-			asked[ip.Unmap()] = ip
-		}
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	var found []netip.Addr
-	for _, service := range services {
-		e := c.entries[key{resource.EndpointType, service}]
-		if e == nil {
-			continue
-		}
-		for sub := range e.subscribers {
-			if ip, ok := asked[sub.stream.ip]; ok {
-				found = append(found, ip)
-				delete(asked, sub.stream.ip)
-			}
-		}
-	}
-	slices.SortFunc(found, netip.Addr.Compare)
-	return found
 }
 
 // Callers counts the connected Envoys, and names those that are behind on any endpoints.

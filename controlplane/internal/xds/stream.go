@@ -12,7 +12,6 @@ import (
 	"github.com/envoyproxy/go-control-plane/pkg/resource/v3"
 	deltav3 "github.com/envoyproxy/go-control-plane/pkg/server/delta/v3"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -47,7 +46,6 @@ func (s Server) DeltaAggregatedResources(
 	caller := &stream{
 		cache:         s.Cache,
 		name:          name,
-		ip:            peerIP(ctx),
 		drop:          drop,
 		dial:          s.Dial,
 		subscriptions: map[string]*subscription{},
@@ -60,21 +58,10 @@ func (s Server) DeltaAggregatedResources(
 	return context.Cause(ctx)
 }
 
-// peerIP is the address that a gRPC call comes from. It is not valid if the transport has none.
-func peerIP(ctx context.Context) netip.Addr {
-	from, ok := peer.FromContext(ctx)
-	if !ok {
-		return netip.Addr{}
-	}
-	address, _ := netip.ParseAddrPort(from.Addr.String())
-	return address.Addr().Unmap()
-}
-
 // stream is the cache and the callbacks of go-control-plane's server, for one caller. The cache's lock guards it.
 type stream struct {
 	cache         *Cache
 	name          string
-	ip            netip.Addr
 	drop          context.CancelCauseFunc
 	dial          func(netip.AddrPort)
 	subscriptions map[string]*subscription

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // OldestKubernetes is the first version that has native sidecars.
@@ -23,6 +24,7 @@ type checker struct {
 	report          Report
 	// These are from the control plane's flags.
 	defaultMode     podspec.Mode
+	defaultTLS      routing.TLSMode
 	hasServiceCIDRs bool
 }
 

@@ -20,7 +20,7 @@ func expectProblems(t *testing.T, report check.Report, want ...string) {
 	var got []string
 	errorCount := 0
 	for _, finding := range report.Findings {
-		if finding.Level == check.OK {
+		if finding.Level == check.OK || finding.Level == check.Info {
 			continue
 		}
 		if finding.Level == check.Error {

@@ -14,6 +14,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 const (
@@ -57,6 +58,9 @@ func (c *checker) readFlags(deployment *appsv1.Deployment) {
 		for _, arg := range container.Args {
 			if mode, ok := strings.CutPrefix(arg, "--mode="); ok {
 				c.defaultMode = podspec.Mode(mode)
+			}
+			if mode, ok := strings.CutPrefix(arg, "--tls="); ok {
+				c.defaultTLS = routing.TLSMode(mode)
 			}
 			c.hasServiceCIDRs = c.hasServiceCIDRs || strings.HasPrefix(arg, "--service-cidr")
 		}

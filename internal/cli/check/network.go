@@ -12,8 +12,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/utils/ptr"
-
-	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // checkCilium warns of socket-level load balancing. Each sidecar also tests for it, whatever the network plugin.
@@ -33,11 +31,11 @@ func (c *checker) checkCilium(ctx context.Context) {
 
 // checkPolicies finds the ports that NetworkPolicies open, and whose traffic explicit mode moves to one that they
 // do not. The pods would stay Ready, since no policy applies to kubelet.
-func checkPolicies(r recorder, spec podspec.Pod, w workload, policies []networkingv1.NetworkPolicy) {
-	if spec.Mode != podspec.Explicit {
-		return
-	}
-	for _, port := range spec.Ports {
+func checkPolicies(r recorder, ports []appPort, w workload, policies []networkingv1.NetworkPolicy) {
+	for _, port := range ports {
+		if !port.isDialledAtListener() {
+			continue
+		}
 		var opensApp string
 		var opensEnvoy bool
 		for _, policy := range policies {
@@ -45,17 +43,24 @@ func checkPolicies(r recorder, spec podspec.Pod, w workload, policies []networki
 			if err != nil || !selector.Matches(labels.Set(w.pod.Labels)) {
 				continue
 			}
-			if opens(policy, port.App) {
+			if opens(policy, port.number) {
 				opensApp = policy.Name
 			}
-			opensEnvoy = opensEnvoy || opens(policy, port.Listen)
+			opensEnvoy = opensEnvoy || opens(policy, port.listener)
 		}
 		if opensApp != "" && !opensEnvoy {
 			r.failf("the NetworkPolicy %s opens port %d, but in explicit mode that traffic comes to %d",
-				opensApp, port.App, port.Listen).
-				fix(fmt.Sprintf("Add port %d to the policy, or use the port's name, which moves with it.", port.Listen))
+				opensApp, port.number, port.listener).
+				fix(fixPolicy(port))
 		}
 	}
+}
+
+func fixPolicy(port appPort) string {
+	if port.nameMoves {
+		return fmt.Sprintf("Add port %d to the policy, or use the port's name, which moves with it.", port.listener)
+	}
+	return fmt.Sprintf("Add port %d to the policy.", port.listener)
 }
 
 // opens reports whether a policy lists a port by its number.

@@ -11,7 +11,9 @@ type Level string
 
 // The levels.
 const (
-	OK      Level = "ok"
+	OK Level = "ok"
+	// Info is for what works as it is, and could work better.
+	Info    Level = "info"
 	Warning Level = "warning"
 	Error   Level = "error"
 )

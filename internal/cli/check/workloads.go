@@ -1,8 +1,8 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 // memoryHeadroom is how far, in bytes, the sidecar's memory limit must be above its request.
@@ -21,9 +22,15 @@ const memoryHeadroom = 32 << 20
 func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	subject := fmt.Sprintf("%s/%s in %s", w.kind, w.name, inv.namespace.Name)
 	about := func(check string) recorder { return c.report.about(check, subject) }
-	if spec, injected := inject.SpecOf(w.pod); injected {
-		checkTargetPorts(about("bypass"), spec, w, inv.services)
-		checkPolicies(about("policy"), spec, w, inv.policies)
+	checkTraffic := func(spec podspec.Pod) {
+		ports := portsOf(spec, w.pod, inv.services)
+		reportPorts(about("ports"), spec, ports)
+		checkTargetPorts(about("bypass"), ports, c.isStrict(inv.namespace))
+		checkPolicies(about("policy"), ports, w, inv.policies)
+		c.checkPortWaits(about("wait"), spec, w, inv)
+	}
+	if spec, injected := inject.PortsOf(w.pod); injected {
+		checkTraffic(spec)
 		return
 	}
 	// A failed injection is an error only for a workload that relies on the mesh.
@@ -31,7 +38,7 @@ func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	if optedIn {
 		level = Error
 	}
-	result, err := inject.Pod(w.pod, inv.namespace, inject.Config{System: c.systemNamespace, Mode: c.defaultMode})
+	result, err := c.inject(inv, w)
 	if err != nil {
 		about("annotation").addf(level, "its pods are refused: %v", err).fix("Correct the annotation.")
 		return
@@ -52,8 +59,17 @@ func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	checkSleeps(about("sleep"), w)
 	checkGracePeriod(about("grace"), result.Plan)
 	checkLimitRanges(about("limits"), result.Plan, inv.limitRanges)
-	checkTargetPorts(about("bypass"), result.Plan.Pod, w, inv.services)
-	checkPolicies(about("policy"), result.Plan.Pod, w, inv.policies)
+	checkTraffic(result.Plan.Pod)
+}
+
+// inject runs the injector as the installed webhook would.
+func (c *checker) inject(inv *inventory, w workload) (inject.Result, error) {
+	config := inject.Config{System: c.systemNamespace, Mode: c.defaultMode, TLS: c.defaultTLS}
+	return inject.Pod(w.pod, inv.namespace, config)
+}
+
+func (c *checker) isStrict(namespace *corev1.Namespace) bool {
+	return cmp.Or(routing.TLSMode(namespace.Annotations[routing.TLSAnnotation]), c.defaultTLS) == routing.TLSStrict
 }
 
 // checkPodsHaveSidecars warns of pods that were created before their workload opted in.
@@ -122,27 +138,4 @@ func imposedLimit(item corev1.LimitRangeItem, plan *inject.Plan, name corev1.Res
 	limit, hasDefault := item.Default[name]
 	_, hasOwn := plan.Resources.Limits[name]
 	return limit, item.Type == corev1.LimitTypeContainer && hasDefault && !hasOwn
-}
-
-// checkTargetPorts finds the Services that, in explicit mode, send straight to the app's port.
-func checkTargetPorts(r recorder, spec podspec.Pod, w workload, services []corev1.Service) {
-	if spec.Mode != podspec.Explicit {
-		return
-	}
-	for _, service := range services {
-		if !selects(service, w.pod) {
-			continue
-		}
-		for _, port := range service.Spec.Ports {
-			target := port.TargetPort.IntVal // zero for a name, which resolves to the sidecar
-			i := slices.IndexFunc(spec.Ports, func(p podspec.Port) bool { return int32(p.App) == target })
-			if i < 0 || port.Protocol != corev1.ProtocolTCP {
-				continue
-			}
-			fix := fmt.Sprintf("Give the containerPort a name and use that as targetPort, or change targetPort to %d.",
-				spec.Ports[i].Listen)
-			r.failf("in explicit mode the Service %s bypasses the sidecar with targetPort %d, "+
-				"so its requests hold no drain", service.Name, target).fix(fix)
-		}
-	}
 }

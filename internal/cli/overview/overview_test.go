@@ -78,6 +78,9 @@ func TestPrintShowsTheMergedReplies(t *testing.T) {
 			{Name: "db", Untouched: true, Endpoints: []statusapi.EndpointStatus{
 				{Address: address, State: statusapi.Serving},
 			}},
+			{Name: "cart", ByKubeProxy: true, Endpoints: []statusapi.EndpointStatus{
+				{Address: address, State: statusapi.Serving},
+			}},
 			{Name: "idle"},
 		},
 	}
@@ -88,7 +91,8 @@ func TestPrintShowsTheMergedReplies(t *testing.T) {
 	const want = `SERVICE   POD     ADDRESS       STATE      ROUTED          SIDECAR   EJECTED BY
 web       web-1   10.0.0.1:80   serving    yes             v2        -
 web       web-2   10.0.0.1:80   draining   no              -         a, \x1b
-db        -       10.0.0.1:80   serving    by kube-proxy   -         -
+db        -       10.0.0.1:80   serving    untouched       -         -
+cart      -       10.0.0.1:80   serving    by kube-proxy   -         -
 idle      -       -             no pods    -               -         -
 
 REPLICA   VERSION   CALLERS   WATCH AGE   PROBLEM

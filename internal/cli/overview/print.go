@@ -63,6 +63,8 @@ func stateCell(endpoint statusapi.EndpointStatus) string {
 func routedCell(service statusapi.ServiceStatus, endpoint statusapi.EndpointStatus) string {
 	switch {
 	case service.Untouched:
+		return "untouched"
+	case service.ByKubeProxy:
 		return "by kube-proxy"
 	case endpoint.Routed:
 		return "yes"

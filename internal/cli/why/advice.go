@@ -61,7 +61,27 @@ func advise(answer WorkloadAnswer, present *Present) []Cause {
 			Fix:  "Let the workload's pods call each other in its NetworkPolicy.",
 		})
 	}
+	if cause, ok := untouchedHTTPAdvice(answer.Exits); ok {
+		advice = append(advice, cause)
+	}
 	return append(advice, lossAdvice(answer.Losses, present)...)
+}
+
+func untouchedHTTPAdvice(exits []statusapi.ExitRecord) (Cause, bool) {
+	var count int64
+	var ports []uint16
+	for _, record := range exits {
+		if len(record.Exit.UntouchedHTTP) > 0 {
+			count++
+			ports = append(ports, record.Exit.UntouchedHTTP...)
+		}
+	}
+	slices.Sort(ports)
+	return Cause{
+		Name: "untouched-http",
+		Text: "In " + plural(count, "exit") + ", some HTTP did not pass through Envoy, so its losses are not known.",
+		Fix:  exitreport.UntouchedHTTPAdvice(slices.Compact(ports)),
+	}, count > 0
 }
 
 func annotation(name string) string { return "the annotation " + settings.AnnotationPrefix + name }

@@ -88,8 +88,8 @@ func streamsCause(facts Facts) Cause {
 			" so that the app gets SIGTERM and closes them sooner.",
 	}
 	if slices.ContainsFunc(sidecar.Open, func(e exitreport.Exchange) bool { return e.Method == "TCP" }) {
-		cause.Text += " A raw TCP connection holds the drain only while bytes have moved on it within " +
-			facts.setting("guard") + "."
+		cause.Text += " A TCP connection that does not pass through Envoy holds the drain only while it is busy: " +
+			"its client spoke last, it has unsent bytes, or bytes have moved within " + facts.setting("guard") + "."
 	}
 	return cause
 }

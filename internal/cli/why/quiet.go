@@ -3,6 +3,7 @@ package why
 import (
 	"fmt"
 
+	"github.com/lameduck-mesh/lameduck/internal/cli/porttext"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
@@ -79,7 +80,8 @@ func outsideCallersCause(facts Facts) (Cause, bool) {
 				"and no Service of its has affinity or a Local traffic policy.",
 		}, true
 	case sidecar.MeshOnly:
-		return Cause{}, false
+		// Once such a pod is unrouted, only untouched connections make it wait for outside callers.
+		return untouchedCause(facts), sidecar.Drain.Unrouted
 	case sidecar.Ingress:
 		return Cause{
 			Name: "ingress",
@@ -113,6 +115,10 @@ func seenOutsideCause(facts Facts) Cause {
 	cause := Cause{
 		Name: "outside",
 		Text: "It has had traffic from outside the mesh, and nothing says when such callers stop.",
+	}
+	if ports := untouchedPorts(facts.Sidecar); len(ports) > 0 {
+		cause.Text += " The client of any connection that does not pass through Envoy, as to " + porttext.List(ports) +
+			", counts as one, even with a sidecar."
 	}
 	anyUnmeshed := len(facts.Sidecar.Outside) == 0
 	for _, source := range facts.Sidecar.Outside {

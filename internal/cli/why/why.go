@@ -34,6 +34,9 @@ type Answer struct {
 	Summary string           `json:"summary"`
 	Causes  []Cause          `json:"causes"`
 	Exit    *exitreport.Exit `json:"exit,omitempty"`
+	// Ports and the Advice on them are set only while the sidecar answers.
+	Ports  []Port  `json:"ports,omitempty"`
+	Advice []Cause `json:"advice,omitempty"`
 }
 
 // Cause is one thing that the pod is waiting for.
@@ -75,6 +78,10 @@ func Explain(facts Facts, now time.Time) Answer {
 			exitreport.Printable(facts.SidecarError))
 	default:
 		answer.summarize(statusapi.Serving, "is not being deleted.")
+	}
+	if sidecar != nil && answer.State != "gone" {
+		answer.Ports = describePorts(sidecar)
+		answer.Advice = portAdvice(sidecar)
 	}
 	return answer
 }

@@ -49,6 +49,7 @@ func TestExplain(t *testing.T) {
 		released   = "state: released, exit: {reason: settle}, "
 		twoOpen    = "open: [{method: GET, path: /slow, from: a}, {stream: true, method: TCP, from: b}]"
 		lagging    = "state: draining, replicas: 1, drain: {waitingFor: quiet-period, behind: [shop/cart]}, "
+		unrouted   = "state: draining, replicas: 1, drain: {waitingFor: quiet-period, unrouted: true}, "
 		noReplicas = "state: draining, drain: {waitingFor: quiet-period}"
 	)
 	for _, test := range []struct {
@@ -95,8 +96,8 @@ func TestExplain(t *testing.T) {
 			want: "draining requests", says: "stop holding the drain in 12 s",
 		},
 		{
-			name: "raw TCP", sidecar: draining("streams", "streams: 1, "+twoOpen),
-			want: "draining streams", says: "only while bytes have moved on it within --guard",
+			name: "a busy untouched connection", sidecar: draining("streams", "streams: 1, "+twoOpen),
+			want: "draining streams", says: "only while it is busy: its client spoke last",
 		},
 		{name: "no count", sidecar: draining("unknown-count", ""), want: "draining unknown-count"},
 		{name: "guard", sidecar: draining("guard", ""), want: "draining settling", says: "in 50 s at the latest"},
@@ -113,6 +114,16 @@ func TestExplain(t *testing.T) {
 			want:    "draining caller outside", says: "lb, last seen 3 s ago",
 		},
 		{name: "mesh only", sidecar: lagging + "meshOnly: true, sawOutside: true", want: "draining caller"},
+		{
+			name:    "mesh only, with untouched connections",
+			sidecar: unrouted + "meshOnly: true, ports: [{port: 80, carrier: envoy}, {port: 5432, carrier: kernel}]",
+			want:    "draining untouched", says: "through Envoy, to port 5432. Their clients", omits: "to mesh",
+		},
+		{
+			name:    "outside callers on untouched connections",
+			sidecar: unrouted + "sawOutside: true, ports: [{port: 1, carrier: kernel}, {port: 5432, untouched: 2}]",
+			want:    "draining outside", says: "as to port 5432, counts as one, even with a sidecar",
+		},
 		{name: "exposed", sidecar: draining("quiet-period", "exposed: true, unsure: true"), want: "draining exposed"},
 		{name: "stale", sidecar: draining("quiet-period", "unsure: true"), want: "draining stale-watch"},
 		{name: "no known cause", sidecar: draining("quiet-period", ""), want: "draining quiet-period"},
@@ -225,5 +236,31 @@ func TestALongListIsCutAndEscaped(t *testing.T) {
 	items := answer.Causes[0].Items
 	if len(items) != 11 || items[10] != "15 newer ones" || strings.Contains(textOf(answer), "\x1b") {
 		t.Errorf("got %q", textOf(answer))
+	}
+}
+
+func TestEachPortIsExplained(t *testing.T) {
+	sidecar := parse[statusapi.Why](t, `state: serving, ports: [
+		{port: 80, protocol: http, reason: pod, carrier: envoy},
+		{port: 81, protocol: http, reason: learned, carrier: envoy, untouched: 2},
+		{port: 82, protocol: tcp, reason: service, carrier: relay},
+		{port: 83, protocol: unknown, reason: unknown, carrier: kernel}]`)
+	answer := why.Explain(why.Facts{Name: "web", Sidecar: sidecar}, now)
+	var got []string
+	for _, port := range answer.Ports {
+		got = append(got, port.Text)
+	}
+	want := []string{
+		"80: HTTP (declared by the pod), carried by Envoy",
+		"81: HTTP (learned from its traffic), carried by Envoy; 2 connections open outside Envoy",
+		"82: not HTTP (declared by a Service), relayed for strict TLS",
+		"83: unknown protocol (no declaration or probe), untouched",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q", got)
+	}
+	advice := answer.Advice
+	if len(advice) != 2 || !strings.Contains(advice[0].Fix, "81=http") || !strings.Contains(advice[1].Fix, "83=http") {
+		t.Errorf("got %+v", advice)
 	}
 }

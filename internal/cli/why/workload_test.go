@@ -75,3 +75,14 @@ func TestANameWithNoRecordDoesNotPassForNoLoss(t *testing.T) {
 		t.Error(summary)
 	}
 }
+
+func TestHTTPOnUntouchedConnectionsIsAdvisedOnOnce(t *testing.T) {
+	history := quietExits(3, nil)
+	history.Exits[0].Exit.UntouchedHTTP = []uint16{81}
+	history.Exits[1].Exit.UntouchedHTTP = []uint16{80, 81}
+	advice := why.ExplainWorkload(why.WorkloadFacts{Histories: []statusapi.History{history}}).Advice
+	last := advice[len(advice)-1]
+	if !strings.HasPrefix(last.Text, "In 2 exits") || last.Fix != exitreport.UntouchedHTTPAdvice([]uint16{80, 81}) {
+		t.Errorf("got %+v", advice)
+	}
+}

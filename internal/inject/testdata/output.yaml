@@ -23,7 +23,7 @@ spec:
             - capture
           env:
             - name: LAMEDUCK_POD
-              value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http"},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080},{"scheme":"http","port":8080,"path":"/live"}]}'
+              value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probed":true},{"app":6379,"protocol":"tcp"}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080},{"scheme":"http","port":8080,"path":"/live"}]}'
             - name: LAMEDUCK_POD_IPS
               valueFrom:
                 fieldRef:
@@ -56,7 +56,7 @@ spec:
             - /usr/local/bin/lameduck-sidecar
           env:
             - name: LAMEDUCK_POD
-              value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http"},{"app":6379,"protocol":"tcp","pinned":true}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080},{"scheme":"http","port":8080,"path":"/live"}]}'
+              value: '{"mode":"transparent","system":"lameduck-system","ports":[{"app":8080,"protocol":"http","probed":true},{"app":6379,"protocol":"tcp"}],"containers":[{"name":"web","ports":[8080],"execHook":true}],"probes":[{"port":8080},{"scheme":"http","port":8080,"path":"/live"}]}'
             - name: LAMEDUCK_POD_IPS
               valueFrom:
                 fieldRef:
@@ -182,7 +182,7 @@ spec:
                 - /usr/local/bin/lameduck-sidecar
               env:
                 - name: LAMEDUCK_POD
-                  value: '{"mode":"explicit","system":"lameduck-system","ports":[{"app":8080,"listen":8012,"protocol":"http"},{"app":9090,"listen":8013,"protocol":"sniff"}],"containers":[{"name":"report","ports":[8080,9090],"preStop":{"scheme":"http","port":8080,"path":"/bye"}}],"readinessPaths":{"8080":["/"]}}'
+                  value: '{"mode":"explicit","system":"lameduck-system","ports":[{"app":8080,"listen":8012,"protocol":"http","probed":true},{"app":9090,"listen":8013,"protocol":"sniff"}],"containers":[{"name":"report","ports":[8080,9090],"preStop":{"scheme":"http","port":8080,"path":"/bye"}}],"readinessPaths":{"8080":["/"]}}'
                 - name: LAMEDUCK_POD_IPS
                   valueFrom:
                     fieldRef:

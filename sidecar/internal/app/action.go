@@ -12,10 +12,8 @@ import (
 	"net/netip"
 	"net/url"
 	"strconv"
-	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
@@ -24,6 +22,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
 )
 
 // Actions runs probes and hooks in kubelet's place.
@@ -160,13 +159,6 @@ func connect(ctx context.Context, address string) error {
 
 // dial reaches the app itself. Its socket has the priority by which capture knows not to send it to Envoy.
 func dial(ctx context.Context, network, address string) (net.Conn, error) {
-	setPriority := func(_, _ string, conn syscall.RawConn) error {
-		var setErr error
-		err := conn.Control(func(fd uintptr) {
-			setErr = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PRIORITY, podspec.AppPriority)
-		})
-		return errors.Join(err, setErr)
-	}
-	dialer := net.Dialer{Control: setPriority}
+	dialer := net.Dialer{Control: sockets.WithPriority(podspec.AppPriority)}
 	return dialer.DialContext(ctx, network, address)
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 
 	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
 )
 
 const wayOut = "or set lameduck.dev/mode: explicit, which needs no capture"
@@ -15,19 +16,21 @@ const wayOut = "or set lameduck.dev/mode: explicit, which needs no capture"
 // feature is a kernel option, and the least that uses it.
 type feature struct {
 	option string
-	chain  *nftables.Chain
-	rules  []rule
+	chain  chain
 }
 
 // features are all that Apply needs, each after those that it builds on.
 func features() []feature {
-	filter := filterChain("trial", nftables.ChainHookInput)
-	nat := natChain("trial", nftables.ChainHookOutput)
+	filter := func(s steps) chain { return filterChain("trial", nftables.ChainHookInput, when("", s)) }
+	nat := func(s steps) chain { return natChain("trial", nftables.ChainHookOutput, when("", s)) }
 	return []feature{
-		{"CONFIG_NF_TABLES and CONFIG_NF_TABLES_INET", filter, nil},
-		{"CONFIG_NFT_CT", filter, []rule{notRedirected()}},
-		{"CONFIG_NFT_NAT", nat, nil},
-		{"CONFIG_NFT_REDIR", nat, []rule{redirect(1)}},
+		{"CONFIG_NF_TABLES and CONFIG_NF_TABLES_INET", filter(accept())},
+		{"CONFIG_NFT_CT", filter(notRedirected())},
+		{"CONFIG_NF_CONNTRACK_MARK", filter(hasMark(watched))},
+		{"CONFIG_NF_CONNTRACK_ZONES", filter(steps{&expr.Ct{Key: expr.CtKeyZONE, Register: 1}})},
+		{"CONFIG_NFT_NAT", nat(accept())},
+		{"CONFIG_NFT_REDIR", nat(redirect(1))},
+		{"rules that delete from a set, which came with Linux 5.4", filter(calledPorts.remove(destination))},
 	}
 }
 
@@ -47,12 +50,11 @@ func explainBy(try func(feature) error, cause error) error {
 
 // try adds a feature's rules and deletes them in one step, so that no packet meets them.
 func try(f feature) error {
-	conn, err := nftables.New()
-	if err != nil {
+	return transact(func(conn *nftables.Conn) error {
+		conn.AddTable(table())
+		err := conn.AddSet(calledPorts.declaration(), nil)
+		addChain(conn, f.chain)
+		conn.DelTable(table())
 		return err
-	}
-	conn.AddTable(table())
-	addChain(conn, f.chain, f.rules...)
-	conn.DelTable(table())
-	return conn.Flush()
+	})
 }

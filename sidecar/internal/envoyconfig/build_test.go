@@ -55,7 +55,7 @@ func TestBuildChoosesThePorts(t *testing.T) {
 			[]string{"10.0.0.1:80 10.0.0.1:80 tcp"},
 		},
 		"a Service with no protocol does not": {
-			injected(podspec.Transparent, web), servicesAt(protocols{80: routing.Sniff}),
+			injected(podspec.Transparent, web), servicesAt(protocols{80: routing.Unknown}),
 			[]string{"10.0.0.1:80 10.0.0.1:80 http"},
 		},
 		"an annotation overrides a Service": {

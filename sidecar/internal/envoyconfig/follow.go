@@ -13,15 +13,16 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 )
 
-// FollowMesh is the writer of Inputs.Mesh and Inputs.Bypass. It also hands each new set of roots to trust.
-func (s *Store) FollowMesh(ctx context.Context, replicas *link.Link, trust func(roots string)) {
-	var mesh Mesh
+// FollowMesh is the writer of Inputs.Mesh. It also hands each new set of roots to trust, and says whether the
+// replicas ask for bypass.
+func (s *Store) FollowMesh(ctx context.Context, replicas *link.Link, trust func(roots string), bypass func(on bool)) {
+	mesh := s.Applied().Mesh
 	hasChanged := func() bool {
 		last := mesh
 		updates := replicas.View().Updates
 		// With no replica the last word stands, unless an operator gives another.
 		if len(updates) > 0 {
-			s.SetBypass(slices.ContainsFunc(updates, func(update protocol.Update) bool { return update.Bypass }))
+			bypass(slices.ContainsFunc(updates, func(update protocol.Update) bool { return update.Bypass }))
 		}
 		mesh = last.With(updates)
 		return !reflect.DeepEqual(mesh, last)
@@ -29,16 +30,6 @@ func (s *Store) FollowMesh(ctx context.Context, replicas *link.Link, trust func(
 	for replicas.Changed.Until(ctx, hasChanged) {
 		trust(mesh.Roots)
 		s.SetMesh(mesh)
-	}
-}
-
-// WatchBypass calls tell at each change, until ctx ends. It does not wait for Envoy, which may be what is at fault.
-func (s *Store) WatchBypass(ctx context.Context, tell func(bypassed bool)) {
-	for told := false; ; told = !told {
-		if _, ok := s.state.Await(ctx, func(state state) bool { return state.wanted.Bypassed() != told }); !ok {
-			return
-		}
-		tell(!told)
 	}
 }
 

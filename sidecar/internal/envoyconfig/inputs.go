@@ -5,6 +5,7 @@
 package envoyconfig
 
 import (
+	"cmp"
 	"maps"
 	"net/netip"
 	"slices"
@@ -33,8 +34,12 @@ type Inputs struct {
 	Certificate *certs.Pair
 	Identity    Identity
 	Stage       envoy.Stage
-	// Bypass is what was asked for. See Bypassed.
+	// Learned are the ports that the rules of capture have seen answer HTTP.
+	Learned []uint16
+	// Bypass is true once the mesh is off for new connections.
 	Bypass bool
+	// Refusing are the ports of Envoy's own on which it closes new connections, because the app is dead.
+	Refusing []uint16
 	// Gate is the lifecycle's. Routes keep it too, so that it needs no filter.
 	Gate drain.Gate
 	// ControlPlaneSilent is true while no replica answers, and ControlPlaneGone once that has lasted a long time.
@@ -64,7 +69,7 @@ type Pod struct {
 // Injected is true for a sidecar beside an app in Kubernetes.
 func (p Pod) Injected() bool { return p.Spec != nil && !p.Gateway }
 
-// Captured is true when nftables sends the pod's inbound traffic to Envoy.
+// Captured is true when nftables sends the pod's inbound HTTP to Envoy.
 func (p Pod) Captured() bool { return p.Injected() && p.Spec.Mode.CapturesInbound() }
 
 // IsIngress is true in ingress mode.
@@ -100,9 +105,11 @@ type Mesh struct {
 	Roots string
 	// Names are the Services that list the pod, outside Kubernetes.
 	Names []string
-	// Ports are the pod's ports that Services point at. EverPorts also holds those
-	// that one once did, because their listeners may still hold connections.
+	// Ports are the pod's ports that Services point at, with what those declare. EverPorts also holds those that one
+	// once did, because callers are slower to forget them.
 	Ports, EverPorts map[uint16]routing.Protocol
+	// EverHTTP are those that a Service has ever declared as HTTP, and Learned those that a pod like this has learned.
+	EverHTTP, Learned []uint16
 	// Peers are by the port that callers dial.
 	Peers map[uint16][]protocol.Peer
 }
@@ -113,21 +120,45 @@ func (m Mesh) With(updates []protocol.Update) Mesh {
 		return m
 	}
 	var roots, names []string
+	learned := slices.Clone(m.Learned)
 	for _, update := range updates {
+		learned = append(learned, update.Learned...)
 		roots = append(roots, update.Roots)
 		names = append(names, update.Names...)
 	}
-	slices.Sort(names)
 	ever := map[uint16]routing.Protocol{}
 	maps.Copy(ever, m.EverPorts)
 	maps.Copy(ever, updates[0].Ports)
+	everHTTP := slices.Clone(m.EverHTTP)
+	for port, protocol := range ever {
+		if protocol == routing.HTTP {
+			everHTTP = append(everHTTP, port)
+		}
+	}
 	return Mesh{
 		Known: true,
 		// During a rotation the replicas may differ, and the pod trusts them all.
 		Roots:     strings.Join(slices.Compact(roots), ""),
-		Names:     slices.Compact(names),
+		Names:     sortedSet(names),
 		Ports:     updates[0].Ports,
 		EverPorts: ever,
+		EverHTTP:  sortedSet(everHTTP),
+		Learned:   sortedSet(learned),
 		Peers:     updates[0].Peers,
 	}
+}
+
+// Inherited is the Mesh of a sidecar that finds these ports captured by the one before it. It keeps them so, since
+// callers may be sending them TLS and the mark.
+func Inherited(httpPorts []uint16) Mesh {
+	mesh := Mesh{EverPorts: map[uint16]routing.Protocol{}, EverHTTP: httpPorts}
+	for _, port := range httpPorts {
+		mesh.EverPorts[port] = routing.HTTP
+	}
+	return mesh
+}
+
+func sortedSet[T cmp.Ordered](items []T) []T {
+	slices.Sort(items)
+	return slices.Compact(items)
 }

@@ -3,6 +3,7 @@ package envoyconfig
 import (
 	"context"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
@@ -21,6 +22,8 @@ type input int
 const (
 	gateInput input = iota
 	bypassInput
+	refusingInput
+	learnedInput
 	meshInput
 	peersInput
 	identityInput
@@ -41,6 +44,10 @@ func (in Inputs) with(field input, from Inputs) Inputs {
 		in.ControlPlaneGone = from.ControlPlaneGone
 	case bypassInput:
 		in.Bypass = from.Bypass
+	case refusingInput:
+		in.Refusing = from.Refusing
+	case learnedInput:
+		in.Learned = from.Learned
 	case meshInput:
 		in.Mesh = from.Mesh
 	case peersInput:
@@ -108,13 +115,22 @@ func (s *Store) SetGate(gate drain.Gate) {
 	}
 }
 
-// SetBypass turns the mesh off or on, and reports whether it is now off. Setting it to what it is does nothing.
-func (s *Store) SetBypass(on bool) bool {
+// SetBypass turns the mesh off or on. Setting it to what it is does nothing.
+func (s *Store) SetBypass(on bool) {
 	if s.state.Get().wanted.Bypass != on {
 		s.set(bypassInput, Inputs{Bypass: on})
 	}
-	return s.state.Get().wanted.Bypassed()
 }
+
+// SetRefusing replaces the ports that close new connections. Setting them to what they are does nothing.
+func (s *Store) SetRefusing(ports []uint16) {
+	if !slices.Equal(s.state.Get().wanted.Refusing, ports) {
+		s.set(refusingInput, Inputs{Refusing: ports})
+	}
+}
+
+// SetLearned replaces the ports that have been seen to answer HTTP.
+func (s *Store) SetLearned(ports []uint16) { s.set(learnedInput, Inputs{Learned: ports}) }
 
 // Gate returns the state of the routes' gate. While that is changing, the gate may be open.
 func (s *Store) Gate() drain.Gate {

@@ -17,6 +17,8 @@ const (
 	// checkEvery is the pace while all is well. quickestCheck is that just after a port has stopped listening.
 	checkEvery    = time.Second
 	quickestCheck = 25 * time.Millisecond
+	// busyCheck is the pace while requests arrive, each of which would fail if the app had died unnoticed.
+	busyCheck = 50 * time.Millisecond
 
 	// An app is failing when its errors between two checks are at least minFailures, and one answer in failingOneIn.
 	minFailures  = 3
@@ -32,13 +34,14 @@ type Watcher struct {
 	Ports func(context.Context) (listening []uint16, anyMissing, ok bool)
 	// Answers returns the totals of the app's answers.
 	Answers func(context.Context) (inflight.Answers, bool)
-	Report  func(*protocol.AppReport)
+	Report  func(context.Context, *protocol.AppReport)
 
 	listening     []uint16
 	changedAt     time.Time
 	answers       inflight.Answers
 	answersReadAt time.Time
 	failingUntil  time.Time
+	isBusy        bool
 }
 
 // Run checks until ctx ends.
@@ -57,7 +60,7 @@ func (w *Watcher) Run(ctx context.Context) {
 func (w *Watcher) Check(ctx context.Context) time.Duration {
 	listening, anyMissing, ok := w.Ports(ctx)
 	if !ok {
-		w.Report(nil)
+		w.Report(ctx, nil)
 		return checkEvery
 	}
 	if w.changedAt.IsZero() || !slices.Equal(listening, w.listening) {
@@ -65,12 +68,16 @@ func (w *Watcher) Check(ctx context.Context) time.Duration {
 		w.changedAt = time.Now()
 		w.failingUntil = time.Time{}
 	}
-	w.Report(&protocol.AppReport{Listening: listening, Failing: time.Now().Before(w.failingUntil)})
+	w.Report(ctx, &protocol.AppReport{Listening: listening, Failing: time.Now().Before(w.failingUntil)})
+	longest := checkEvery
+	if w.isBusy {
+		longest = busyCheck
+	}
 	if !anyMissing {
-		return checkEvery
+		return longest
 	}
 	// Callers may be waiting for the app. But a pod may also declare a port that it never opens.
-	return min(max(time.Since(w.changedAt)/100, quickestCheck), checkEvery)
+	return min(max(time.Since(w.changedAt)/100, quickestCheck), longest)
 }
 
 func (w *Watcher) checkAnswers(ctx context.Context) {
@@ -85,5 +92,6 @@ func (w *Watcher) checkAnswers(ctx context.Context) {
 	if !portsChanged && failed >= minFailures && failed*failingOneIn >= answers.Total-w.answers.Total {
 		w.failingUntil = time.Now().Add(failingFor)
 	}
+	w.isBusy = answers.Total > w.answers.Total
 	w.answers = answers
 }

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
-	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
 )
@@ -53,7 +52,9 @@ func (p *Ports) find(inputs envoyconfig.Inputs) (listening []uint16, anyMissing,
 	}
 	// A Service may point at a port that the pod does not declare, and the sidecar hears of that later.
 	if inputs.Pod.Captured() {
-		listening = append(listening, reachablePorts(all)...)
+		listening = append(listening, sockets.ReachablePorts(all)...)
+		isMissing := func(port uint16) bool { return !slices.Contains(listening, port) }
+		anyMissing = anyMissing || slices.ContainsFunc(inputs.KnownPorts(), isMissing)
 	}
 	slices.Sort(listening)
 	listening = slices.Compact(listening)
@@ -62,16 +63,4 @@ func (p *Ports) find(inputs envoyconfig.Inputs) (listening []uint16, anyMissing,
 
 func isListening(all []sockets.Socket, port envoy.Port) bool {
 	return len(sockets.At(all, []netip.AddrPort{port.App})) > 0
-}
-
-// reachablePorts are those that other pods can call, less the sidecar's own.
-func reachablePorts(all []sockets.Socket) []uint16 {
-	var ports []uint16
-	for _, socket := range all {
-		port := socket.Local.Port()
-		if !socket.Local.Addr().IsLoopback() && port != podspec.HookPort && port != podspec.InboundPort {
-			ports = append(ports, port)
-		}
-	}
-	return ports
 }

@@ -38,9 +38,10 @@ func countsOf(stats admin.Stats) Counts {
 	return c
 }
 
-// SawOutside reports whether this Envoy has had an HTTP request or a health check from outside the mesh.
+// SawOutside reports whether this Envoy has had a request or a health check from outside the mesh, or raw TCP, which
+// has no mark.
 func (c Counts) SawOutside() bool {
-	return c.Outside().Requests+c.Stats[envoy.StatOutsideChecks] > 0
+	return c.Outside().Requests+c.Stats[envoy.StatOutsideChecks]+c.Stats[envoy.StatTCPStarted] > 0
 }
 
 // Cut is this Envoy's total of answers that ended short.

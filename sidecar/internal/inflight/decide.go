@@ -2,7 +2,6 @@ package inflight
 
 import (
 	"context"
-	"net/netip"
 	"slices"
 	"time"
 
@@ -18,8 +17,6 @@ type Question struct {
 	Policy drain.Policy
 	// Observed holds what the control plane has said. The reading adds the counts.
 	Observed drain.Observed
-	// MeshCallers are those of the pod's raw TCP clients that the control plane knows as mesh callers.
-	MeshCallers []netip.Addr
 	// History is from the drain's last reading.
 	History History
 }
@@ -29,16 +26,18 @@ type Reading struct {
 	Observed drain.Observed
 	Decision drain.Decision
 	History  History
-	// TCPCallers are the recent clients of the pod's raw TCP ports.
-	TCPCallers []netip.Addr
-	Outside    Outside
-	// Cut is Envoy's total of answers that ended short. BusyTCP are the raw sessions among Observed.Streams.
+	// UntouchedHTTP are the HTTP ports that have had connections outside Envoy since the hook.
+	UntouchedHTTP []uint16
+	Outside       Outside
+	// Cut is Envoy's total of answers that ended short. BusyTCP are the connections in use that are not HTTP.
 	Cut, BusyTCP int64
 }
 
 // History is what one reading must pass to the next, to turn counters into the times of arrivals.
 type History struct {
 	byEnvoy, byFilter, tcpConnections, tcpBytes, kept drain.Arrivals
+	// untouchedPorts have had connections outside Envoy since the hook.
+	untouchedPorts []uint16
 	// sawKept is true once an outside request has come that no peer could take.
 	sawKept bool
 	// LastRequest is when a request last arrived or was in flight, for the exit report. It is zero with none.
@@ -107,33 +106,42 @@ func (r *Reader) observe(q Question, counts Counts, now time.Duration) Reading {
 
 	// An earlier Envoy took its record of outside callers with it.
 	knowsAllCallers := state.Running && state.Starts == 1 && !r.Restarted
-	tcpCallers, _ := r.TCPCallers()
-	o.SawOutside = !knowsAllCallers || r.SawOutside(counts, q.MeshCallers)
+	o.SawOutside = !knowsAllCallers || r.Uncaptured || counts.SawOutside()
 	// A peer is of no use to callers whose traffic cannot be handed off.
-	o.HasPeer = o.HasPeer && !history.sawKept && !r.sawOutsideTCP(counts, q.MeshCallers)
-	return Reading{
-		Observed:   o,
-		History:    history,
-		TCPCallers: tcpCallers,
-		Outside:    counts.Outside(),
-		Cut:        counts.Cut(),
-		BusyTCP:    busyTCP,
-	}
+	o.HasPeer = o.HasPeer && !history.sawKept && counts.Stats[envoy.StatTCPStarted] == 0
+
+	reading := Reading{Observed: o, History: history, Outside: counts.Outside(), Cut: counts.Cut(), BusyTCP: busyTCP}
+	r.observeUntouched(q, &reading)
+	return reading
 }
 
-// SawOutside reports whether this Envoy has had an outside caller. Raw TCP
-// carries no mark, so a recent client is one unless it is among the mesh callers.
-func (r *Reader) SawOutside(counts Counts, meshCallers []netip.Addr) bool {
-	return r.Uncaptured || counts.SawOutside() || r.sawOutsideTCP(counts, meshCallers)
-}
-
-func (r *Reader) sawOutsideTCP(counts Counts, meshCallers []netip.Addr) bool {
-	if counts.Stats[envoy.StatTCPStarted] == 0 {
-		return false
+// observeUntouched adds what the kernel knows of the connections that do not pass through Envoy.
+func (r *Reader) observeUntouched(q Question, reading *Reading) {
+	seen := r.Untouched()
+	o := &reading.Observed
+	o.Untouched = int64(len(seen.Open))
+	o.BusyUntouched = int64(len(seen.Busy()))
+	reading.BusyTCP += o.BusyUntouched
+	if sinceHook := seen.LastCall().Sub(q.Hook); seen.Blind || sinceHook > -q.Policy.QuietPeriod {
+		o.RecentUntouched, o.SawOutside, o.HasPeer = true, true, false
+		o.LastArrival = max(o.LastArrival, sinceHook)
 	}
-	clients, known := r.TCPCallers()
-	isOutside := func(client netip.Addr) bool { return !slices.Contains(meshCallers, client) }
-	return !known || slices.ContainsFunc(clients, isOutside)
+
+	ports := slices.Clone(reading.History.untouchedPorts)
+	for _, connection := range seen.Open {
+		if connection.Used {
+			ports = append(ports, connection.Port)
+		}
+	}
+	for port, at := range seen.CalledAt {
+		if at.After(q.Hook) {
+			ports = append(ports, port)
+		}
+	}
+	slices.Sort(ports)
+	reading.History.untouchedPorts = slices.Compact(ports)
+	isOther := func(port uint16) bool { return !r.IsHTTP(port) }
+	reading.UntouchedHTTP = slices.DeleteFunc(slices.Clone(reading.History.untouchedPorts), isOther)
 }
 
 // saw takes the counters of one Envoy.

@@ -16,6 +16,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/untouched"
 )
 
 const (
@@ -49,8 +50,13 @@ type Reader struct {
 	RouteGate func() drain.Gate
 	// LongestRequest is that of the pod's recent ones.
 	LongestRequest func() time.Duration
-	// TCPCallers lists the recent clients of its raw TCP ports. It is false if there are too many.
-	TCPCallers func() ([]netip.Addr, bool)
+	// Untouched reads the connections that do not pass through Envoy. IsHTTP is asked about their ports.
+	Untouched func() untouched.Reading
+	IsHTTP    func(port uint16) bool
+	// RelayHasUnsent is true while the relay may hold something that the app wrote.
+	RelayHasUnsent func() bool
+	// OwnsNetwork is true if every socket in the network namespace is the pod's.
+	OwnsNetwork bool
 	// Restarted is true if this pod had another sidecar, which took its record of outside callers with it.
 	Restarted bool
 	// Uncaptured is true if the pod's inbound traffic goes by Envoy, so that it may have any callers.
@@ -124,20 +130,18 @@ func (r *Reader) CallerMayHoldAnswer(counts Counts) bool {
 	})
 }
 
-// callsStartWithin is how long data from the app can sit in Envoy before it shows in a socket: it is sniffed, its
-// Service is looked up, and a connection is made.
-const callsStartWithin = envoy.SniffTimeout + envoy.LookupTimeout + time.Second
+// callsStartWithin is how long data from the app can sit in Envoy before it shows in a socket: it is inspected,
+// its Service is looked up, and a connection is made.
+const callsStartWithin = envoy.InspectTimeout + envoy.LookupTimeout + time.Second
 
-// hasUnsentCalls reports whether something that the app wrote to a Service may still be in the pod.
-// A server need not close when the app does, so an open connection alone does not show that.
+// hasUnsentCalls reports whether something that the app wrote may still be in the pod, whose network ends with the
+// sidecar. A server need not close when the app does, so an open connection alone does not show that.
 func hasUnsentCalls(all []sockets.Socket, sinceExit time.Duration) bool {
-	isFromApp := func(s sockets.Socket) bool {
-		return s.Local.Port() == podspec.OutboundPort || s.Local.Port() == podspec.PodCallsPort
+	isFromApp := func(s sockets.Socket) bool { return s.Local.Port() == podspec.OutboundPort }
+	if slices.ContainsFunc(all, isFromApp) && sinceExit < callsStartWithin {
+		return true
 	}
-	if !slices.ContainsFunc(all, isFromApp) {
-		return false
-	}
-	return sinceExit < callsStartWithin || slices.ContainsFunc(all, sockets.Socket.HasUnsent)
+	return slices.ContainsFunc(all, sockets.Socket.HasUnsent)
 }
 
 // Flushed reports whether Envoy can end without cutting off an answer, or the app's last words to a Service.
@@ -148,8 +152,11 @@ func (r *Reader) Flushed(ctx context.Context) bool {
 	if r.flushBegan.IsZero() {
 		r.flushBegan = time.Now()
 	}
-	if all, _ := sockets.Sending(); hasUnsentCalls(all, time.Since(r.flushBegan)) { // with no list, none is known
-		return false
+	if r.OwnsNetwork {
+		all, _ := sockets.Sending() // with no list, none is known
+		if r.RelayHasUnsent() || hasUnsentCalls(all, time.Since(r.flushBegan)) {
+			return false
+		}
 	}
 	idle := func() bool {
 		counts := r.Count(ctx, CountTimeout)

@@ -103,10 +103,9 @@ func (s State) leaving() *protocol.Leaving {
 		return &protocol.Leaving{Drain: protocol.NoDrain}
 	default:
 		return &protocol.Leaving{
-			Drain:      s.Drain.Number,
-			MayHold:    s.Drain.MayHold,
-			Exit:       s.Drain.Exit,
-			TCPCallers: s.Drain.Reading.TCPCallers,
+			Drain:   s.Drain.Number,
+			MayHold: s.Drain.MayHold,
+			Exit:    s.Drain.Exit,
 		}
 	}
 }
@@ -129,11 +128,10 @@ func (s State) poll() Poll {
 	case Draining:
 		poll.Kind = ReadDrain
 		poll.Question = inflight.Question{
-			Hook:        d.Hook,
-			Policy:      s.Config.Policy,
-			Observed:    d.Facts,
-			MeshCallers: s.Mesh.Verdict.MeshCallers,
-			History:     d.Reading.History,
+			Hook:     d.Hook,
+			Policy:   s.Config.Policy,
+			Observed: d.Facts,
+			History:  d.Reading.History,
 		}
 	case Released:
 		poll.Kind = WatchApp

@@ -207,7 +207,10 @@ func (d Drain) exitReport(cause drain.Cause, now time.Time) *exitreport.Exit {
 		Hook:    d.Hook,
 		Release: Seconds(now.Sub(d.Hook)),
 		Reason:  string(cause),
-		Streams: counts.Streams,
+		Streams: counts.Streams + counts.BusyUntouched,
+	}
+	if cause != Bypassed {
+		exit.UntouchedHTTP = d.Reading.UntouchedHTTP
 	}
 	if counts.Counted {
 		exit.Unfinished = new(counts.Requests + counts.Latecomers)

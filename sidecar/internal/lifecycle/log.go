@@ -69,6 +69,9 @@ func logReport(log *slog.Logger, exit exitreport.Exit) {
 		fields = append(fields,
 			"last_outside", *exit.LastOutside, "last_outside_from", exit.LastOutsideFrom, "handed_off", exit.HandedOff)
 	}
+	if len(exit.UntouchedHTTP) > 0 {
+		fields = append(fields, "untouched_http_ports", exit.UntouchedHTTP)
+	}
 	if exit.PeersUnreachable {
 		fields = append(fields, "peers", "unreachable")
 	}

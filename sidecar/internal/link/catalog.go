@@ -1,10 +1,12 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"net/netip"
 	"sync"
 	"time"
 
@@ -28,21 +30,21 @@ type request = discoveryv3.DeltaDiscoveryRequest
 // Catalog follows the clusters of the Services that this pod calls, and keeps them while no replica answers.
 type Catalog struct {
 	link *Link
-	// everything is for a gateway, which follows all Services that have hosts and needs no port table.
-	everything bool
+	// tables names the port tables that it follows. A gateway has none, and follows all Services that have hosts.
+	tables []string
 	// Changed is notified when Contents may have changed.
 	Changed change.Signal
 
 	mu       sync.Mutex
 	contents Contents
-	versions map[string]string
+	// versions are those of the clusters, and tableVersions those of the tables.
+	versions, tableVersions map[string]string
 	// lookups are the names that are followed.
 	lookups map[string]*lookup
 }
 
 // lookup is one subscription. A name that is forgotten and asked for again gets a new one.
 type lookup struct {
-	asked    time.Time
 	answered bool
 }
 
@@ -51,16 +53,25 @@ type Contents struct {
 	// Revision is zero until the control plane has first answered.
 	Revision int
 	Clusters map[string]*clusterv3.Cluster
-	Ports    routing.PortTable
+	// Ports and PodPorts are nil until they have come. TablesRevision counts their changes.
+	Ports, PodPorts routing.PortTable
+	TablesRevision  int
+}
+
+// IsStrict reports whether a destination takes only TLS, as far as the tables say.
+func (c Contents) IsStrict(destination netip.AddrPort) bool {
+	_, strict := cmp.Or(c.PodPorts.At(destination), c.Ports.At(destination)).Split()
+	return strict
 }
 
 // NewCatalog returns one that does nothing until Run.
-func NewCatalog(link *Link, everything bool) *Catalog {
+func NewCatalog(link *Link, tables ...string) *Catalog {
 	return &Catalog{
-		link:       link,
-		everything: everything,
-		versions:   map[string]string{},
-		lookups:    map[string]*lookup{},
+		link:          link,
+		tables:        tables,
+		tableVersions: map[string]string{},
+		versions:      map[string]string{},
+		lookups:       map[string]*lookup{},
 	}
 }
 
@@ -82,7 +93,7 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 		})
 	}
 	if c.lookups[name] == nil && len(c.lookups) < maxLookups {
-		c.lookups[name] = &lookup{asked: time.Now()}
+		c.lookups[name] = &lookup{}
 		c.Changed.Notify()
 	}
 	c.mu.Unlock()
@@ -92,20 +103,6 @@ func (c *Catalog) Lookup(ctx context.Context, name string) *clusterv3.Cluster {
 			defer c.mu.Unlock()
 			return c.lookups[name] == nil || c.lookups[name].answered
 		})
-	}
-	return c.Contents().Clusters[name]
-}
-
-// AwaitLate waits for the cluster of a name that Lookup has not found, in case the control plane learns of it late.
-// The timeout counts from the name's first look-up, so only the first calls to an unknown address are delayed.
-func (c *Catalog) AwaitLate(ctx context.Context, name string, timeout time.Duration) *clusterv3.Cluster {
-	c.mu.Lock()
-	first := c.lookups[name]
-	c.mu.Unlock()
-	if first != nil {
-		ctx, cancel := context.WithDeadline(ctx, first.asked.Add(timeout))
-		defer cancel()
-		c.Changed.Until(ctx, func() bool { return c.Contents().Clusters[name] != nil })
 	}
 	return c.Contents().Clusters[name]
 }
@@ -156,8 +153,11 @@ func (c *Catalog) runStream(ctx context.Context) error {
 
 // subscribe asks for each name once on a stream, and in its first request says what is held already.
 func (c *Catalog) subscribe(ctx context.Context, send func(*request)) {
-	if !c.everything {
-		send(&request{TypeUrl: routing.PortTableType, ResourceNamesSubscribe: []string{routing.PortTableName}})
+	if len(c.tables) > 0 {
+		c.mu.Lock()
+		held := maps.Clone(c.tableVersions)
+		c.mu.Unlock()
+		send(&request{TypeUrl: routing.PortTableType, ResourceNamesSubscribe: c.tables, InitialResourceVersions: held})
 	}
 	asked := map[string]*lookup{}
 	var next *request
@@ -179,7 +179,7 @@ func (c *Catalog) nextSubscription(asked map[string]*lookup) *request {
 		next.InitialResourceVersions = maps.Clone(c.versions)
 	}
 	wanted := c.lookups
-	if c.everything {
+	if len(c.tables) == 0 {
 		wanted = map[string]*lookup{"*": nil}
 	}
 	for name, l := range wanted {
@@ -243,7 +243,13 @@ func (c *Catalog) takePorts(response *discoveryv3.DeltaDiscoveryResponse) error 
 		if err != nil {
 			return fmt.Errorf("reading the port table: %w", err)
 		}
-		c.contents.Ports = table
+		c.tableVersions[resource.GetName()] = resource.GetVersion()
+		c.contents.TablesRevision++
+		if resource.GetName() == routing.PodTableName {
+			c.contents.PodPorts = table
+		} else {
+			c.contents.Ports = table
+		}
 	}
 	return nil
 }

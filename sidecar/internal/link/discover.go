@@ -63,7 +63,8 @@ func (l *Link) namedReplicas() []string {
 func (l *Link) setReplicas(ctx context.Context, sessions *sync.WaitGroup, wanted seedLookup) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	changed := !slices.Equal(l.unresolved, wanted.unresolved)
+	changed := !l.hasLookedUp || !slices.Equal(l.unresolved, wanted.unresolved)
+	l.hasLookedUp = true
 	l.unresolved = wanted.unresolved
 	anyAnswers := false
 	for _, address := range wanted.addresses {

@@ -45,6 +45,8 @@ type Link struct {
 	replicas map[string]*replica
 	// unresolved are the seeds whose replicas are unknown.
 	unresolved []string
+	// hasLookedUp is false until the seeds have been looked up once.
+	hasLookedUp bool
 }
 
 // replica is one that the link keeps a session with. Its update and conn are nil while it cannot be reached.
@@ -53,6 +55,8 @@ type replica struct {
 	stop    context.CancelFunc
 	update  *protocol.Update
 	conn    *grpc.ClientConn
+	// hasFailed is true once a session with it has ended.
+	hasFailed bool
 }
 
 // New returns a link that does nothing until Run.
@@ -65,9 +69,14 @@ func (l *Link) ReportLeaving(leaving *protocol.Leaving) {
 	l.changeReport(func(report *protocol.Report) { report.Leaving = leaving })
 }
 
-// ReportPorts tells every replica how the pod's ports take mutual TLS.
-func (l *Link) ReportPorts(ports *protocol.PortsReport) {
-	l.changeReport(func(report *protocol.Report) { report.Ports = ports })
+// ReportPorts tells every replica what callers may send to the pod's ports. AwaitCallers sets its Changing.
+func (l *Link) ReportPorts(ports protocol.PortsReport) {
+	l.changeReport(func(report *protocol.Report) {
+		if report.Ports != nil {
+			ports.Changing = report.Ports.Changing
+		}
+		report.Ports = &ports
+	})
 }
 
 // ReportEjected tells every replica which endpoints this caller has lately ejected.

@@ -30,8 +30,8 @@ func (l *Link) keepSession(ctx context.Context, r *replica) {
 		answered, err := l.runSession(ctx, r, conn)
 		if answered {
 			pause = 0
-			l.setUpdate(r, nil, nil)
 		}
+		l.noteFailure(r)
 		pause = min(pause+20*time.Millisecond, 500*time.Millisecond)
 		if ctx.Err() == nil && time.Since(logged) > time.Minute {
 			logged = time.Now()
@@ -87,6 +87,15 @@ func (l *Link) setUpdate(r *replica, update *protocol.Update, conn *grpc.ClientC
 	defer l.mu.Unlock()
 	r.update = update
 	r.conn = conn
+}
+
+func (l *Link) noteFailure(r *replica) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if r.update != nil || !r.hasFailed {
+		defer l.Changed.Notify()
+	}
+	r.update, r.conn, r.hasFailed = nil, nil, true
 }
 
 func (l *Link) dial(address string) (*grpc.ClientConn, error) {

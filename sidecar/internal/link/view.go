@@ -12,6 +12,8 @@ type View struct {
 	// Updates are from the replicas that can be reached, in a steady order.
 	Updates     []protocol.Update
 	Unreachable []string
+	// Down is true if no replica answers, and each that is known has been tried.
+	Down bool
 	// Verdict is on the drain that was last reported. It is unrouted only if every replica says so.
 	Verdict protocol.Verdict
 }
@@ -21,7 +23,9 @@ func (l *Link) View() View {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	view := View{Unreachable: slices.Clone(l.unresolved)}
+	view.Down = l.hasLookedUp
 	for _, address := range slices.Sorted(maps.Keys(l.replicas)) {
+		view.Down = view.Down && l.replicas[address].update == nil && l.replicas[address].hasFailed
 		if update := l.replicas[address].update; update != nil {
 			view.Updates = append(view.Updates, *update)
 		} else {
@@ -51,7 +55,6 @@ func (v View) merge(drain int) protocol.Verdict {
 		all.Exposed = all.Exposed || one.Exposed
 		all.StillDialled = all.StillDialled || one.StillDialled
 		all.Unsure = all.Unsure || one.Unsure
-		all.MeshCallers = append(all.MeshCallers, one.MeshCallers...)
 		lasts = append(lasts, one.Last)
 		if one.GraceSeconds != nil {
 			all.GraceSeconds = one.GraceSeconds

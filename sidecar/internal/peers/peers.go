@@ -70,10 +70,6 @@ func reach(ctx context.Context, peers []protocol.Peer) lifecycle.Peers {
 		if err != nil {
 			continue
 		}
-		// A reset ends it in the peer's Envoy. After a close, a sniffed port would pass it on to the app.
-		if tcp, ok := conn.(*net.TCPConn); ok {
-			_ = tcp.SetLinger(0)
-		}
 		conn.Close()
 		return lifecycle.PeersReachable
 	}

@@ -131,23 +131,7 @@ func (p *Proxy) Run(ctx context.Context, relay localxds.Relay, lookup localxds.L
 	extprocv3.RegisterExternalProcessorServer(server, p.Bodies)
 	defer server.Stop()
 	go server.Serve(socket) //nolint:errcheck // it ends with Stop
-	go p.lookUpTCPCalls(ctx, lookup)
 	return p.Supervisor.Run(ctx)
-}
-
-// lookUpTCPCalls has their Services fetched for the calls that follow, until ctx ends.
-func (p *Proxy) lookUpTCPCalls(ctx context.Context, lookup localxds.Lookup) {
-	// No call waits for these answers.
-	noWait, cancel := context.WithCancel(ctx)
-	cancel()
-	for {
-		select {
-		case to := <-p.Traces.TCPCalls:
-			lookup(noWait, to)
-		case <-ctx.Done():
-			return
-		}
-	}
 }
 
 // Want says how Envoy should treat connections, and how far the filter's gate should be closed. It does not block.
@@ -158,6 +142,9 @@ func (p *Proxy) Want(connections connpolicy.Policy, gate drain.Gate) {
 	p.Filter.SetDraining(draining)
 	p.Traces.Outside.SetDraining(draining)
 }
+
+// WantForDeadApp says how Envoy should treat connections at least, whatever Want says. It does not block.
+func (p *Proxy) WantForDeadApp(connections connpolicy.Policy) { p.connections.WantAtLeast(connections) }
 
 // awaitWarm waits until no cluster lacks its endpoints. An Envoy that does not serve yet waits for them by itself.
 func (p *Proxy) awaitWarm(ctx context.Context) {

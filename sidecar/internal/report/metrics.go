@@ -69,6 +69,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 			c.Filter.TurnedBack()+counts.Stats[envoy.StatTurnedBack])
 	}
 	if counts.Known && !c.Lifecycle().Config.Uncaptured {
+		counts.Streams += int64(len(c.Untouched().Open))
 		out.inFlight(counts)
 	}
 	out.losses(c.Losses())
@@ -89,7 +90,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		)
 		out.gauge("lameduck_certificate_overdue",
 			"1 when the certificate has less than 40% of its life left and cannot be renewed.", oneIf(identity.Overdue))
-		out.gauge("lameduck_bypassed", "1 while the mesh is off for the pod.", oneIf(applied.Bypassed()))
+		out.gauge("lameduck_bypassed", "1 while the mesh is off for the pod.", oneIf(c.Bypassed()))
 		out.gauge("lameduck_strict", "1 while the pod takes only mutual TLS.", oneIf(applied.Strict()))
 	}
 

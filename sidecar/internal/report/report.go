@@ -4,7 +4,6 @@ package report
 
 import (
 	"context"
-	"net/netip"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
@@ -19,6 +18,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/untouched"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
@@ -33,7 +33,6 @@ type Filter interface {
 type InFlight interface {
 	Count(ctx context.Context, timeout time.Duration) inflight.Counts
 	Unsent(earlier inflight.Counts) bool
-	SawOutside(counts inflight.Counts, meshCallers []netip.Addr) bool
 }
 
 // Reporter reads the other parts of the sidecar.
@@ -51,6 +50,11 @@ type Reporter struct {
 	Sample  func(context.Context) []exitreport.Exchange
 	Outside func() []statusapi.Source
 	Bodies  *bodies.Budget
+	// Untouched reads the connections that do not pass through Envoy. Ports describes the app's ports.
+	Untouched func() untouched.Reading
+	Ports     func() []statusapi.Port
+	// Bypassed is true while the mesh is off for new connections.
+	Bypassed func() bool
 	// Shedding is true while Envoy refuses new requests for lack of memory.
 	Shedding func() bool
 	// SocketLB is true if the node keeps calls to Services from reaching sidecars.
@@ -100,15 +104,17 @@ func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight
 		Replicas:    len(view.Updates),
 		Peers:       len(r.Applied().HandOffPeers()),
 		Unreachable: view.Unreachable,
-		Bypassed:    r.Applied().Bypassed(),
+		Bypassed:    r.Bypassed(),
 		SocketLB:    r.SocketLB(),
 	}
+	open := r.Untouched().Open
+	status.Ports = withUntouched(r.Ports(), open)
 	for _, count := range r.Losses() {
 		status.Unheard += count.Total - count.Heard
 	}
 	if counts.Known && !state.Config.Uncaptured {
 		status.Requests = &counts.Requests
-		status.Streams = &counts.Streams
+		status.Streams = new(counts.Streams + int64(len(open)))
 	}
 	d := state.Drain
 	deadline := lifecycle.Seconds(state.Config.Policy.Deadline(d.Facts.Grace))
@@ -134,4 +140,15 @@ func (r *Reporter) status(state lifecycle.State, view link.View, counts inflight
 		}
 	}
 	return status
+}
+
+func withUntouched(ports []statusapi.Port, open []untouched.Connection) []statusapi.Port {
+	counts := map[uint16]int{}
+	for _, connection := range open {
+		counts[connection.Port]++
+	}
+	for i := range ports {
+		ports[i].Untouched = counts[ports[i].Port]
+	}
+	return ports
 }

@@ -2,8 +2,6 @@ package report
 
 import (
 	"context"
-	"net/netip"
-	"slices"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
@@ -30,13 +28,10 @@ func (r *Reporter) Why(ctx context.Context) statusapi.Why {
 		InOwnHook:    state.InOwnHook(),
 		Last:         string(view.Verdict.Last),
 	}
-	// The samples also hold the clients of raw TCP ports, which may be mesh callers.
-	why.Outside = slices.DeleteFunc(why.Outside, func(source statusapi.Source) bool {
-		address, _ := netip.ParseAddr(source.Address) // the sidecar wrote it
-		return slices.Contains(view.Verdict.MeshCallers, address)
-	})
-	why.SawOutside = r.InFlight.SawOutside(counts, view.Verdict.MeshCallers) || len(why.Outside) > 0
-
+	seen := r.Untouched()
+	why.RecentUntouched = seen.Blind || time.Since(seen.LastCall()) < state.Config.Policy.QuietPeriod ||
+		state.Drain.Reading.Observed.RecentUntouched
+	why.SawOutside = state.Config.Uncaptured || counts.SawOutside() || len(why.Outside) > 0 || why.RecentUntouched
 	switch d := state.Drain; {
 	case d.Exit != nil:
 		why.Exit = d.Exit
@@ -67,7 +62,7 @@ func (r *Reporter) countAndSample(ctx context.Context) (inflight.Counts, []exitr
 		timeout = max(timeout-time.Since(d.CountedAt), inflight.CountTimeout)
 	}
 	counts := r.InFlight.Count(ctx, timeout)
-	if counts.Requests+counts.Streams == 0 {
+	if counts.Requests+counts.Streams+int64(len(r.Untouched().Busy())) == 0 {
 		return counts, nil
 	}
 	open := r.Sample(ctx)

@@ -3,12 +3,17 @@ package sockets
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
+	"syscall"
+	"time"
 
 	"github.com/mdlayher/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 const (
@@ -19,9 +24,15 @@ const (
 	// The sizes of the kernel's inet_diag_req_v2 and inet_diag_msg.
 	requestSize = 56
 	messageSize = 72
-	// infoAttribute is INET_DIAG_INFO, which holds a tcp_info, and bytesAckedAt is where that has tcpi_bytes_acked.
+	// infoAttribute is INET_DIAG_INFO, which holds a tcp_info.
 	infoAttribute = 2
-	bytesAckedAt  = 120
+	// These are where a tcp_info has the fields that are read.
+	lastDataSentAt    = 44
+	lastDataRecvAt    = 52
+	bytesAckedAt      = 120
+	dataSegmentsInAt  = 152
+	dataSegmentsOutAt = 156
+	infoSize          = 160
 )
 
 // Socket is one of the kernel's.
@@ -33,8 +44,19 @@ type Socket struct {
 	Open bool
 	// Delivered is the bytes that the peer has acknowledged.
 	Delivered uint64
+	// MayAnswer is true until this end has closed.
+	MayAnswer bool
+	// Sent and Received are the last data in each direction.
+	Sent, Received Data
 	// queued is the bytes that the peer has not acknowledged.
 	queued uint32
+}
+
+// Data is what a connection has carried in one direction.
+type Data struct {
+	Segments uint32
+	// Age is that of the last segment, to the kernel's tick of 1 to 10 ms.
+	Age time.Duration
 }
 
 // HasUnsent reports whether a connection holds data that its peer has not acknowledged.
@@ -48,6 +70,21 @@ func Listening() ([]Socket, error) { return list(listeningStates) }
 
 // Sending lists the connections that can still send.
 func Sending() ([]Socket, error) { return list(sendingStates) }
+
+// Connections also lists those that can only receive.
+func Connections() ([]Socket, error) { return list(sendingStates | 1<<unix.BPF_TCP_FIN_WAIT2) }
+
+// ReachablePorts lists, in order, the ports of the listening sockets that other pods can call, less the sidecar's own.
+func ReachablePorts(listening []Socket) []uint16 {
+	var ports []uint16
+	for _, socket := range listening {
+		if port := socket.Local.Port(); !socket.Local.Addr().IsLoopback() && !podspec.IsOwnPort(port) {
+			ports = append(ports, port)
+		}
+	}
+	slices.Sort(ports)
+	return slices.Compact(ports)
+}
 
 // At picks the sockets at any of the addresses. An unspecified address, on either side, matches any other.
 func At(all []Socket, addresses []netip.AddrPort) []Socket {
@@ -104,19 +141,38 @@ func parse(data []byte) Socket {
 		return netip.AddrPortFrom(ip, binary.BigEndian.Uint16(data[portAt:]))
 	}
 	socket := Socket{
-		Open:   data[1] == unix.BPF_TCP_ESTABLISHED,
-		Local:  address(8, 4),
-		Remote: address(24, 6),
-		queued: binary.NativeEndian.Uint32(data[60:]),
-		Inode:  binary.NativeEndian.Uint32(data[68:]),
+		Open:      data[1] == unix.BPF_TCP_ESTABLISHED,
+		MayAnswer: data[1] == unix.BPF_TCP_ESTABLISHED || data[1] == unix.BPF_TCP_CLOSE_WAIT,
+		Local:     address(8, 4),
+		Remote:    address(24, 6),
+		queued:    binary.NativeEndian.Uint32(data[60:]),
+		Inode:     binary.NativeEndian.Uint32(data[68:]),
 	}
-	attributes, _ := netlink.UnmarshalAttributes(data[messageSize:]) // with none, Delivered stays zero
+	attributes, _ := netlink.UnmarshalAttributes(data[messageSize:]) // with none, the rest stays zero
 	for _, attribute := range attributes {
-		if attribute.Type == infoAttribute && len(attribute.Data) >= bytesAckedAt+8 {
-			socket.Delivered = binary.NativeEndian.Uint64(attribute.Data[bytesAckedAt:])
+		if info := attribute.Data; attribute.Type == infoAttribute && len(info) >= infoSize {
+			socket.Delivered = binary.NativeEndian.Uint64(info[bytesAckedAt:])
+			socket.Sent = parseData(info[dataSegmentsOutAt:], info[lastDataSentAt:])
+			socket.Received = parseData(info[dataSegmentsInAt:], info[lastDataRecvAt:])
 		}
 	}
 	return socket
+}
+
+func parseData(segments, milliseconds []byte) Data {
+	age := time.Duration(binary.NativeEndian.Uint32(milliseconds)) * time.Millisecond
+	return Data{Segments: binary.NativeEndian.Uint32(segments), Age: age}
+}
+
+// WithPriority is a Control function for package net. It sets SO_PRIORITY, by which capture knows a socket.
+func WithPriority(priority int) func(network, address string, conn syscall.RawConn) error {
+	return func(_, _ string, conn syscall.RawConn) error {
+		var setErr error
+		err := conn.Control(func(fd uintptr) {
+			setErr = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PRIORITY, priority)
+		})
+		return errors.Join(err, setErr)
+	}
 }
 
 // HasTCPOption reports whether the kernel knows an option of TCP sockets.

@@ -3,6 +3,7 @@ package kube
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
@@ -62,6 +63,17 @@ func groupOf(pod *corev1.Pod) string {
 	delete(kept, podspec.SidecarLabel) // it holds a version
 	sum := sha256.Sum256([]byte(strings.Join([]string{pod.Namespace, workloadOf(pod), kept.String()}, " ")))
 	return hex.EncodeToString(sum[:12])
+}
+
+// templateOf is the same for pods that run the same programs with the same settings. Unlike Kubernetes' own hash of a
+// template, it stays the same through `kubectl rollout restart`.
+func templateOf(pod *corev1.Pod) string {
+	hash := sha256.New()
+	for _, c := range pod.Spec.Containers {
+		program, _ := json.Marshal([]any{c.Image, c.Command, c.Args, c.Env, c.EnvFrom}) //nolint:errchkjson // plain
+		hash.Write(program)
+	}
+	return hex.EncodeToString(hash.Sum(nil)[:12])
 }
 
 // isPinned is true when a Service's callers may want one of its pods and no other.

@@ -32,7 +32,7 @@ func claimedHosts(service *corev1.Service) []string {
 		return nil
 	}
 	for _, port := range translate(service, nil, nil, routing.TLSOff, hosts) {
-		if len(port.Hosts) > 0 && !port.Untouched {
+		if len(port.Hosts) > 0 && !port.Headless {
 			return hosts
 		}
 	}

@@ -103,7 +103,7 @@ func (o *objects) podChanged(old, current *podInfo) {
 	}
 	o.subscribers.podUpdated(current)
 	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only these change.
-	if !samePod || old.group != current.group || old.bypass != current.bypass {
+	if !samePod || old.group != current.group || old.template != current.template {
 		for _, slice := range o.slices.find(byPodUID, string(current.UID)) {
 			o.queue.Add(serviceOf(slice))
 		}
@@ -123,10 +123,12 @@ func (o *objects) namespaceChanged(old, current *corev1.Namespace) {
 		concerned = []string{current.Name}
 	}
 	for _, namespace := range concerned {
-		for _, service := range o.services.find(byNamespace, namespace) {
+		o.subscribers.wakeNamespace(namespace)
+	}
+	if modeChanged {
+		for _, service := range o.services.find(byNamespace, current.Name) {
 			o.queue.Add(keyOf(service))
 		}
-		o.subscribers.wakeNamespace(namespace)
 	}
 }
 
@@ -187,6 +189,7 @@ type podInfo struct {
 	spec       podspec.Pod
 	identity   string
 	group      string
+	template   string
 	workload   string
 	restarts   int32
 	deleting   bool
@@ -204,6 +207,7 @@ func trimPod(pod *corev1.Pod) *podInfo {
 		identity: routing.Identity(pod.Namespace, pod.Spec.ServiceAccountName),
 		workload: workloadOf(pod),
 		group:    groupOf(pod),
+		template: templateOf(pod),
 		deleting: pod.DeletionTimestamp != nil,
 		bypass:   podspec.Bypasses(pod.Annotations),
 	}

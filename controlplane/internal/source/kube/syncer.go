@@ -87,8 +87,7 @@ func (s *syncer) syncService(key string) (ports []mesh.Service, removed []string
 		next.pods = s.listedPods(endpointSlices, last.pods)
 		var hosts []string
 		hosts, next.lostHosts = s.assignHosts(service, last.lostHosts)
-		meshed := s.objects.meshedPods(service.Namespace, next.pods)
-		ports = translate(service, endpointSlices, meshed, s.objects.modes.of(service.Namespace), hosts)
+		ports = translate(service, endpointSlices, next.pods, s.objects.modes.of(service.Namespace), hosts)
 		next.annotated = s.readSettings(service, last.annotated)
 		for i, port := range ports {
 			next.annotated.settings.ApplyTo(&ports[i].Service)

@@ -68,7 +68,8 @@ func translatePort(service *corev1.Service, port corev1.ServicePort, familyIndex
 		}
 	}
 	s.Pinned = isPinned(service)
-	s.Untouched = len(s.ClusterIPs) == 0 || dependsOnCaller(service)
+	s.Headless = len(s.ClusterIPs) == 0
+	s.ByKubeProxy = !s.Headless && dependsOnCaller(service)
 	return s
 }
 
@@ -133,12 +134,19 @@ func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[
 		return endpoint
 	}
 	endpoint.Workload = pod.workload
-	// A port that bypasses Envoy must get neither our header nor our TLS.
+	endpoint.Template = pod.template
+	endpoint.Evidence = pod.spec.Evidence(address.Port())
+	if pod.spec.ServesTLS {
+		endpoint.Evidence.ByPod = routing.TCP // callers speak TLS to it themselves
+	}
+	// A port that the sidecar cannot take must get neither our header nor our TLS.
 	if covered, exempt := pod.spec.At(address.Port()); covered {
 		endpoint.Name = string(ref.UID)
 		endpoint.Identity = pod.identity
 		endpoint.Exempt = exempt
 		endpoint.Group = pod.group
+		protocol, _ := endpoint.Evidence.Decide()
+		endpoint.Unmarked = protocol != routing.HTTP
 	}
 	return endpoint
 }

@@ -35,11 +35,21 @@ type Controller struct {
 	Post func(ctx context.Context, path string) error
 	Log  *slog.Logger
 
-	wanted change.Value[Policy]
+	wanted change.Value[wishes]
 }
 
+// wishes come from two writers.
+type wishes struct{ usual, least Policy }
+
+func (w wishes) policy() Policy { return max(w.usual, w.least) }
+
 // Want sets the policy. It takes effect as soon as Envoy can be reached.
-func (c *Controller) Want(policy Policy) { c.wanted.Set(policy) }
+func (c *Controller) Want(policy Policy) { c.wanted.Update(func(w *wishes) { w.usual = policy }) }
+
+// WantAtLeast sets a policy that holds whenever that of Want would close less.
+func (c *Controller) WantAtLeast(policy Policy) {
+	c.wanted.Update(func(w *wishes) { w.least = policy })
+}
 
 // Reset prepares for a new Envoy, which starts with KeepAlive.
 func (c *Controller) Reset() error { return overload.Set(c.Dir.CloseIdle(), false) }
@@ -48,10 +58,11 @@ func (c *Controller) Reset() error { return overload.Set(c.Dir.CloseIdle(), fals
 func (c *Controller) Run(ctx context.Context) {
 	applied := KeepAlive
 	for {
-		wanted, ok := c.wanted.Await(ctx, func(wanted Policy) bool { return wanted != applied })
+		latest, ok := c.wanted.Await(ctx, func(w wishes) bool { return w.policy() != applied })
 		if !ok {
 			return
 		}
+		wanted := latest.policy()
 		err := c.apply(ctx, wanted)
 		if err == nil {
 			applied = wanted

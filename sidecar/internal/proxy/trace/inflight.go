@@ -103,9 +103,6 @@ func exchangeOf(line envoy.Trace, filterOn bool) exitreport.Exchange {
 		// Only the filter knows a stream by its answer.
 		Stream: line.Kind != envoy.RequestTrace || filterOn && isEventStream(line),
 	}
-	if line.Kind == envoy.TCPTrace {
-		exchange.Method = "TCP"
-	}
 	return exchange
 }
 

@@ -34,15 +34,11 @@ type Admin interface {
 
 // Traces hands each line to the part that it is for.
 type Traces struct {
-	InFlight   InFlight
-	Outside    Outside
-	Ejections  Ejections
-	Slow       SlowRequests
-	TCPCallers TCPCallers
-	Losses     Losses
-	// TCPCalls gets the addresses of raw TCP calls whose Service Envoy does not hold.
-	TCPCalls chan netip.AddrPort
-
+	InFlight  InFlight
+	Outside   Outside
+	Ejections Ejections
+	Slow      SlowRequests
+	Losses    Losses
 	// failuresRead is the last total that AwaitFailures was given.
 	failuresRead atomic.Int64
 }
@@ -52,7 +48,6 @@ func New(admin Admin, filterOn func() bool) *Traces {
 	return &Traces{
 		InFlight: InFlight{admin: admin, filterOn: filterOn},
 		Outside:  Outside{admin: admin},
-		TCPCalls: make(chan netip.AddrPort, 64),
 	}
 }
 
@@ -70,7 +65,6 @@ func (t *Traces) AwaitFailures(ctx context.Context, total int64) bool {
 
 // Read reads one Envoy's standard output to its end.
 func (t *Traces) Read(output io.Reader) {
-	defer t.TCPCallers.envoyEnded()
 	lines := bufio.NewReader(output)
 	for {
 		text, err := lines.ReadBytes('\n')
@@ -85,7 +79,6 @@ func (t *Traces) Read(output io.Reader) {
 }
 
 func (t *Traces) take(line envoy.Trace) {
-	from, _ := netip.ParseAddrPort(line.From) // an address that cannot be read is no mesh caller's
 	switch {
 	case line.Endpoint != "":
 		if line.Enforced && line.Action != "UNEJECT" {
@@ -94,32 +87,17 @@ func (t *Traces) take(line envoy.Trace) {
 	case line.Kind == envoy.MarkTrace:
 		t.InFlight.marked.Notify()
 	case line.Kind == envoy.OutsideTrace, line.Kind == envoy.OutsideRequestTrace:
-		if from.IsValid() {
+		if from, err := netip.ParseAddrPort(line.From); err == nil {
 			t.Outside.add(from.Addr().Unmap().String(), line.Kind == envoy.OutsideRequestTrace)
 		}
 	case line.Kind == envoy.CallFailureTrace, line.Kind == envoy.AnswerFailureTrace:
 		t.Losses.add(line)
-	case line.Kind == envoy.TCPOpenTrace:
-		t.TCPCallers.opened(from)
-	case line.Kind == envoy.TCPCloseTrace:
-		t.TCPCallers.ended(from)
-	case line.Kind == envoy.TCPCallTrace:
-		t.addTCPCall(line.To)
 	case line.Kind == envoy.SlowTrace:
 		if took, err := time.ParseDuration(line.Took); err == nil && !isEventStream(line) {
 			t.Slow.add(took)
 		}
 	default:
 		t.InFlight.add(line)
-	}
-}
-
-func (t *Traces) addTCPCall(address string) {
-	if to, err := netip.ParseAddrPort(address); err == nil {
-		select {
-		case t.TCPCalls <- to:
-		default: // the next call tells again
-		}
 	}
 }
 

@@ -1,0 +1,143 @@
+package mesh
+
+// This file decides which Services and pods speak HTTP, and publishes the tables by which callers capture.
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// maxTemplates is how many templates a Service remembers before it forgets those that have no pod.
+const maxTemplates = 16
+
+// noteLearned remembers the templates whose pods have seen the Service's target port answer HTTP.
+func (m *Mesh) noteLearned(record *serviceRecord) {
+	endpoints := record.source.Endpoints
+	if len(record.httpTemplates) > maxTemplates {
+		maps.DeleteFunc(record.httpTemplates, func(template string, _ bool) bool {
+			return !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Template == template })
+		})
+	}
+	for _, e := range endpoints {
+		if ports := m.pod(e.Pod).ports; ports != nil && slices.Contains(ports.Learned, e.Address.Port()) {
+			record.httpTemplates[e.Template] = true
+		}
+	}
+}
+
+// isUnmarked goes by the pod's report. Until there is one, it goes by the source, which knows the pod's spec.
+func isUnmarked(e Endpoint, ports *protocol.PortsReport) bool {
+	if ports == nil {
+		return e.Unmarked
+	}
+	return ports.MarkedOnly != nil && !slices.Contains(*ports.MarkedOnly, e.Address.Port())
+}
+
+// protocolOf is HTTP if one of the pods speaks it, and none says otherwise. While no pod serves and none says, the
+// last answer stands, so that calls can wait for the next pod.
+func protocolOf(endpoints []Endpoint, last routing.Protocol) routing.Protocol {
+	result := routing.Unknown
+	for _, e := range endpoints {
+		switch own, _ := e.Evidence.Decide(); own {
+		case routing.TCP:
+			return own
+		case routing.HTTP:
+			result = own
+		}
+	}
+	if result == routing.Unknown && !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Serving }) {
+		return last
+	}
+	return result
+}
+
+// inTable is a Service's entry in the port table.
+func inTable(protocol routing.Protocol, tls routing.TLSUse) routing.Protocol {
+	if tls == routing.TLSRequired {
+		return protocol.Strictly()
+	}
+	return protocol
+}
+
+// publishPorts publishes the tables that have changed.
+func (m *Mesh) publishPorts() {
+	// What a replica has not heard yet must not take an HTTP port out of its callers' tables.
+	provisional := !m.warm && m.anyIsProvisional()
+	if provisional {
+		m.setTablesProvisional(true)
+	}
+	if m.portsChanged {
+		services := make([]routing.Service, 0, len(m.services))
+		for _, record := range m.services {
+			services = append(services, record.published)
+		}
+		m.publisher.PublishPorts(routing.PortTableName, PortTable(services))
+	}
+	if m.podPortsChanged {
+		m.publisher.PublishPorts(routing.PodTableName, m.podTable())
+	}
+	m.portsChanged, m.podPortsChanged = false, false
+	m.setTablesProvisional(provisional)
+}
+
+// PortTable sums up the Services' protocols by port number.
+func PortTable(services []routing.Service) routing.PortTable {
+	table := routing.PortTable{}
+	for _, s := range services {
+		for _, address := range s.ClusterIPs {
+			addException(table, address, inTable(s.Protocol, s.TLS))
+		}
+	}
+	for port, rule := range table {
+		ips := rule.Except
+		protocols := slices.Sorted(maps.Keys(ips))
+		rule.Usual = slices.MaxFunc(protocols, func(a, b routing.Protocol) int { return len(ips[a]) - len(ips[b]) })
+		delete(ips, rule.Usual)
+		table[port] = rule
+	}
+	return sorted(table)
+}
+
+// podTable lists the addresses whose calls an ingress controller captures.
+func (m *Mesh) podTable() routing.PortTable {
+	table := routing.PortTable{}
+	for address, holder := range m.holders {
+		if holder.capturedAs != "" {
+			addException(table, address, holder.capturedAs)
+		}
+	}
+	return sorted(table)
+}
+
+// capturedAs is a pod's entry in that table. It is empty where the controller's sidecar would add nothing: it could
+// neither send the call to another pod, nor encrypt it.
+func capturedAs(e Endpoint, services []*serviceRecord) routing.Protocol {
+	own, _ := e.Evidence.Decide()
+	entry := inTable(own, e.TLS)
+	if entry.IsCaptured() && (e.TLS != "" || e.takesMark() && isInterchangeable(e, services)) {
+		return entry
+	}
+	return ""
+}
+
+func addException(table routing.PortTable, address netip.AddrPort, protocol routing.Protocol) {
+	if table[address.Port()].Except == nil {
+		table[address.Port()] = routing.PortRule{Except: map[routing.Protocol][]netip.Addr{}}
+	}
+	ips := table[address.Port()].Except
+	ips[protocol] = append(ips[protocol], address.Addr())
+}
+
+// sorted gives a table the same bytes on every replica.
+func sorted(table routing.PortTable) routing.PortTable {
+	for _, rule := range table {
+		for _, ips := range rule.Except {
+			slices.SortFunc(ips, netip.Addr.Compare)
+		}
+	}
+	return table
+}

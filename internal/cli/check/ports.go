@@ -1,0 +1,186 @@
+package check
+
+// This file works out what carries each of a workload's ports. It reads only the pod and its Services, so it also
+// works against an older control plane.
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/utils/ptr"
+
+	"github.com/lameduck-mesh/lameduck/internal/cli/porttext"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+)
+
+// appPort is one of an app's TCP ports.
+type appPort struct {
+	number   uint16
+	evidence routing.Evidence
+	targets  []target
+	// listener is Envoy's port in front of it. It and the fields after it are set only in explicit mode.
+	listener uint16
+	// nameMoves is true if this version's injector moves the port's name to the listener.
+	nameMoves bool
+	servesTLS bool
+	exempt    bool
+}
+
+// target is a port of a Service that leads to an appPort.
+type target struct {
+	service string
+	byName  bool
+	// atListener is true if it sends to the appPort's listener.
+	atListener bool
+}
+
+// isDialledAtListener reports whether explicit mode brings the port's traffic to another number.
+func (p appPort) isDialledAtListener() bool {
+	return p.nameMoves || slices.ContainsFunc(p.targets, func(t target) bool { return t.atListener })
+}
+
+// portsOf returns the ports that a pod declares or probes, or that a Service points at, by their numbers.
+func portsOf(spec podspec.Pod, pod *corev1.Pod, services []corev1.Service) []appPort {
+	if spec.Mode == podspec.Ingress {
+		return nil
+	}
+	var ports []appPort
+	for _, port := range spec.Ports {
+		p := appPort{number: port.App, evidence: spec.Evidence(port.App)}
+		if spec.Mode == podspec.Explicit {
+			p.listener = port.Listen
+			p.nameMoves = inject.MovesName(spec, port.App)
+			p.servesTLS = spec.ServesTLS
+			p.exempt = port.Exempt
+		}
+		ports = append(ports, p)
+	}
+	for _, service := range services {
+		if !selects(service, pod) {
+			continue
+		}
+		for _, port := range service.Spec.Ports {
+			number := targetNumber(port, pod)
+			if port.Protocol != corev1.ProtocolTCP || number == 0 || number == podspec.HookPort {
+				continue
+			}
+			i := slices.IndexFunc(ports, func(p appPort) bool { return p.number == number || p.listener == number })
+			if i < 0 {
+				i = len(ports)
+				ports = append(ports, appPort{number: number, evidence: spec.Evidence(number)})
+			}
+			p := &ports[i]
+			t := target{service: service.Name, byName: port.TargetPort.Type == intstr.String}
+			t.atListener = number == p.listener || t.byName && p.nameMoves && !inject.HasSidecar(pod)
+			p.targets = append(p.targets, t)
+			// As in the control plane, the first Service that declares a protocol decides.
+			if declared := declaredBy(port); declared != routing.Unknown {
+				p.evidence.ByService = cmp.Or(p.evidence.ByService, declared)
+			}
+		}
+	}
+	slices.SortFunc(ports, func(a, b appPort) int { return cmp.Compare(a.number, b.number) })
+	return ports
+}
+
+func declaredBy(port corev1.ServicePort) routing.Protocol {
+	return routing.ProtocolOf(ptr.Deref(port.AppProtocol, ""), port.Name)
+}
+
+// targetNumber returns the pod's port that a Service's port points at, or zero for a name that the pod lacks.
+func targetNumber(port corev1.ServicePort, pod *corev1.Pod) uint16 {
+	if port.TargetPort.Type == intstr.Int {
+		return uint16(cmp.Or(port.TargetPort.IntVal, port.Port))
+	}
+	for _, c := range slices.Concat(pod.Spec.Containers, pod.Spec.InitContainers) {
+		for _, declared := range c.Ports {
+			if declared.Name == port.TargetPort.StrVal {
+				return uint16(declared.ContainerPort)
+			}
+		}
+	}
+	return 0
+}
+
+// reportPorts says in one finding which ports Envoy carries and why, and in another which have no known protocol.
+func reportPorts(r recorder, spec podspec.Pod, ports []appPort) {
+	var carried, others []string
+	var unknown []uint16
+	for _, port := range ports {
+		protocol, reason := port.evidence.Decide()
+		text := fmt.Sprintf("%d (%s)", port.number, porttext.Reason(reason))
+		byNumber := slices.ContainsFunc(port.targets, func(t target) bool { return t.atListener && !t.byName })
+		switch {
+		case protocol == routing.Unknown:
+			unknown = append(unknown, port.number)
+		case protocol != routing.HTTP:
+			others = append(others, text)
+		case spec.Mode != podspec.Explicit || port.nameMoves || byNumber:
+			carried = append(carried, text)
+		default:
+			others = append(others, fmt.Sprintf("%d (its Service does not point at Envoy)", port.number))
+		}
+	}
+	var parts []string
+	if len(carried) > 0 {
+		parts = append(parts, "Envoy carries "+porttext.List(carried))
+	}
+	if len(others) > 0 {
+		parts = append(parts, "Envoy does not carry "+porttext.List(others))
+	}
+	if len(parts) > 0 {
+		r.okf("%s", strings.Join(parts, "; "))
+	}
+	switch {
+	case len(unknown) == 0:
+	case spec.Mode == podspec.Explicit:
+		r.addf(Info, "no protocol is known for %s, and explicit mode learns none, so no request there holds a drain",
+			porttext.List(unknown)).fix(porttext.HowToDeclare(unknown))
+	default:
+		r.addf(Info, "%s will have to be learned: Envoy carries a port with no declared protocol and no HTTP probe "+
+			"only once it has answered HTTP", porttext.List(unknown)).fix(porttext.HowToDeclare(unknown))
+	}
+}
+
+// checkTargetPorts finds the Services that, in explicit mode, send straight to a port of the app's that needs Envoy.
+func checkTargetPorts(r recorder, ports []appPort, isStrict bool) {
+	for _, port := range ports {
+		if port.listener == 0 {
+			continue
+		}
+		protocol, _ := port.evidence.Decide()
+		needsTLS := port.servesTLS || isStrict && !port.exempt
+		harm := "its requests hold no drain"
+		if protocol != routing.HTTP {
+			harm = "its traffic has no TLS"
+		}
+		for _, t := range port.targets {
+			switch {
+			case !t.byName && !t.atListener && (protocol == routing.HTTP || needsTLS):
+				r.failf("in explicit mode the Service %s bypasses the sidecar with targetPort %d, so %s",
+					t.service, port.number, harm).fix(fixTargetPort(port))
+			case !t.atListener && needsTLS:
+				r.failf("it was not injected for strict TLS, so the Service %s sends plaintext to port %d",
+					t.service, port.number).
+					fix("Create the pod again, or run `lameduck inject` on it with its Namespace first in the input.")
+			case t.byName && !port.nameMoves && protocol == routing.HTTP:
+				r.warnf("only the Service %s says that port %d is HTTP, so in explicit mode it bypasses the sidecar",
+					t.service, port.number).fix(porttext.HowToDeclare([]uint16{port.number}))
+			}
+		}
+	}
+}
+
+func fixTargetPort(port appPort) string {
+	name := "Give the containerPort a name"
+	if !port.nameMoves {
+		name = "Name the containerPort http"
+	}
+	return fmt.Sprintf("%s and use that as targetPort, or change targetPort to %d.", name, port.listener)
+}

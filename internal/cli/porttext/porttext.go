@@ -1,0 +1,51 @@
+// Package porttext has the words in which `lameduck check` and `lameduck why` both speak of an app's ports.
+package porttext
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/settings"
+)
+
+// maxListed is how many ports List names.
+const maxListed = 8
+
+// Reason says what decided a port's protocol.
+func Reason(reason routing.Reason) string {
+	text := map[routing.Reason]string{
+		routing.Skipped:           "in skip-inbound-ports",
+		routing.DeclaredByPod:     "declared by the pod",
+		routing.DeclaredByService: "declared by a Service",
+		routing.Probed:            "has an HTTP or gRPC probe",
+		routing.Learned:           "learned from its traffic",
+		routing.NoEvidence:        "no declaration or probe",
+	}[reason]
+	return cmp.Or(text, exitreport.Printable(string(reason)))
+}
+
+// List returns "port 80" or "ports 80, 81". It shortens a long list.
+func List[T uint16 | string](ports []T) string {
+	var items []string
+	for _, port := range ports[:min(len(ports), maxListed)] {
+		items = append(items, fmt.Sprint(port))
+	}
+	switch text := strings.Join(items, ", "); {
+	case len(ports) == 1:
+		return "port " + text
+	case len(ports) > maxListed:
+		return fmt.Sprintf("ports %s and %d more", text, len(ports)-maxListed)
+	default:
+		return "ports " + text
+	}
+}
+
+// HowToDeclare says how to declare the protocol of some ports, with the first as its example.
+func HowToDeclare(ports []uint16) string {
+	return fmt.Sprintf("Name the containerPort http or http-NAME, "+
+		`or annotate the pod with %sport-protocols: "%d=http". For a port that is not HTTP, write tcp.`,
+		settings.AnnotationPrefix, ports[0])
+}

@@ -1,0 +1,79 @@
+package capture
+
+// This file holds the rules that learn that a port speaks HTTP. They read the first bytes of each side, and send
+// nothing. It takes both sides, so no client alone can switch a port.
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/google/nftables/expr"
+)
+
+const (
+	readRequestChain = "read_request"
+	readAnswerChain  = "read_answer"
+)
+
+// segment is a TCP packet whose header has this many words.
+type segment uint32
+
+// segments are the first packets of data that are understood: with no TCP option, and with timestamps.
+func segments() []segment { return []segment{5, 8} }
+
+// hasData matches such a packet, unless it is empty.
+func (s segment) hasData() steps {
+	const lengthAt = 12
+	return append(isTCP(),
+		loadTransport(1, lengthAt, 1), maskWith([]byte{0xf0}, []byte{0}), compare(expr.CmpOpEq, []byte{byte(s) << 4}),
+		loadTransport(1, 4*uint32(s), 1), compare(expr.CmpOpGte, []byte{0}))
+}
+
+// data compares text of up to 16 bytes with the packet's data, from an offset on.
+func (s segment) data(offset uint32, op expr.CmpOp, text string) steps {
+	return steps{loadTransport(1, 4*uint32(s)+offset, uint32(len(text))), compare(op, []byte(text))}
+}
+
+func (s segment) startsWith(text string) steps { return s.data(0, expr.CmpOpEq, text) }
+
+func learningChains() []chain {
+	var chains []chain
+	readRequest, readAnswer := subChain(readRequestChain), subChain(readAnswerChain)
+	for _, s := range segments() {
+		request, answer := s.requestChain(), s.answerChain()
+		chains = append(chains, request, answer)
+		readRequest.rules = append(readRequest.rules, when("", s.hasData(), goTo(request.name)))
+		readAnswer.rules = append(readAnswer.rules, when("", s.hasData(), goTo(answer.name)))
+	}
+	return append(chains, readRequest, readAnswer)
+}
+
+// requestChain takes only a request for a path. One to a forward proxy names a host, and so does one for a tunnel.
+func (s segment) requestChain() chain {
+	c := subChain(fmt.Sprint("request_after_", s, "_words"), when("", setMark(requestRead)))
+	for method := range strings.FieldsSeq("GET HEAD POST PUT PATCH DELETE OPTIONS") {
+		c.rules = append(c.rules, when(method+" /", s.startsWith(method+" /"), setMark(askedInHTTP1)))
+	}
+	const preface = "PRI * HTTP/2.0"
+	c.rules = append(c.rules,
+		when(preface, s.startsWith(preface), setMark(clientPreface)),
+		when("", hasMark(clientPreface|serverPreface), learnedPorts.add(destination)),
+	)
+	return c
+}
+
+func (s segment) answerChain() chain {
+	const (
+		statusAt = uint32(len("HTTP/1.1 "))
+		// settingsFrame follows the length of an HTTP/2 server's first frame: its type, no flags, and stream 0.
+		settingsFrame = "\x04\x00\x00\x00\x00\x00"
+	)
+	return subChain(fmt.Sprint("answer_after_", s, "_words"),
+		when("", setMark(answerRead)),
+		when("HTTP/1, but not the 400 of a TLS port or the 407 of a proxy",
+			hasMark(askedInHTTP1), s.startsWith("HTTP/1."),
+			s.data(statusAt, expr.CmpOpNeq, "400"), s.data(statusAt, expr.CmpOpNeq, "407"), learnedPorts.add(source)),
+		when("HTTP/2 SETTINGS", s.data(3, expr.CmpOpEq, settingsFrame), setMark(serverPreface)),
+		when("", hasMark(clientPreface|serverPreface), learnedPorts.add(source)),
+	)
+}

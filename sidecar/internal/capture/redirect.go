@@ -1,0 +1,121 @@
+package capture
+
+// This file holds the rules that decide, at a connection's SYN, what carries it.
+
+import (
+	"net/netip"
+	"slices"
+
+	"github.com/google/nftables"
+	"github.com/google/nftables/expr"
+
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+)
+
+const (
+	httpInChain   = "http_in"
+	envoyInChain  = "envoy_in"
+	otherInChain  = "other_in"
+	ownCallChain  = "own_call"
+	envoyOutChain = "envoy_out"
+	byAddress     = "call_by_address"
+	byPort        = "call_by_port"
+)
+
+// redirectChains takes the addresses of all the pod's interfaces.
+func redirectChains(pod Pod, own []netip.Addr) []chain {
+	var chains []chain
+	var output []rule
+	if pod.Mode.CapturesInbound() {
+		chains = inboundChains(pod, own)
+		for _, ip := range pod.IPs {
+			output = append(output, when("", fromSidecar(), toApp(pod, ip), goTo(ownCallChain)))
+		}
+	}
+	output = append(output, when("the sidecar's other calls", fromSidecar(), accept()))
+
+	isCall := slices.Concat(isSYN(), notToPorts(pod.SkipOutbound))
+	for _, prefix := range pod.Services {
+		output = append(output, when("a call to a ClusterIP", toRange(prefix), isCall, goTo(byPort)))
+	}
+	if pod.Mode == podspec.Ingress {
+		output = append(output, when("a call that may be to a pod", isCall, goTo(byAddress)))
+	}
+	return slices.Concat(chains, callChains(), []chain{natChain("nat_output", nftables.ChainHookOutput, output...)})
+}
+
+// toApp matches a new connection to an address of the pod's, but for the sidecar's ports and those that are skipped.
+func toApp(pod Pod, ip netip.Addr) steps {
+	left := append([]uint16{podspec.HookPort, podspec.InboundPort, podspec.RelayPort}, pod.SkipInbound...)
+	return slices.Concat(toAddress(ip), isSYN(), notToPorts(left))
+}
+
+func inboundChains(pod Pod, own []netip.Addr) []chain {
+	prerouting := natChain("nat_prerouting", nftables.ChainHookPrerouting)
+	for _, ip := range pod.IPs {
+		toHTTP := when("", toAddress(ip), isSYN(), httpPorts.has(destination), goTo(httpInChain))
+		prerouting.rules = append(prerouting.rules, toHTTP)
+	}
+	for _, ip := range own {
+		prerouting.rules = append(prerouting.rules, when("", toApp(pod, ip), goTo(otherInChain)))
+	}
+
+	var exempt []uint16
+	for _, port := range pod.Ports {
+		if port.Exempt {
+			exempt = append(exempt, port.App)
+		}
+	}
+	isToApp := hasPriority(podspec.AppPriority)
+	return []chain{
+		subChain(envoyInChain, when("", setMark(holdingFIN), redirect(podspec.InboundPort))),
+		subChain(httpInChain, when("", goTo(envoyInChain))),
+		subChain(otherInChain,
+			when("watch it for a drain", setMark(watched)),
+			when("under strict TLS", isTCP(), relayInbound.has(destination), notToPorts(exempt),
+				redirect(podspec.RelayPort)),
+			when("untouched, and perhaps HTTP", setMark(learning)),
+		),
+		subChain(ownCallChain,
+			when("the relay's, or a probe", isToApp, httpPorts.lacks(destination), setMark(learning)),
+			when("", isToApp, accept()),
+			when("Envoy has picked this pod for its own call", httpPorts.has(destination), goTo(envoyInChain)),
+			when("", goTo(otherInChain)),
+		),
+		prerouting,
+	}
+}
+
+// refusalRules are those of RefuseWithoutApp, the last one first.
+//
+// A connection is refused by a redirect to a port that is closed: Envoy has that one only on loopback. If it were only
+// left alone, it could reach an app that has just begun to listen, past Envoy and strict TLS.
+func refusalRules() []rule {
+	appListens := steps{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, compare(expr.CmpOpEq, []byte{0})}
+	return []rule{
+		when("no app and no peer: a closed port", handOffPorts.lacks(destination), redirect(podspec.OutboundPort)),
+		when("the app listens", appListens, goTo(envoyInChain)),
+	}
+}
+
+func callChains() []chain {
+	toRelay := redirect(podspec.RelayPort)
+	toEnvoy := goTo(envoyOutChain)
+	return []chain{
+		subChain(envoyOutChain, when("", setMark(holdingFIN), redirect(podspec.OutboundPort))),
+		subChain(byAddress,
+			when("", relayCalls4.has(destination), toRelay),
+			when("", relayCalls6.has(destination), toRelay),
+			when("", envoyCalls4.has(destination), toEnvoy),
+			when("", envoyCalls6.has(destination), toEnvoy),
+			when("", untouchedCalls4.has(destination), accept()),
+			when("", untouchedCalls6.has(destination), accept()),
+		),
+		subChain(byPort,
+			when("the exceptions", jump(byAddress)),
+			when("a strict pod that has no table", relayOutbound.has(destination), toRelay),
+			when("", relayCallPorts.has(destination), toRelay),
+			when("", envoyCallPorts.has(destination), toEnvoy),
+		),
+	}
+}

@@ -1,0 +1,54 @@
+package carry
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+)
+
+const (
+	// learnEvery is how often the kernel is asked about a port whose protocol is unknown.
+	learnEvery = 200 * time.Millisecond
+	// maxLearned bounds Envoy's listeners for an app that keeps opening new ports.
+	maxLearned = 32
+)
+
+// Learner is the writer of Inputs.Learned.
+type Learner struct {
+	Config *envoyconfig.Store
+	// Listening holds the ports on which the app listens.
+	Listening *change.Value[[]uint16]
+	// HasLearned asks the rules of capture.
+	HasLearned func(port uint16) bool
+	Log        *slog.Logger
+}
+
+// Run learns until ctx ends.
+func (l Learner) Run(ctx context.Context) {
+	var learned []uint16
+	for len(learned) < maxLearned {
+		listeningChanged := l.Listening.Next()
+		// A Service can take back its declaration, so even with no port in doubt it looks again.
+		pause := 10 * time.Second
+		for _, port := range l.Listening.Get() {
+			protocol, _ := l.Config.Applied().Evidence(port).Decide()
+			switch {
+			case protocol != routing.Unknown, slices.Contains(learned, port):
+			case l.HasLearned(port):
+				l.Log.Info("a port has answered HTTP, so its new connections go through Envoy", "port", port)
+				learned = union(learned, []uint16{port})
+				l.Config.SetLearned(learned)
+			default:
+				pause = learnEvery
+			}
+		}
+		if !change.Sleep(ctx, pause, listeningChanged) {
+			return
+		}
+	}
+}

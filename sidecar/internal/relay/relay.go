@@ -1,0 +1,150 @@
+// Package relay carries what is not HTTP under strict TLS, between the app's plaintext and the mesh's TLS.
+//
+// Envoy's TCP proxy drops the bytes that it still holds when both ends have half-closed. The relay closes nothing
+// until both directions have ended, and passes a reset on as a reset.
+package relay
+
+import (
+	"bufio"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/change"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/sockets"
+)
+
+// connectTimeout bounds a dial, and a handshake.
+const connectTimeout = 30 * time.Second
+
+// Relay serves one pod.
+type Relay struct {
+	Applied func() envoyconfig.Inputs
+	// Lookup says whether a destination takes only TLS, and which identities its pods may have. With none, any will do.
+	Lookup func(ctx context.Context, destination netip.AddrPort) (strict bool, identities []string)
+	Log    *slog.Logger
+
+	credentials credentials
+	// fromApp counts the connections on which more may come from the app.
+	fromApp atomic.Int64
+}
+
+// Listen opens the port to which capture redirects, in both directions.
+func Listen(ctx context.Context) (*net.TCPListener, error) {
+	var config net.ListenConfig
+	config.SetMultipathTCP(false) // conntrack knows a TCP socket
+	socket, err := config.Listen(ctx, "tcp", fmt.Sprint(":", podspec.RelayPort))
+	if err != nil {
+		return nil, fmt.Errorf("listening for the relay: %w", err)
+	}
+	tcp, _ := socket.(*net.TCPListener)
+	return tcp, nil
+}
+
+// Serve relays until ctx ends.
+func (r *Relay) Serve(ctx context.Context, socket *net.TCPListener) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	context.AfterFunc(ctx, func() { socket.Close() })
+	for ctx.Err() == nil {
+		client, err := socket.AcceptTCP()
+		if err != nil {
+			change.Sleep(ctx, 50*time.Millisecond, nil) // out of files, most likely, or ending
+			continue
+		}
+		connections.Go(func() {
+			defer context.AfterFunc(ctx, func() { client.Close() })()
+			if err := r.relay(ctx, client); err != nil {
+				r.Log.Debug("relaying a connection", "client", client.RemoteAddr(), "cause", err)
+				reset(client)
+			}
+		})
+	}
+}
+
+// HasUnsent reports whether something that the app wrote may still be in the relay. It is for after the app's exit.
+func (r *Relay) HasUnsent() bool { return r.fromApp.Load() > 0 }
+
+func (r *Relay) relay(ctx context.Context, client *net.TCPConn) error {
+	destination, err := originalDestination(client)
+	if err != nil {
+		return err
+	}
+	local, _ := netip.ParseAddrPort(client.LocalAddr().String())
+	connect := r.connectOut
+	if !local.Addr().IsLoopback() || slices.Contains(r.Applied().Pod.IPs, destination.Addr()) {
+		connect = r.connectIn
+	}
+	r.fromApp.Add(1)
+	appEnded := sync.OnceFunc(func() { r.fromApp.Add(-1) })
+	defer appEnded()
+
+	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
+	app, mesh, err := connect(connecting, client, destination)
+	cancel()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() {
+		app.socket.Close()
+		mesh.socket.Close()
+	})()
+	splice(app, mesh, appEnded)
+	return nil
+}
+
+// connectIn takes a caller's TLS, and dials the app.
+func (r *Relay) connectIn(ctx context.Context, client *net.TCPConn, to netip.AddrPort) (app, mesh side, err error) {
+	mesh = plainSide(client)
+	in := r.Applied()
+	// While the pod changes its mode, callers send either.
+	speaksTLS := true
+	if !in.Strict() {
+		buffered := bufio.NewReaderSize(client, maxRecord)
+		mesh.Reader = buffered
+		speaksTLS = startsMeshTLS(client, buffered)
+	}
+	if speaksTLS {
+		config, err := r.credentials.config(in, nil)
+		if err != nil {
+			return app, mesh, err
+		}
+		if mesh, err = mesh.inTLS(ctx, tls.Server, config); err != nil {
+			return app, mesh, err
+		}
+	}
+	app, err = dial(ctx, to, podspec.AppPriority)
+	return app, mesh, err
+}
+
+// connectOut dials where the app did, so kube-proxy picks the pod.
+func (r *Relay) connectOut(ctx context.Context, client *net.TCPConn, to netip.AddrPort) (app, mesh side, err error) {
+	strict, identities := r.Lookup(ctx, to)
+	plain, err := dial(ctx, to, podspec.CallPriority)
+	if err != nil || !strict {
+		return plainSide(client), plain, err
+	}
+	config, err := r.credentials.config(r.Applied(), identities)
+	if err == nil {
+		mesh, err = plain.inTLS(ctx, tls.Client, config)
+	}
+	if err != nil {
+		reset(plain.socket)
+	}
+	return plainSide(client), mesh, err
+}
+
+func dial(ctx context.Context, to netip.AddrPort, priority int) (side, error) {
+	dialer := net.Dialer{Control: sockets.WithPriority(priority)}
+	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	return plainSide(socket), err
+}

@@ -1,0 +1,82 @@
+package relay
+
+import (
+	"errors"
+	"io"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// lastWordsTimeout is how long the bytes that came before a reset have to get through.
+const lastWordsTimeout = time.Second
+
+// side is one of a relayed connection's two.
+type side struct {
+	io.Reader
+	halfCloser
+	socket *net.TCPConn
+}
+
+type halfCloser interface {
+	io.Writer
+	CloseWrite() error
+}
+
+func plainSide(socket *net.TCPConn) side { return side{socket, socket, socket} }
+
+// splice carries both directions to their ends, and closes both sides. It calls aEnded when no more comes from a.
+func splice(a, b side, aEnded func()) {
+	var broken atomic.Bool
+	carry := func(to, from side) {
+		switch readErr, writeErr := pump(to, from); {
+		case readErr != nil:
+			broken.Store(true)
+			reset(to.socket)
+			reset(from.socket)
+		case writeErr != nil:
+			// The other direction may still hold what came before the reset, and ends by itself unless it is stalled.
+			broken.Store(true)
+			_ = from.socket.SetWriteDeadline(time.Now().Add(lastWordsTimeout))
+		case !broken.Load():
+			// A failure shows in the other direction.
+			_ = errors.Join(to.CloseWrite(), to.socket.CloseWrite())
+		}
+	}
+	var other sync.WaitGroup
+	other.Go(func() { carry(a, b) })
+	carry(b, a)
+	aEnded()
+	other.Wait()
+	for _, s := range []side{a, b} {
+		if broken.Load() {
+			reset(s.socket)
+		}
+		s.socket.Close()
+	}
+}
+
+// pump copies until the reader ends. Unlike io.Copy, it says which side failed.
+func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
+	buffer := make([]byte, 16<<10) // one TLS record
+	for {
+		n, err := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return nil, err
+			}
+		}
+		if errors.Is(err, io.EOF) {
+			return nil, nil
+		}
+		if err != nil {
+			return err, nil
+		}
+	}
+}
+
+func reset(socket *net.TCPConn) {
+	_ = socket.SetLinger(0) // it fails only if the socket is closed already
+	socket.Close()
+}

@@ -1,0 +1,129 @@
+package relay
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
+	"errors"
+	"io"
+	"net"
+	"net/url"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/lameduck-mesh/lameduck/internal/certs"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
+)
+
+const (
+	recordHeader = 5
+	maxRecord    = recordHeader + 16<<10
+	// helloTimeout is how long a client has to begin TLS while the pod takes both. A server that speaks first waits
+	// as long for a plaintext client.
+	helloTimeout = time.Second
+)
+
+// startsMeshTLS looks at a client's first bytes, and leaves them to be read.
+func startsMeshTLS(client net.Conn, buffered *bufio.Reader) bool {
+	const handshake = 0x16
+	_ = client.SetReadDeadline(time.Now().Add(helloTimeout))
+	defer client.SetReadDeadline(time.Time{}) //nolint:errcheck // a closed socket fails its next read
+	if first, err := buffered.Peek(1); err != nil || first[0] != handshake {
+		return false
+	}
+	header, err := buffered.Peek(recordHeader)
+	if err != nil {
+		return false
+	}
+	hello, _ := buffered.Peek(recordHeader + int(binary.BigEndian.Uint16(header[3:])))
+	return bytes.Contains(hello, []byte(routing.MeshServerName))
+}
+
+// inTLS returns the side after a handshake, as tls.Client or tls.Server.
+func (s side) inTLS(ctx context.Context, role func(net.Conn, *tls.Config) *tls.Conn, config *tls.Config) (side, error) {
+	conn := role(underTLS{s.socket, s.Reader}, config)
+	return side{Reader: conn, halfCloser: conn, socket: s.socket}, conn.HandshakeContext(ctx)
+}
+
+// underTLS is the connection that package tls sees.
+type underTLS struct {
+	net.Conn
+	reader io.Reader
+}
+
+func (c underTLS) Read(p []byte) (int, error) { return c.reader.Read(p) }
+
+// SetWriteDeadline does nothing. Package tls would give a half-close 5 s, however much a slow reader has yet to take.
+func (underTLS) SetWriteDeadline(time.Time) error { return nil }
+
+// credentials keeps the pod's certificate and roots parsed. The zero value is ready to use.
+type credentials struct {
+	mu          sync.Mutex
+	pair        *certs.Pair
+	rootsPEM    string
+	certificate tls.Certificate
+	roots       *x509.CertPool
+}
+
+// config is for either end. The other must have one of the identities, or with none any identity of the mesh.
+func (c *credentials) config(in envoyconfig.Inputs, identities []string) (*tls.Config, error) {
+	certificate, roots, err := c.latest(in)
+	return &tls.Config{
+		MinVersion:   tls.VersionTLS12,
+		ServerName:   routing.MeshServerName,
+		Certificates: []tls.Certificate{certificate},
+		ClientAuth:   tls.RequireAnyClientCert,
+		// A resumed session would outlive its certificate.
+		SessionTicketsDisabled: true,
+		// A pod's certificate holds an identity, and no host's name.
+		InsecureSkipVerify: true, //nolint:gosec // VerifyConnection does it
+		VerifyConnection: func(state tls.ConnectionState) error {
+			return verify(state.PeerCertificates, roots, identities)
+		},
+	}, err
+}
+
+func (c *credentials) latest(in envoyconfig.Inputs) (tls.Certificate, *x509.CertPool, error) {
+	pair := in.UsableIdentity().Pair
+	if pair == nil {
+		return tls.Certificate{}, nil, errors.New("the pod has no certificate yet")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if pair != c.pair || in.Mesh.Roots != c.rootsPEM {
+		certificate, err := tls.X509KeyPair(pair.Chain, pair.Key)
+		if err != nil {
+			return certificate, nil, err
+		}
+		c.pair, c.certificate = pair, certificate
+		c.rootsPEM, c.roots = in.Mesh.Roots, x509.NewCertPool()
+		c.roots.AppendCertsFromPEM([]byte(c.rootsPEM))
+	}
+	return c.certificate, c.roots, nil
+}
+
+func verify(chain []*x509.Certificate, roots *x509.CertPool, identities []string) error {
+	options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
+	for _, intermediate := range chain[1:] {
+		options.Intermediates.AddCert(intermediate)
+	}
+	if _, err := chain[0].Verify(options); err != nil {
+		return err
+	}
+	isWanted := func(uri *url.URL) bool {
+		if len(identities) == 0 {
+			return strings.HasPrefix(uri.String(), routing.IdentityPrefix)
+		}
+		return slices.Contains(identities, uri.String())
+	}
+	if !slices.ContainsFunc(chain[0].URIs, isWanted) {
+		return errors.New("the other end has another identity")
+	}
+	return nil
+}
