@@ -71,15 +71,36 @@ func TestEveryMetricIsInTheReference(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	pages := Must(filepath.Glob(filepath.Join(Root(t), "docs/*.md")))(t)
-	links := regexp.MustCompile(`\]\(([\w./-]+)[)#]`)
-	for _, path := range append(pages, filepath.Join(Root(t), "README.md"), filepath.Join(Root(t), "CHANGELOG.md")) {
+	var pages []string
+	for _, pattern := range []string{"*.md", "docs/*.md", "docs/design/*.md"} {
+		pages = append(pages, Must(filepath.Glob(filepath.Join(Root(t), pattern)))(t)...)
+	}
+	links := regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`)
+	for _, path := range pages {
 		for _, link := range links.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
+			target, anchor := path, link[2]
+			if link[1] != "" {
+				target = filepath.Join(filepath.Dir(path), link[1])
+			}
+			if _, err := os.Stat(target); err != nil {
 				t.Errorf("%s: %v", path, err)
+			} else if anchor != "" && !slices.Contains(anchors(t, target), anchor) {
+				t.Errorf("%s: %s has no heading #%s", path, target, anchor)
 			}
 		}
 	}
+}
+
+// anchors returns the names by which GitHub links to a page's headings.
+func anchors(t *testing.T, path string) []string {
+	t.Helper()
+	headings, punctuation := regexp.MustCompile(`(?m)^#+ (.+)$`), regexp.MustCompile(`[^\w -]`)
+	var names []string
+	for _, heading := range headings.FindAllStringSubmatch(string(Must(os.ReadFile(path))(t)), -1) {
+		name := punctuation.ReplaceAllString(strings.ToLower(heading[1]), "")
+		names = append(names, strings.ReplaceAll(name, " ", "-"))
+	}
+	return names
 }
 
 func TestThePagesTheChartAndCheckAgreeOnVersions(t *testing.T) {
