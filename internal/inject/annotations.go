@@ -69,12 +69,12 @@ func (o *options) injectorTable() settings.Table {
 		{
 			Name: "port-protocols",
 			Help: "The protocols of the pod's ports, such as 8080=http,6379=tcp. " +
-				"It overrides their names and their Services.",
+				"Envoy carries http, and leaves tcp untouched. It overrides their names, Services and probes.",
 			Set: o.setProtocols,
 		},
 		{
 			Name: "skip-inbound-ports",
-			Help: "The pod's ports whose traffic goes straight to the app, with commas between.",
+			Help: "The pod's ports whose traffic goes straight to the app, even under strict, with commas between.",
 			Set:  portList(&o.skipInbound),
 		},
 		{

@@ -48,7 +48,7 @@ func (s *Settings) Table() Table {
 			Name:    "guard",
 			Default: "2s",
 			Help: "The same wait for an unrouted pod that has had no outside caller, " +
-				"and the least wait without the filter.",
+				"and the least wait without the filter or with an untouched connection open.",
 			Set: Duration(&s.Policy.Guard, 0),
 		},
 		{
@@ -73,7 +73,7 @@ func (s *Settings) Table() Table {
 		{
 			Name:    "stream-wait",
 			Default: "30s",
-			Help:    "How long, from the hook, streams hold the release.",
+			Help:    "How long, from the hook, streams and busy untouched connections hold the release.",
 			Set:     Duration(&s.Policy.StreamWait, 0),
 		},
 		{
@@ -86,8 +86,8 @@ func (s *Settings) Table() Table {
 		{
 			Name:    "dead-after",
 			Default: "10s",
-			Help: "How soon this pod's calls end when the pod that they reached goes silent. " +
-				"Raw TCP, and an HTTP/1 upload or upgrade, can take longer if data is unsent.",
+			Help: "How soon this pod's HTTP calls end when the pod that they reached goes silent. " +
+				"An HTTP/1 upload or upgrade can take longer if data is unsent.",
 			Set: Duration(&s.DeadAfter, 2*time.Second),
 		},
 		{

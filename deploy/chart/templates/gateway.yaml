@@ -15,7 +15,7 @@ spec:
   selector:
     {{- include "lameduck.labels" $name | nindent 4 }}
   ports:
-    # Named as TCP, so that a meshed pod's calls to it go as an outside caller's do.
+    # Named as TCP, so that a meshed pod's calls to it stay untouched, as an outside caller's are.
     - {name: tcp-gateway, port: {{ $values.service.port }}, targetPort: gateway}
 ---
 apiVersion: apps/v1
