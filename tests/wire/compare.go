@@ -56,7 +56,7 @@ func Differences(t testing.TB, script Script, direct, meshed Path) string {
 	var found strings.Builder
 	for i, client := range script.Clients {
 		for j, exchange := range client.Exchanges {
-			if !agree(client, j, got[i][j], want[i][j]) {
+			if !meshed.agree(client, j, got[i][j], want[i][j]) {
 				fmt.Fprintf(&found, "%s on port kind %d, %+v\n  direct: %+v\n  meshed: %+v\n",
 					client.Protocol, client.Port, exchange, want[i][j], got[i][j])
 			}
@@ -65,9 +65,30 @@ func Differences(t testing.TB, script Script, direct, meshed Path) string {
 	return found.String()
 }
 
-// agree reports whether one of a client's exchanges looked the same on both paths. It and allowing excuse only
+// agree reports whether one of a client's exchanges looked the same on this path as on a direct one. It excuses only
 // differences that docs/protocols.md lists. There must be no others.
-func agree(client Client, index int, meshed, direct Sighting) bool {
+func (p Path) agree(client Client, index int, meshed, direct Sighting) bool {
+	switch {
+	case client.Protocol != TCP:
+		return agreeInHTTP(client, index, meshed, direct)
+	case p.Strict:
+		return allowingRelay(meshed, direct) == direct
+	default:
+		return meshed == direct
+	}
+}
+
+// allowingRelay undoes the two things that strict's relay changes: it dials the app from another address, and it has
+// accepted a connection before it finds that the app refuses it.
+func allowingRelay(meshed, direct Sighting) Sighting {
+	meshed.FromClient = direct.FromClient
+	if direct.Client == aRefusal+"; " && meshed.Client == aReset+"; " {
+		meshed.Client = direct.Client
+	}
+	return meshed
+}
+
+func agreeInHTTP(client Client, index int, meshed, direct Sighting) bool {
 	// Envoy closes a pipelined connection once two answers wait unsent. So from two requests after a large answer
 	// on, the client may get no answer, as long as the app never saw the request.
 	isLarge := func(e Exchange) bool { return e.Down.Size > 64<<10 }
@@ -76,21 +97,11 @@ func agree(client Client, index int, meshed, direct Sighting) bool {
 		return true
 	}
 	e := client.Exchanges[index]
-	// Envoy drops what it still holds of an upload if the server's half-close comes after the client's.
-	if meshed.ClosesCrossed && e.Up.Size > 64<<10 && strings.HasSuffix(meshed.Server, " bytes, then "+theEnd+"; ") {
-		return meshed.Client == direct.Client
-	}
 	return allowing(client, e, meshed) == allowing(client, e, direct)
 }
 
-// allowing returns a sighting without the details that a sidecar may change.
+// allowing returns a sighting of HTTP without the details that Envoy may change.
 func allowing(client Client, e Exchange, seen Sighting) Sighting {
-	seen.ClosesCrossed = false // it is a matter of timing on any path
-	// A reset of raw TCP may arrive as a close.
-	if client.Protocol == TCP && (e.Ending == ClientResets || e.Ending == ServerResets) {
-		seen.Client = strings.ReplaceAll(seen.Client, aReset, theEnd)
-		seen.Server = strings.ReplaceAll(seen.Server, aReset, theEnd)
-	}
 	// HTTP/1.0 reaches the app as HTTP/1.1.
 	seen.Server = strings.ReplaceAll(seen.Server, string(HTTP10), string(HTTP11))
 	// A request that the app drops gets a 503.
@@ -99,7 +110,7 @@ func allowing(client Client, e Exchange, seen Sighting) Sighting {
 	}
 	// An HTTP/1 client that half-closes has cancelled what it has open.
 	last := client.Exchanges[len(client.Exchanges)-1]
-	if client.Protocol != TCP && (e.Ending == ClientHalfCloses || client.Pipelined && last.Ending == ClientHalfCloses) {
+	if e.Ending == ClientHalfCloses || client.Pipelined && last.Ending == ClientHalfCloses {
 		return Sighting{}
 	}
 	return seen

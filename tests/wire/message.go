@@ -51,10 +51,11 @@ func (m Message) read(r io.Reader, written []byte) string {
 	return fmt.Sprintf("%d bytes, then %s", got.Len(), describe(err))
 }
 
-// The ways in which reading ends.
+// The ways in which reading or dialling ends.
 const (
 	theEnd   = "the end"
 	aReset   = "a reset"
+	aRefusal = "a refusal"
 	aHang    = "a hang"
 	aFailure = "a failure"
 )
@@ -65,6 +66,8 @@ func describe(err error) string {
 		return theEnd
 	case errors.Is(err, syscall.ECONNRESET):
 		return aReset
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return aRefusal
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return aHang
 	}

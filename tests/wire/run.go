@@ -23,6 +23,8 @@ type Path struct {
 	Listen func(port int) net.Listener
 	// OnlyHTTP is for a path that carries no raw TCP, and has a single port.
 	OnlyHTTP bool
+	// Strict is for a path under strict TLS, on which raw TCP is relayed. On any other, raw TCP may not differ at all.
+	Strict bool
 	// Exit, if set, drains the server's pod, calls stopApp at the release, and takes the pod's network away once the
 	// sidecar has ended. Then it starts another pod.
 	Exit func(stopApp func())
@@ -37,8 +39,8 @@ func TCPPort(d Declaration, client int) int { return 7100 + 10*int(d) + client }
 // Sighting is what the two ends saw of one exchange.
 type Sighting struct {
 	Client, Server string
-	// ClosesCrossed is true if a raw TCP client half-closed before it had heard of the server's half-close.
-	ClosesCrossed bool
+	// FromClient is true if the server saw a raw TCP connection come from its client's own IP address.
+	FromClient bool
 }
 
 // exchangeRun is an Exchange that is under way.
@@ -52,6 +54,8 @@ type exchangeRun struct {
 
 	mu   sync.Mutex
 	seen Sighting
+	// clientIP is the client's end of a raw TCP connection, as the client sees it. peerIP is as the server does.
+	clientIP, peerIP net.IP
 }
 
 func (e *exchangeRun) clientSaw(format string, args ...any) {
@@ -64,6 +68,29 @@ func (e *exchangeRun) serverSaw(format string, args ...any) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.seen.Server += fmt.Sprintf(format, args...) + "; "
+}
+
+func (e *exchangeRun) noteAddress(in *net.IP, address net.Addr) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if tcp, ok := address.(*net.TCPAddr); ok {
+		*in = tcp.IP
+	}
+}
+
+// sighting waits for the server to finish, and returns what both ends saw.
+func (e *exchangeRun) sighting() Sighting {
+	// A client that closes at once can be done before the server has heard of it.
+	if e.Ending != ServerRefuses {
+		e.began.await(10 * time.Second)
+	}
+	if e.began.happened.Load() {
+		e.serverDone.await(hangsAfter)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.seen.FromClient = e.peerIP != nil && e.peerIP.Equal(e.clientIP)
+	return e.seen
 }
 
 // signal is something that happens once.
@@ -109,14 +136,7 @@ func run(t testing.TB, script Script, path Path) [][]Sighting {
 	sightings := make([][]Sighting, len(all))
 	for i := range all {
 		for _, e := range all[i] {
-			// A sniffer holds a connection for a moment, so the server may have yet to hear of it.
-			e.began.await(10 * time.Second)
-			if e.began.happened.Load() {
-				e.serverDone.await(hangsAfter)
-			}
-			e.mu.Lock()
-			sightings[i] = append(sightings[i], e.seen)
-			e.mu.Unlock()
+			sightings[i] = append(sightings[i], e.sighting())
 		}
 	}
 	return sightings
@@ -158,7 +178,7 @@ func serve(script Script, path Path, routes http.Handler, all [][]*exchangeRun) 
 		}
 	}
 	for i, client := range script.Clients {
-		if client.Protocol == TCP {
+		if client.Protocol == TCP && client.Exchanges[0].Ending != ServerRefuses {
 			socket := path.Listen(TCPPort(client.Port, i))
 			sockets = append(sockets, socket)
 			go all[i][0].serveTCP(socket)
@@ -179,7 +199,11 @@ func talk(ctx context.Context, client Client, dial harness.Dialer, exchanges []*
 	}
 	conn, err := dial(ctx, "", "")
 	if err != nil {
-		exchanges[0].clientSaw("%v", err)
+		if kind := describe(err); kind != aFailure {
+			exchanges[0].clientSaw("%s", kind)
+		} else {
+			exchanges[0].clientSaw("%v", err)
+		}
 		return
 	}
 	defer conn.Close()

@@ -18,7 +18,7 @@ const (
 	HTTP2  Protocol = "HTTP/2.0"
 )
 
-// Declaration is what a pod says of a port. Each takes another way through Envoy.
+// Declaration is what a pod says of a port. One that does not say its protocol has to be learned.
 type Declaration int
 
 // The declarations.
@@ -67,7 +67,7 @@ type Message struct {
 	Slow  bool
 }
 
-// Opening is how the bytes of a TCP message begin, which matters to a sniffer.
+// Opening is how the bytes of a TCP message begin, which matters to whatever looks for HTTP.
 type Opening string
 
 // The openings.
@@ -96,6 +96,8 @@ const (
 	ServerResets Ending = "the server resets"
 	// ServerDrops an HTTP request without an answer.
 	ServerDrops Ending = "the server drops"
+	// ServerRefuses a raw TCP connection, since nothing listens on its port.
+	ServerRefuses Ending = "the server refuses"
 )
 
 // MaxClients is the most that a script has.
@@ -137,7 +139,7 @@ func (g generator) client(protocol Protocol, exit bool) Client {
 			exchange.Ending = Complete
 		}
 		if exit {
-			exchange.Up.Delay = 0 // a sniffed port carries a client that is slow to begin as TCP
+			exchange.Up.Delay = 0 // a drain does not wait for a client that has yet to begin
 		}
 		client.Exchanges = append(client.Exchanges, exchange)
 	}
@@ -151,7 +153,7 @@ func (g generator) exchange(protocol Protocol) Exchange {
 		endings = append(endings, ServerCloses, ServerCloses, ClientHalfCloses)
 	}
 	if protocol == TCP {
-		e.Ending = pick(g, append(endings, ClientCloses)...)
+		e.Ending = pick(g, append(endings, ClientCloses, ServerRefuses)...)
 		e.Opening = pick(g, Binary, Line, Word, Proxy)
 		return e
 	}

@@ -10,16 +10,21 @@ import (
 func (e *exchangeRun) talkTCP(conn *net.TCPConn) {
 	up := e.Up.content(e.Opening)
 	down := e.Down.content("")
+	e.noteAddress(&e.clientIP, conn.LocalAddr())
+	if e.Ending == ServerRefuses {
+		// Only the first call after a reset reports it, so the two do not run at once.
+		err := e.Up.write(conn, up)
+		if err == nil {
+			_, err = conn.Read(make([]byte, 1))
+		}
+		e.clientSaw("%s", describe(err))
+		return
+	}
 	var writing sync.WaitGroup
 	defer writing.Wait()
 	writing.Go(func() {
 		time.Sleep(e.Up.Delay)
 		_ = e.Up.write(conn, up) // the server's sighting shows a failure
-		if e.Ending == Complete {
-			e.mu.Lock()
-			e.seen.ClosesCrossed = !e.clientHasAnswer.happened.Load()
-			e.mu.Unlock()
-		}
 		if e.Ending == Complete || e.Ending == ClientHalfCloses {
 			_ = conn.CloseWrite()
 		}
@@ -52,6 +57,7 @@ func (e *exchangeRun) serveTCP(socket net.Listener) {
 	defer e.serverDone.raise()
 	conn, _ := accepted.(*net.TCPConn) // every path listens on TCP
 	defer conn.Close()
+	e.noteAddress(&e.peerIP, conn.RemoteAddr())
 	_ = conn.SetDeadline(time.Now().Add(hangsAfter))
 	up := e.Up.content(e.Opening)
 	answer := func() {

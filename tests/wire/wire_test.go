@@ -102,25 +102,37 @@ func TestAClientThatClosesSeesWhatComesFirst(t *testing.T) {
 	}
 }
 
-func TestAShortUploadIsExcusedOnlyIfItIsLargeAndTheClosesCrossed(t *testing.T) {
-	const answer = "4 bytes, then the end; "
-	const short = "9 bytes, then the end; "
+func TestRawTCPMayDifferOnlyUnderStrictAndInTwoWays(t *testing.T) {
+	const whole = "9 bytes, then the end; "
+	talked := Sighting{Client: whole, Server: whole, FromClient: true}
+	refused := Sighting{Client: "a refusal; "}
 	for name, c := range map[string]struct {
-		size    int
-		meshed  Sighting
-		excused bool
+		direct, meshed Sighting
+		underStrict    bool
 	}{
-		"crossed":       {1 << 20, Sighting{answer, short, true}, true},
-		"not crossed":   {1 << 20, Sighting{answer, short, false}, false},
-		"small":         {100, Sighting{answer, short, true}, false},
-		"wrong bytes":   {1 << 20, Sighting{answer, `9 wrong bytes, such as "x"; `, true}, false},
-		"a hang":        {1 << 20, Sighting{answer, "9 bytes, then a hang; ", true}, false},
-		"a lost answer": {1 << 20, Sighting{"0 bytes, then the end; ", short, true}, false},
+		"another address":       {talked, Sighting{whole, whole, false}, true},
+		"a reset for a refusal": {refused, Sighting{Client: "a reset; "}, true},
+		"a close for a refusal": {refused, Sighting{Client: "the end; "}, false},
+		"a close for a reset":   {Sighting{"9 bytes, then a reset; ", whole, true}, talked, false},
+		"a short upload":        {talked, Sighting{whole, "8 bytes, then the end; ", true}, false},
 	} {
-		client := Client{Protocol: TCP, Exchanges: []Exchange{{Up: Message{Size: c.size}, Ending: Complete}}}
-		direct := Sighting{Client: answer, Server: fmt.Sprintf("%d bytes, then the end; ", c.size)}
-		if agree(client, 0, c.meshed, direct) != c.excused {
-			t.Errorf("%s: want excused to be %t", name, c.excused)
+		client := Client{Protocol: TCP, Exchanges: []Exchange{{}}}
+		if (Path{}).agree(client, 0, c.meshed, c.direct) {
+			t.Errorf("%s is excused on an untouched port", name)
 		}
+		if got := (Path{Strict: true}).agree(client, 0, c.meshed, c.direct); got != c.underStrict {
+			t.Errorf("%s: excused under strict: %t", name, got)
+		}
+	}
+}
+
+func TestTheClientsAddressAndARefusalAreSeen(t *testing.T) {
+	path := loopback(t, func(socket net.Listener) net.Listener { return socket })
+	script := Script{Clients: []Client{
+		{Protocol: TCP, Exchanges: []Exchange{{Ending: Complete}}},
+		{Protocol: TCP, Exchanges: []Exchange{{Ending: ServerRefuses}}},
+	}}
+	if seen := run(t, script, path); !seen[0][0].FromClient || seen[1][0] != (Sighting{Client: "a refusal; "}) {
+		t.Errorf("got %+v", seen)
 	}
 }
