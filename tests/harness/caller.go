@@ -57,9 +57,11 @@ func (c *Caller) Receive() (string, error) {
 		}
 		c.Versions[r.GetName()] = r.GetVersion()
 		c.Endpoints[r.GetName()] = nil
-		for _, e := range assignment.GetEndpoints()[0].GetLbEndpoints() {
-			address := e.GetEndpoint().GetAddress().GetSocketAddress().GetAddress()
-			c.Endpoints[r.GetName()] = append(c.Endpoints[r.GetName()], address)
+		for _, locality := range assignment.GetEndpoints() {
+			for _, e := range locality.GetLbEndpoints() {
+				address := e.GetEndpoint().GetAddress().GetSocketAddress().GetAddress()
+				c.Endpoints[r.GetName()] = append(c.Endpoints[r.GetName()], address)
+			}
 		}
 	}
 	return response.GetNonce(), err
