@@ -41,7 +41,7 @@ func TestTheRoutesBeforeAndAfterTheFirstSync(t *testing.T) {
 		return mesh.Endpoint{Endpoint: at, Pod: mesh.PodID(address), Serving: serving}
 	}
 	services.Update([]mesh.Service{{
-		Service: routing.Service{Name: "web"},
+		Service: routing.Service{Name: "web", Protocol: routing.HTTP},
 		Endpoints: []mesh.Endpoint{
 			endpoint("10.0.0.3:80", false), endpoint("10.0.0.2:80", true), endpoint("10.0.0.1:80", true),
 		},

@@ -87,7 +87,7 @@ func newReplica(t *testing.T) *replica {
 	anonymous := func(context.Context) (string, error) { return "", nil }
 	discoveryv3.RegisterAggregatedDiscoveryServiceServer(server, xds.Server{Cache: cache, Identify: anonymous})
 	socket := bufconn.Listen(1 << 16)
-	go server.Serve(fromCallerIP{socket}) //nolint:errcheck // it ends with Stop
+	go server.Serve(socket) //nolint:errcheck // it ends with Stop
 	t.Cleanup(server.Stop)
 	dial := func(ctx context.Context, _ string) (net.Conn, error) { return socket.DialContext(ctx) }
 	r.conn = Must(grpc.NewClient("passthrough:///replica",
@@ -96,22 +96,6 @@ func newReplica(t *testing.T) *replica {
 	))(t)
 	t.Cleanup(func() { r.conn.Close() })
 	return r
-}
-
-// callerIP is where every connection to a replica comes from.
-var callerIP = netip.MustParseAddr("10.0.0.9")
-
-type fromCallerIP struct{ net.Listener }
-
-func (l fromCallerIP) Accept() (net.Conn, error) {
-	conn, err := l.Listener.Accept()
-	return callerConn{conn}, err
-}
-
-type callerConn struct{ net.Conn }
-
-func (callerConn) RemoteAddr() net.Addr {
-	return net.TCPAddrFromAddrPort(netip.AddrPortFrom(callerIP, 1))
 }
 
 // list sets the pods of the Service web.

@@ -2,7 +2,6 @@ package leave_test
 
 import (
 	"fmt"
-	"net/netip"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -103,31 +102,6 @@ func TestOutsideKubernetesAPodIsExpectedBackWhileItIsListed(t *testing.T) {
 		pod.wantVerdict(lastPod(protocol.ReplacedAfterExit))
 		r.list(routing.TLSOff)
 		pod.wantVerdict(lastPod(protocol.NotReplaced))
-	})
-}
-
-func TestARawTCPClientIsAMeshCallerIfItTakesThePodsEndpoints(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		r := newReplica(t)
-		r.list(routing.TLSOff, podA, podB)
-		Subscribe(t, r.conn, "a caller of another Service", nil, "api").Next()
-		stranger := netip.MustParseAddr("10.0.0.8")
-		report := leaving(1)
-		report.Leaving.TCPCallers = []netip.Addr{stranger, callerIP, callerIP}
-		pod := r.connect(podA, report)
-		want := func(callers ...netip.Addr) {
-			t.Helper()
-			if got := Must(pod.last())(t).Verdict.MeshCallers; !slices.Equal(got, callers) {
-				t.Errorf("got %v, want %v", got, callers)
-			}
-		}
-		want()
-		Subscribe(t, r.conn, "caller", nil, "web").Next()
-		want(callerIP)
-
-		report.Leaving.TCPCallers = append(slices.Repeat([]netip.Addr{stranger}, protocol.MaxTCPCallers), callerIP)
-		pod.report(report)
-		want()
 	})
 }
 

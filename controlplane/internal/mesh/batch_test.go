@@ -20,7 +20,7 @@ func (c *counter) Publish(routing.Service, []routing.Endpoint) uint64 {
 	return c.published
 }
 
-func (*counter) PublishPorts(routing.PortTable) {}
+func (*counter) PublishPorts(string, routing.PortTable) {}
 
 func (*counter) IsDialled(netip.AddrPort) bool { return false }
 

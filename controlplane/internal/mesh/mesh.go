@@ -62,8 +62,8 @@ type serviceRecord struct {
 
 	// workload is that of one of its pods, and outlasts them.
 	workload string
-	// httpTemplates are those whose pods have been seen to answer HTTP on its target port.
-	httpTemplates map[string]bool
+	// learned are its target ports that have been seen to answer HTTP.
+	learned map[templatePort]bool
 
 	availability availability
 	lastToLeave  lastToLeave
@@ -104,9 +104,9 @@ func (m *Mesh) setService(service Service) {
 	record := m.services[service.Name]
 	if record == nil {
 		record = &serviceRecord{
-			published:     service.Service,
-			addresses:     map[*addressRecord]bool{},
-			httpTemplates: map[string]bool{},
+			published: service.Service,
+			addresses: map[*addressRecord]bool{},
+			learned:   map[templatePort]bool{},
 		}
 		m.services[service.Name] = record
 	}
@@ -178,7 +178,7 @@ func (m *Mesh) withReports(record *serviceRecord) Service {
 	for i := range service.Endpoints {
 		e := &service.Endpoints[i]
 		e.Evidence.ByService = record.source.Protocol
-		e.Evidence.Learned = e.Template != "" && record.httpTemplates[e.Template]
+		e.Evidence.Learned = record.learned[e.templatePort()]
 	}
 	service.Protocol = protocolOf(service.Endpoints, record.published.Protocol)
 	for i := range service.Endpoints {
@@ -186,7 +186,7 @@ func (m *Mesh) withReports(record *serviceRecord) Service {
 		pod := m.pod(e.Pod)
 		e.TLS = UseTLS(service, *e, pod.ports)
 		e.Failing = e.Name != "" && pod.report.failing()
-		e.Unmarked = isUnmarked(*e, pod.ports)
+		e.Unmarked = isUnmarked(service, *e, pod.ports)
 	}
 	return service
 }

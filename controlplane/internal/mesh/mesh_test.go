@@ -61,7 +61,6 @@ type recorder struct {
 	service     routing.Service
 	endpoints   []routing.Endpoint
 	provisional atomic.Bool
-	ports       routing.PortTable
 }
 
 func (r *recorder) Publish(service routing.Service, endpoints []routing.Endpoint) uint64 {
@@ -77,7 +76,7 @@ func (r *recorder) SetProvisional(_ string, provisional bool) { r.provisional.St
 
 func (*recorder) IsDialled(netip.AddrPort) bool { return false }
 
-func (r *recorder) PublishPorts(table routing.PortTable) { r.ports = table }
+func (*recorder) PublishPorts(string, routing.PortTable) {}
 
 func list(m *mesh.Mesh, endpoints ...mesh.Endpoint) {
 	web := routing.Service{Name: "web", Protocol: routing.HTTP}
@@ -177,7 +176,7 @@ func TestAPodKeepsItsDropAndItsExposureOnceItIsNoLongerListed(t *testing.T) {
 	}
 }
 
-func TestOnlyAPermissiveServiceIsProvisionalAndOnlyDuringTheWarmUp(t *testing.T) {
+func TestAServiceThatMayUseTLSIsProvisionalOnlyDuringTheWarmUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		out := &recorder{}
 		m := mesh.New(out)
@@ -207,14 +206,12 @@ func TestOnlyAPermissiveServiceIsProvisionalAndOnlyDuringTheWarmUp(t *testing.T)
 }
 
 func TestThePortTableNamesOnlyExceptions(t *testing.T) {
-	var services []mesh.Service
+	var services []routing.Service
 	for n := range byte(200) {
 		clusterIP := endpoint(n, true, false, true).Address
-		services = append(services, mesh.Service{
-			Service:   routing.Service{Protocol: routing.HTTP, ClusterIPs: []netip.AddrPort{clusterIP}},
-			Untouched: n == 7,
-		})
+		services = append(services, routing.Service{Protocol: routing.HTTP, ClusterIPs: []netip.AddrPort{clusterIP}})
 	}
+	services[7].Protocol = routing.TCP
 	if got := fmt.Sprint(mesh.PortTable(services)); got != "map[80:{http map[tcp:[10.0.0.7]]}]" {
 		t.Error(got)
 	}

@@ -199,9 +199,9 @@ func TestAServiceIsDesertedWhenKubeProxyHasNoGoodPodEither(t *testing.T) {
 	}
 }
 
-func TestThePodsOfAnUntouchedServiceCountForEachOther(t *testing.T) {
+func TestThePodsOfAHeadlessServiceCountForEachOther(t *testing.T) {
 	m := mesh.New(&recorder{})
-	headless := mesh.Service{Endpoints: []mesh.Endpoint{podA, podB}, Untouched: true}
+	headless := mesh.Service{Endpoints: []mesh.Endpoint{podA, podB}, Headless: true}
 	m.Update([]mesh.Service{headless}, nil)
 	a := m.Register([]mesh.PodID{podA.Pod}, func() {})
 	a.SetReport(draining)

@@ -26,10 +26,10 @@ type podRecord struct {
 type membership struct {
 	listed bool
 	routed bool
-	// protocol is what the Service declares. Learned is true if a pod of this one's template has answered HTTP.
+	// protocol is what the Service declares.
 	protocol routing.Protocol
-	learned  bool
-	ports    []uint16
+	// learned are those of the ports on which a pod of this one's template has answered HTTP.
+	ports, learned []uint16
 	// alone is true when the Service routes to no other pod that accepts connections.
 	alone bool
 	// droppedAt is the first revision of the Service without the pod. It is zero while the pod is routed.
@@ -37,23 +37,24 @@ type membership struct {
 }
 
 func (a membership) equal(b membership) bool {
-	return a.listed == b.listed && a.routed == b.routed && a.protocol == b.protocol && a.learned == b.learned &&
-		slices.Equal(a.ports, b.ports) && a.alone == b.alone && a.droppedAt == b.droppedAt
+	return a.listed == b.listed && a.routed == b.routed && a.protocol == b.protocol && slices.Equal(a.ports, b.ports) &&
+		slices.Equal(a.learned, b.learned) && a.alone == b.alone && a.droppedAt == b.droppedAt
 }
 
 // memberships describes each pod that a Service lists, apart from alone and droppedAt.
 func memberships(service Service, routed []Endpoint) map[PodID]membership {
 	members := make(map[PodID]membership, len(service.Endpoints))
 	for _, e := range service.Endpoints {
-		ports := members[e.Pod].ports
-		ports = append(ports, e.Address.Port())
-		slices.Sort(ports)
-		members[e.Pod] = membership{
-			listed:   true,
-			protocol: e.Evidence.ByService,
-			learned:  e.Evidence.Learned,
-			ports:    ports,
+		member := members[e.Pod]
+		member.listed = true
+		member.protocol = e.Evidence.ByService
+		member.ports = append(member.ports, e.Address.Port())
+		if e.Evidence.Learned {
+			member.learned = append(member.learned, e.Address.Port())
 		}
+		slices.Sort(member.ports)
+		slices.Sort(member.learned)
+		members[e.Pod] = member
 	}
 	for _, e := range routed {
 		member := members[e.Pod]

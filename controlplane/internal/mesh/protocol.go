@@ -11,30 +11,47 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// maxTemplates is how many templates a Service remembers before it forgets those that have no pod.
-const maxTemplates = 16
+// maxLearned is how many learned ports a Service remembers before it forgets those that have no endpoint.
+const maxLearned = 16
 
-// noteLearned remembers the templates whose pods have seen the Service's target port answer HTTP.
+// templatePort is one port of all the pods of a template. A Service's target port may change while its pods stay.
+type templatePort struct {
+	template string
+	port     uint16
+}
+
+func (e Endpoint) templatePort() templatePort { return templatePort{e.Template, e.Address.Port()} }
+
+// noteLearned remembers which of the Service's target ports a pod has seen answer HTTP.
 func (m *Mesh) noteLearned(record *serviceRecord) {
 	endpoints := record.source.Endpoints
-	if len(record.httpTemplates) > maxTemplates {
-		maps.DeleteFunc(record.httpTemplates, func(template string, _ bool) bool {
-			return !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.Template == template })
+	if len(record.learned) > maxLearned {
+		maps.DeleteFunc(record.learned, func(port templatePort, _ bool) bool {
+			return !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return e.templatePort() == port })
 		})
 	}
 	for _, e := range endpoints {
-		if ports := m.pod(e.Pod).ports; ports != nil && slices.Contains(ports.Learned, e.Address.Port()) {
-			record.httpTemplates[e.Template] = true
+		ports := m.pod(e.Pod).ports
+		if e.Template != "" && ports != nil && slices.Contains(ports.Learned, e.Address.Port()) {
+			record.learned[e.templatePort()] = true
 		}
 	}
 }
 
-// isUnmarked goes by the pod's report. Until there is one, it goes by the source, which knows the pod's spec.
-func isUnmarked(e Endpoint, ports *protocol.PortsReport) bool {
-	if ports == nil {
-		return e.Unmarked
+// isUnmarked goes by the pod's report, or until there is one by the source, which knows the pod's spec.
+// A sidecar of version 0.2 names no ports. It takes the mark on all but those that a Service declares as TCP, and
+// under bypass only in TLS.
+func isUnmarked(service Service, e Endpoint, ports *protocol.PortsReport) bool {
+	switch {
+	case ports != nil && ports.MarkedOnly != nil:
+		return !slices.Contains(*ports.MarkedOnly, e.Address.Port())
+	case e.Name == "":
+		return false
+	case e.Evidence.ByService == routing.TCP, e.TLS == "" && (service.Bypassed || e.Bypassed):
+		return true
+	default:
+		return ports == nil && e.Unmarked
 	}
-	return ports.MarkedOnly != nil && !slices.Contains(*ports.MarkedOnly, e.Address.Port())
 }
 
 // protocolOf is HTTP if one of the pods speaks it, and none says otherwise. While no pod serves and none says, the

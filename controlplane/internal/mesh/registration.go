@@ -175,7 +175,7 @@ func (s *RoutingStatus) add(service string, member membership) {
 		s.Services = append(s.Services, service)
 	}
 	for _, port := range member.ports {
-		if member.learned && !slices.Contains(s.Learned, port) {
+		if slices.Contains(member.learned, port) && !slices.Contains(s.Learned, port) {
 			s.Learned = append(s.Learned, port)
 		}
 		// Of the Services that share a port, the first that declares a protocol decides.

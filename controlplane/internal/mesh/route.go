@@ -22,6 +22,8 @@ type Service struct {
 	Pinned bool
 	// Mode is the TLS mode of its namespace.
 	Mode routing.TLSMode
+	// Bypassed is true if all the pods of its namespace are asked to bypass.
+	Bypassed bool
 }
 
 // Endpoint is an address that a Service lists, whether or not it gets traffic.
@@ -47,6 +49,8 @@ type Endpoint struct {
 	Template string
 	// Unmarked is true for a meshed pod whose Envoy does not carry the port, and so could not take the mark off.
 	Unmarked bool
+	// Bypassed is true if the pod's own annotation asks it to bypass.
+	Bypassed bool
 }
 
 // takesMark is true if callers put their mark on requests to the endpoint.

@@ -83,3 +83,23 @@ func TestAWorkloadsNameOutlastsItsRollouts(t *testing.T) {
 		}
 	}
 }
+
+func TestWhichPodsAreOfOneTemplate(t *testing.T) {
+	template := func(text string) string { return templateOf(parse[corev1.Pod](t, text)) }
+	web := template("spec: {containers: [{image: web}]}")
+	for text, same := range map[string]bool{
+		"{metadata: {annotations: {restartedAt: now}}, spec: {containers: [{image: web}]}}": true,
+		"spec: {containers: [{image: web, resources: {limits: {cpu: 1}}}], nodeName: b}":    true,
+		"spec: {containers: [{image: web}], initContainers: [{image: lameduck}]}":           true,
+		"spec: {containers: [{image: 'web:2'}]}":                                            false,
+		"spec: {containers: [{image: web, command: [serve]}]}":                              false,
+		"spec: {containers: [{image: web, args: [--tls]}]}":                                 false,
+		"spec: {containers: [{image: web, env: [{name: TLS, value: required}]}]}":           false,
+		"spec: {containers: [{image: web, envFrom: [{configMapRef: {name: tls}}]}]}":        false,
+		"spec: {containers: [{image: web}, {image: proxy}]}":                                false,
+	} {
+		if got := template(text) == web; got != same {
+			t.Errorf("%s: the same template: %t", text, got)
+		}
+	}
+}

@@ -103,7 +103,7 @@ func (o *objects) podChanged(old, current *podInfo) {
 	}
 	o.subscribers.podUpdated(current)
 	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only these change.
-	if !samePod || old.group != current.group || old.template != current.template {
+	if !samePod || old.group != current.group || old.template != current.template || old.bypass != current.bypass {
 		for _, slice := range o.slices.find(byPodUID, string(current.UID)) {
 			o.queue.Add(serviceOf(slice))
 		}
@@ -123,12 +123,10 @@ func (o *objects) namespaceChanged(old, current *corev1.Namespace) {
 		concerned = []string{current.Name}
 	}
 	for _, namespace := range concerned {
-		o.subscribers.wakeNamespace(namespace)
-	}
-	if modeChanged {
-		for _, service := range o.services.find(byNamespace, current.Name) {
+		for _, service := range o.services.find(byNamespace, namespace) {
 			o.queue.Add(keyOf(service))
 		}
+		o.subscribers.wakeNamespace(namespace)
 	}
 }
 

@@ -12,7 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
@@ -39,6 +41,33 @@ func TestTheMeshFollowsServicesSlicesAndPods(t *testing.T) {
 		c.delete(newService("shop", "web"))
 		if got := c.meshService("shop/web:80"); got.Name != "" {
 			t.Errorf("a deleted Service stays: %+v", got)
+		}
+	})
+}
+
+func TestTheMeshFollowsAPodsTemplateAndItsBypass(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		pod := newPod("web-0", "a")
+		c := newCluster(t, newService("shop", "web"), newSlice("1", "a"), pod).start()
+		listed := func() mesh.Endpoint { return c.meshService("shop/web:80").Endpoints[0] }
+		first := listed()
+		if first.Template == "" || first.Bypassed || c.meshService("shop/web:80").Bypassed {
+			t.Errorf("at first: %+v", first)
+		}
+		pod.Spec.Containers = []corev1.Container{{Image: "web:2"}}
+		c.put(pod)
+		if listed().Template == first.Template {
+			t.Error("a new image left the template as it was")
+		}
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.BypassAnnotation, "true")
+		c.put(pod)
+		if !listed().Bypassed {
+			t.Error("the pod is not bypassed")
+		}
+		bypass := map[string]string{podspec.BypassAnnotation: "true"}
+		c.put(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop", Annotations: bypass}})
+		if !c.meshService("shop/web:80").Bypassed {
+			t.Error("the namespace's Service is not bypassed")
 		}
 	})
 }

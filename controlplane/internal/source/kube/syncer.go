@@ -90,6 +90,7 @@ func (s *syncer) syncService(key string) (ports []mesh.Service, removed []string
 		ports = translate(service, endpointSlices, next.pods, s.objects.modes.of(service.Namespace), hosts)
 		next.annotated = s.readSettings(service, last.annotated)
 		for i, port := range ports {
+			ports[i].Bypassed = s.objects.bypassesNamespace(service.Namespace)
 			next.annotated.settings.ApplyTo(&ports[i].Service)
 			next.names = append(next.names, port.Name)
 		}

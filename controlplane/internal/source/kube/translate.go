@@ -145,6 +145,7 @@ func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[
 		endpoint.Identity = pod.identity
 		endpoint.Exempt = exempt
 		endpoint.Group = pod.group
+		endpoint.Bypassed = pod.bypass
 		protocol, _ := endpoint.Evidence.Decide()
 		endpoint.Unmarked = protocol != routing.HTTP
 	}

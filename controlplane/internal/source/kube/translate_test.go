@@ -71,16 +71,19 @@ shop/web:80/IPv6 http [[fd00::7]:80] [] exposed: true
 }
 
 func TestWhatOnlyKubeProxyCanHonourIsLeftToIt(t *testing.T) {
-	for spec, untouched := range map[string]bool{
-		"clusterIPs: [10.96.0.7]":                                   false,
-		"clusterIPs: [None]":                                        true,
-		"clusterIPs: [10.96.0.7], sessionAffinity: ClientIP":        true,
-		"clusterIPs: [10.96.0.7], internalTrafficPolicy: Local":     true,
-		"clusterIPs: [10.96.0.7], trafficDistribution: PreferClose": true,
+	type kind struct{ headless, byKubeProxy bool }
+	for spec, want := range map[string]kind{
+		"clusterIPs: [10.96.0.7]":                                   {},
+		"clusterIPs: [None]":                                        {headless: true},
+		"clusterIPs: [None], sessionAffinity: ClientIP":             {headless: true},
+		"clusterIPs: [10.96.0.7], sessionAffinity: ClientIP":        {byKubeProxy: true},
+		"clusterIPs: [10.96.0.7], internalTrafficPolicy: Local":     {byKubeProxy: true},
+		"clusterIPs: [10.96.0.7], trafficDistribution: PreferClose": {byKubeProxy: true},
 	} {
 		service := parse[corev1.Service](t, "spec: {ipFamilies: [IPv4], ports: [{port: 80, protocol: TCP}], "+spec+"}")
-		if got := translate(service, nil, nil, routing.TLSOff, nil); got[0].Untouched != untouched {
-			t.Errorf("%s: untouched is %t", spec, !untouched)
+		port := translate(service, nil, nil, routing.TLSOff, nil)[0]
+		if got := (kind{port.Headless, port.ByKubeProxy}); got != want {
+			t.Errorf("%s: got %+v, want %+v", spec, got, want)
 		}
 	}
 }
