@@ -47,6 +47,7 @@ type Config struct {
 	Ingress bool
 	// PortTables say which of the addresses that the pod may call take only TLS.
 	PortTables []routing.PortTable
+
 	// Gateway is where a gateway listens.
 	Gateway netip.AddrPort
 	// Services are the control plane's clusters, by the name that this Envoy asked for.

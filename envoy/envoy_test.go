@@ -1,6 +1,7 @@
 package envoy_test
 
 import (
+	"maps"
 	"net/netip"
 	"slices"
 	"testing"
@@ -39,7 +40,7 @@ func TestANewServiceChangesNoFilterChain(t *testing.T) {
 	after := envoytest.Configs()["transparent"]
 	before := after
 	before.Services = nil
-	before.PortTable = nil
+	before.PortTables = nil
 	old := before.Resources().Listeners
 	for i, l := range after.Resources().Listeners {
 		l.FilterChainMatcher = nil
@@ -94,5 +95,24 @@ func TestAFailingPodGetsHalfAShare(t *testing.T) {
 		if !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
+	}
+}
+
+// Envoy keeps its connections to an endpoint for as long as that stays in one locality.
+func TestAnEndpointChangesLocalityWithItsTLSAndItsMark(t *testing.T) {
+	var pods []routing.Endpoint
+	for _, use := range []routing.TLSUse{"", routing.TLSOptional, routing.TLSRequired} {
+		pods = append(pods, routing.Endpoint{TLS: use, Name: "a"}, routing.Endpoint{TLS: use, Name: "b"})
+		pods = append(pods, routing.Endpoint{TLS: use})
+	}
+	got := map[string]int{}
+	for _, group := range envoy.Endpoints("web", pods).GetEndpoints() {
+		got[group.GetLocality().GetZone()+"/"+group.GetLocality().GetSubZone()] += len(group.GetLbEndpoints())
+	}
+	want := map[string]int{
+		"/": 2, "/optional": 2, "/required": 2, "unmarked/": 1, "unmarked/optional": 1, "unmarked/required": 1,
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
 	originaldstv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/listener/original_dst/v3"
 	tcpproxyv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/tcp_proxy/v3"
-	rawbufferv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/raw_buffer/v3"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 )
@@ -97,10 +96,6 @@ func transportSocket(name string, config proto.Message) *corev3.TransportSocket 
 		Name:       name,
 		ConfigType: &corev3.TransportSocket_TypedConfig{TypedConfig: Pack(config)},
 	}
-}
-
-func plainSocket() *corev3.TransportSocket {
-	return transportSocket("envoy.transport_sockets.raw_buffer", &rawbufferv3.RawBuffer{})
 }
 
 // onEachFamily returns v4:port for each of the pod's IPv4 addresses, and v6:port for each of its IPv6 addresses.

@@ -25,6 +25,7 @@ const (
 	// MetricsTag is their one tag. Its words are the port or the Service, the status, and gRPC's status. A served
 	// request has a fourth, which is set if the request was turned back. A word that is not set is empty.
 	MetricsTag = "kind"
+
 	// maxHistograms bounds Envoy's memory. Requests of any further kind are not counted.
 	maxHistograms = 2000
 	// statusFormat is in one tag with the rest, since each tag costs CPU for each request.

@@ -10,11 +10,14 @@ endpoints:
       filter_metadata:
         lameduck:
           name: pod-uid
+  locality: {}
+- lb_endpoints:
   - endpoint:
       address:
         socket_address:
           address: fd00::6
           port_value: 8080
-  locality: {}
+  locality:
+    zone: unmarked
 policy:
   overprovisioning_factor: 100000

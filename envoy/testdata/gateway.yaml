@@ -51,7 +51,6 @@ layered_runtime:
   layers:
   - name: lameduck
     static_layer:
-      envoy.reloadable_features.enable_send_rst_on_user_space_socket: false
       envoy.reloadable_features.http_inspector_use_balsa_parser: true
       envoy.reloadable_features.http_reject_path_with_fragment: false
       re2.max_program_size.error_level: 1048576
@@ -5909,9 +5908,9 @@ static_resources:
       level: "6"
       name: "25"
     tcp_keepalive:
-      keepalive_interval: 1
-      keepalive_probes: 60
-      keepalive_time: 60
+      keepalive_interval: 5
+      keepalive_probes: 19
+      keepalive_time: 25
 stats_config:
   histogram_bucket_settings:
   - bins: 8

@@ -51,7 +51,6 @@ layered_runtime:
   layers:
   - name: lameduck
     static_layer:
-      envoy.reloadable_features.enable_send_rst_on_user_space_socket: false
       envoy.reloadable_features.http_inspector_use_balsa_parser: true
       envoy.reloadable_features.http_reject_path_with_fragment: false
       re2.max_program_size.error_level: 1048576
@@ -5707,79 +5706,6 @@ static_resources:
           - filter:
               and_filter:
                 filters:
-                - and_filter:
-                    filters:
-                    - log_type_filter:
-                        types:
-                        - TcpPeriodic
-                    - runtime_filter:
-                        runtime_key: lameduck.trace.open
-                        use_independent_randomness: true
-                - metadata_filter:
-                    match_if_key_not_found: false
-                    matcher:
-                      filter: envoy.filters.network.rbac
-                      path:
-                      - key: shadow_engine_result
-                      value:
-                        present_match: true
-            name: envoy.access_loggers.stdout
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
-              log_format:
-                json_format:
-                  began: '%START_TIME(%s%9f)%'
-                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
-                  kind: tcp
-          - filter:
-              and_filter:
-                filters:
-                - runtime_filter:
-                    runtime_key: lameduck.trace.outside
-                    use_independent_randomness: true
-                - metadata_filter:
-                    match_if_key_not_found: false
-                    matcher:
-                      filter: envoy.filters.network.rbac
-                      path:
-                      - key: shadow_engine_result
-                      value:
-                        present_match: true
-            name: envoy.access_loggers.stdout
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
-              log_format:
-                json_format:
-                  began: '%START_TIME(%s%9f)%'
-                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
-                  kind: outside
-          - filter:
-              log_type_filter:
-                types:
-                - TcpUpstreamConnected
-            name: envoy.access_loggers.stdout
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
-              log_format:
-                json_format:
-                  began: '%START_TIME(%s%9f)%'
-                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
-                  kind: tcp-open
-          - filter:
-              log_type_filter:
-                types:
-                - TcpConnectionEnd
-            name: envoy.access_loggers.stdout
-            typed_config:
-              '@type': type.googleapis.com/envoy.extensions.access_loggers.stream.v3.StdoutAccessLog
-              log_format:
-                json_format:
-                  began: '%START_TIME(%s%9f)%'
-                  from: '%DOWNSTREAM_REMOTE_ADDRESS%'
-                  kind: tcp-close
-          - filter:
-              and_filter:
-                filters:
                 - log_type_filter:
                     types:
                     - TcpConnectionEnd
@@ -5800,13 +5726,11 @@ static_resources:
                 value_fixed: "1"
               stats_scope:
                 prefix: own
-          access_log_options:
-            access_log_flush_interval: 1s
-            flush_access_log_on_connected: true
           cluster: app/[::]:8012
           idle_timeout: 0s
           stat_prefix: tcp
       name: tcp
+    - name: close
     listener_filters:
     - name: envoy.filters.listener.http_inspector
       typed_config:
@@ -5829,9 +5753,9 @@ static_resources:
       level: "6"
       name: "25"
     tcp_keepalive:
-      keepalive_interval: 1
-      keepalive_probes: 60
-      keepalive_time: 60
+      keepalive_interval: 5
+      keepalive_probes: 19
+      keepalive_time: 25
 stats_config:
   histogram_bucket_settings:
   - bins: 8
