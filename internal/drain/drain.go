@@ -124,8 +124,9 @@ func Decide(p Policy, o Observed, now time.Duration) Decision {
 		return hold(Requests, p.GRPCUntil(o.Grace))
 	case o.Held:
 		return hold(Replacement, p.HoldUntil(o.Grace))
-	case o.BusyUntouched > 0 && now < p.busyUntil(o.Grace):
-		return hold(Streams, p.busyUntil(o.Grace))
+	case o.BusyUntouched > 0 && now < p.StreamWait:
+		// It may hold a query, so neither a last pod nor the app's own time cuts this short.
+		return hold(Streams, p.StreamWait)
 	case o.Streams > 0 && now < p.streamsUntil(o):
 		return hold(Streams, p.streamsUntil(o))
 	case now < p.MinDrain && p.MinDrain > quietAt:
@@ -207,15 +208,10 @@ func (p Policy) lastPodAt(last Last, hadAny bool) time.Duration {
 	return max(p.Guard, p.MinDrain)
 }
 
-// busyUntil is when busy untouched connections stop holding the drain. A last pod waits as long as any other, since
-// the gate does not stop it from serving such clients.
-func (p Policy) busyUntil(grace time.Duration) time.Duration {
-	return min(p.StreamWait, p.GRPCUntil(grace))
-}
 
 // streamsUntil is when streams stop holding the drain.
 func (p Policy) streamsUntil(o Observed) time.Duration {
-	until := p.busyUntil(o.Grace)
+	until := min(p.StreamWait, p.GRPCUntil(o.Grace))
 	if o.Last != NotLast {
 		return min(until, p.lastPodAt(o.Last, true))
 	}

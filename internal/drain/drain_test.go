@@ -114,7 +114,7 @@ func TestProperties(t *testing.T) {
 				t.Fatalf("released at %v with no filter and less than guard", now)
 			case waitedOut && o.Untouched > 0 && now < o.LastArrival+p.Guard:
 				t.Fatalf("released at %v with an untouched connection and less than guard", now)
-			case d.Release && o.BusyUntouched > 0 && now < min(p.StreamWait, p.GRPCUntil(o.Grace)):
+			case d.Release && o.BusyUntouched > 0 && now < min(p.StreamWait, p.Deadline(o.Grace)):
 				t.Fatalf("released at %v with a busy connection that still had time", now)
 			case d.Gate == drain.GateCutOff && o.Last == drain.NotLast && !p.HasOwnHook:
 				t.Fatalf("outside callers are cut off at %v for no reason", now)
