@@ -80,8 +80,7 @@ func outsideCallersCause(facts Facts) (Cause, bool) {
 				"and no Service of its has affinity or a Local traffic policy.",
 		}, true
 	case sidecar.MeshOnly:
-		// Once such a pod is unrouted, only untouched connections make it wait for outside callers.
-		return untouchedCause(facts), sidecar.Drain.Unrouted
+		return untouchedCause(facts), sidecar.RecentUntouched
 	case sidecar.Ingress:
 		return Cause{
 			Name: "ingress",

@@ -115,9 +115,10 @@ func TestExplain(t *testing.T) {
 		},
 		{name: "mesh only", sidecar: lagging + "meshOnly: true, sawOutside: true", want: "draining caller"},
 		{
-			name:    "mesh only, with untouched connections",
-			sidecar: unrouted + "meshOnly: true, ports: [{port: 80, carrier: envoy}, {port: 5432, carrier: kernel}]",
-			want:    "draining untouched", says: "through Envoy, to port 5432. Their clients", omits: "to mesh",
+			name: "mesh only, with untouched connections",
+			sidecar: unrouted + "meshOnly: true, recentUntouched: true, " +
+				"ports: [{port: 80, carrier: envoy}, {port: 5432, carrier: kernel}]",
+			want: "draining untouched", says: "through Envoy, to port 5432. Their clients", omits: "to mesh",
 		},
 		{
 			name:    "outside callers on untouched connections",
