@@ -42,30 +42,39 @@ type Relay struct {
 func Listen(ctx context.Context) (*net.TCPListener, error) {
 	var config net.ListenConfig
 	config.SetMultipathTCP(false) // conntrack knows a TCP socket
-	socket, err := config.Listen(ctx, "tcp", fmt.Sprint(":", podspec.RelayPort))
+	listener, err := config.Listen(ctx, "tcp", fmt.Sprint(":", podspec.RelayPort))
 	if err != nil {
 		return nil, fmt.Errorf("listening for the relay: %w", err)
 	}
-	tcp, _ := socket.(*net.TCPListener)
+	tcp, _ := listener.(*net.TCPListener)
 	return tcp, nil
 }
 
 // Serve relays until ctx ends.
-func (r *Relay) Serve(ctx context.Context, socket *net.TCPListener) {
+func (r *Relay) Serve(ctx context.Context, listener *net.TCPListener) {
+	r.serve(ctx, listener, originalDestination)
+}
+
+func (r *Relay) serve(
+	ctx context.Context, listener *net.TCPListener, destinationOf func(*net.TCPConn) (netip.AddrPort, error),
+) {
 	var connections sync.WaitGroup
 	defer connections.Wait()
-	context.AfterFunc(ctx, func() { socket.Close() })
+	context.AfterFunc(ctx, func() { listener.Close() })
 	for ctx.Err() == nil {
-		client, err := socket.AcceptTCP()
+		client, err := listener.AcceptTCP()
 		if err != nil {
 			change.Sleep(ctx, 50*time.Millisecond, nil) // out of files, most likely, or ending
 			continue
 		}
 		connections.Go(func() {
-			defer context.AfterFunc(ctx, func() { client.Close() })()
-			if err := r.relay(ctx, client); err != nil {
+			destination, err := destinationOf(client)
+			if err == nil {
+				err = r.relay(ctx, client, destination)
+			}
+			if err != nil {
 				r.Log.Debug("relaying a connection", "client", client.RemoteAddr(), "cause", err)
-				reset(client)
+				plainSide(client).socket.reset()
 			}
 		})
 	}
@@ -74,18 +83,19 @@ func (r *Relay) Serve(ctx context.Context, socket *net.TCPListener) {
 // HasUnsent reports whether something that the app wrote may still be in the relay. It is for after the app's exit.
 func (r *Relay) HasUnsent() bool { return r.fromApp.Load() > 0 }
 
-func (r *Relay) relay(ctx context.Context, client *net.TCPConn) error {
-	destination, err := originalDestination(client)
-	if err != nil {
-		return err
-	}
+func (r *Relay) relay(ctx context.Context, client *net.TCPConn, destination netip.AddrPort) error {
 	local, _ := netip.ParseAddrPort(client.LocalAddr().String())
 	connect := r.connectOut
 	if !local.Addr().IsLoopback() || slices.Contains(r.Applied().Pod.IPs, destination.Addr()) {
 		connect = r.connectIn
 	}
 	r.fromApp.Add(1)
-	appEnded := sync.OnceFunc(func() { r.fromApp.Add(-1) })
+	var hasAppEnded atomic.Bool
+	appEnded := func() {
+		if !hasAppEnded.Swap(true) {
+			r.fromApp.Add(-1)
+		}
+	}
 	defer appEnded()
 
 	connecting, cancel := context.WithTimeout(ctx, connectTimeout)
@@ -95,8 +105,13 @@ func (r *Relay) relay(ctx context.Context, client *net.TCPConn) error {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() {
-		app.socket.Close()
-		mesh.socket.Close()
+		// A FIN would pass off what has been cut short as complete.
+		if hasAppEnded.Load() {
+			mesh.socket.Close()
+		} else {
+			mesh.socket.reset()
+		}
+		app.socket.reset()
 	})()
 	splice(app, mesh, appEnded)
 	return nil
@@ -109,7 +124,7 @@ func (r *Relay) connectIn(ctx context.Context, client *net.TCPConn, to netip.Add
 	// While the pod changes its mode, callers send either.
 	speaksTLS := true
 	if !in.Strict() {
-		buffered := bufio.NewReaderSize(client, maxRecord)
+		buffered := bufio.NewReaderSize(mesh.socket, maxRecord)
 		mesh.Reader = buffered
 		speaksTLS = startsMeshTLS(client, buffered)
 	}
@@ -138,13 +153,13 @@ func (r *Relay) connectOut(ctx context.Context, client *net.TCPConn, to netip.Ad
 		mesh, err = plain.inTLS(ctx, tls.Client, config)
 	}
 	if err != nil {
-		reset(plain.socket)
+		plain.socket.reset()
 	}
 	return plainSide(client), mesh, err
 }
 
 func dial(ctx context.Context, to netip.AddrPort, priority int) (side, error) {
 	dialer := net.Dialer{Control: sockets.WithPriority(priority)}
-	socket, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
-	return plainSide(socket), err
+	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, to)
+	return plainSide(conn), err
 }

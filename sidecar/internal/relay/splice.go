@@ -16,7 +16,7 @@ const lastWordsTimeout = time.Second
 type side struct {
 	io.Reader
 	halfCloser
-	socket *net.TCPConn
+	socket *socket
 }
 
 type halfCloser interface {
@@ -24,7 +24,10 @@ type halfCloser interface {
 	CloseWrite() error
 }
 
-func plainSide(socket *net.TCPConn) side { return side{socket, socket, socket} }
+func plainSide(conn *net.TCPConn) side {
+	s := &socket{TCPConn: conn}
+	return side{s, s, s}
+}
 
 // splice carries both directions to their ends, and closes both sides. It calls aEnded when no more comes from a.
 func splice(a, b side, aEnded func()) {
@@ -33,8 +36,8 @@ func splice(a, b side, aEnded func()) {
 		switch readErr, writeErr := pump(to, from); {
 		case readErr != nil:
 			broken.Store(true)
-			reset(to.socket)
-			reset(from.socket)
+			to.socket.reset()
+			from.socket.reset()
 		case writeErr != nil:
 			// The other direction may still hold what came before the reset, and ends by itself unless it is stalled.
 			broken.Store(true)
@@ -51,7 +54,7 @@ func splice(a, b side, aEnded func()) {
 	other.Wait()
 	for _, s := range []side{a, b} {
 		if broken.Load() {
-			reset(s.socket)
+			s.socket.reset()
 		}
 		s.socket.Close()
 	}
@@ -74,9 +77,4 @@ func pump(to io.Writer, from io.Reader) (readErr, writeErr error) {
 			return err, nil
 		}
 	}
-}
-
-func reset(socket *net.TCPConn) {
-	_ = socket.SetLinger(0) // it fails only if the socket is closed already
-	socket.Close()
 }
