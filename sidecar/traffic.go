@@ -90,7 +90,13 @@ func (p *parts) wireTraffic(o *options, log *slog.Logger) {
 		t.untouched.Rules = t.rules
 	}
 	if pod.Injected() && pod.CallsServices() {
-		t.calls = &carry.Calls{Catalog: p.catalog, Inbound: t.inbound, Capture: t.rules.SetCalls, Log: log}
+		t.calls = &carry.Calls{
+			Tables:        p.catalog.Contents,
+			TablesChanged: &p.catalog.Changed,
+			Inbound:       t.inbound,
+			Capture:       t.rules.SetCalls,
+			Log:           log,
+		}
 	}
 }
 

@@ -49,6 +49,9 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 	}
 	if p.traffic.rules != nil {
 		inputs.Mesh = envoyconfig.Inherited(p.traffic.rules.HTTPPorts())
+		// The control plane's first update replaces what is inherited, and may not know what was learned.
+		isUnlearned := func(port uint16) bool { return !p.traffic.rules.HasLearned(port) }
+		inputs.Learned = slices.DeleteFunc(p.traffic.rules.HTTPPorts(), isUnlearned)
 	}
 	p.credentials, err = identity.NewCredentials(ctx, o.linkFiles, o.pod, log)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/capture"
@@ -15,14 +16,17 @@ import (
 
 // Calls looks after the calls that one pod makes.
 type Calls struct {
-	Catalog *link.Catalog
+	// Tables returns the port tables, and TablesChanged is notified when they may have changed.
+	Tables        func() link.Contents
+	TablesChanged *change.Signal
 	// Inbound knows whether the pod is strict, or bypassed.
 	Inbound *Inbound
 	Capture func(capture.Calls) error
 	Log     *slog.Logger
 
-	mu   sync.Mutex
-	last callInputs
+	mu      sync.Mutex
+	last    callInputs
+	failure failure
 }
 
 // callInputs are all that the captured calls depend on.
@@ -34,33 +38,42 @@ type callInputs struct {
 // Run follows the port tables until ctx ends.
 func (c *Calls) Run(ctx context.Context) {
 	for ctx.Err() == nil {
-		catalogChanged, inboundChanged := c.Catalog.Changed.Next(), c.Inbound.Changed.Next()
-		c.Sync()
+		tablesChanged, inboundChanged := c.TablesChanged.Next(), c.Inbound.Changed.Next()
+		configChanged := c.Inbound.Config.Next()
+		c.mu.Lock()
+		c.sync()
+		retry := c.failure.retry()
+		c.mu.Unlock()
 		select {
-		case <-catalogChanged:
+		case <-retry:
+		case <-tablesChanged:
+		case <-configChanged:
 		case <-inboundChanged:
 		case <-ctx.Done():
 		}
 	}
 }
 
-// Sync brings the kernel up to date. Until there is a table, it keeps what an earlier sidecar of the pod had set.
+// Sync brings the kernel up to date. Until there is a table, a pod that is neither strict nor bypassed keeps what an
+// earlier sidecar had set.
 func (c *Calls) Sync() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	tables, applied := c.Catalog.Contents(), c.Inbound.Config.Applied()
+	c.sync()
+}
+
+func (c *Calls) sync() {
+	tables, applied := c.Tables(), c.Inbound.Config.Applied()
 	inputs := callInputs{tablesRevision: tables.TablesRevision, strict: applied.Strict()}
 	inputs.bypass, _ = c.Inbound.Bypass()
-	if inputs == c.last {
+	if inputs == c.last && c.failure == "" {
 		return
 	}
 	c.last = inputs
 	calls := planCalls([]routing.PortTable{tables.Ports, tables.PodPorts}, applied.Pod.IPs, inputs.bypass)
 	// It cannot tell which Services are strict, and must send none of them plaintext.
 	calls.RelayAll = inputs.strict && tables.Ports == nil
-	if err := c.Capture(calls); err != nil {
-		c.Log.Error("changing which calls are captured", "cause", err)
-	}
+	c.failure.note(c.Log, "changing which calls are captured", c.Capture(calls))
 }
 
 // planCalls leaves out the addresses of a family that the pod lacks, since Envoy does not listen in that.

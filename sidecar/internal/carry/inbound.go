@@ -29,6 +29,8 @@ const (
 	// clusterIPLag is for what callers get after the endpoints that they acknowledge: their routes by the ClusterIP,
 	// their port table, and other pods' peers.
 	clusterIPLag = 3 * time.Second
+	// retryEvery is how soon a change that the kernel did not take is tried again.
+	retryEvery = time.Second
 )
 
 // Replicas is the control plane.
@@ -57,7 +59,30 @@ type Inbound struct {
 	bypassWanted bool
 	// offered is what callers are told. Carried is what is in effect, which holds more until they have heard.
 	offered, carried offer
-	failure          string
+	// offers counts the changes to offered, and acknowledged is the last of them that callers are known to have.
+	offers, acknowledged int
+	failure              failure
+}
+
+// failure is that of the last change to the kernel's rules. It is empty if that worked.
+type failure string
+
+// note logs an error, unless it is the same as the last.
+func (f *failure) note(log *slog.Logger, doing string, err error) {
+	if err == nil {
+		*f = ""
+	} else if failure(err.Error()) != *f {
+		*f = failure(err.Error())
+		log.Error(doing, "cause", err)
+	}
+}
+
+// retry fires when it is time to try again, or never if nothing failed.
+func (f *failure) retry() <-chan time.Time {
+	if *f == "" {
+		return nil
+	}
+	return time.After(retryEvery)
 }
 
 // offer is what Envoy carries.
@@ -93,8 +118,12 @@ func (c *Inbound) Run(ctx context.Context) {
 	withdrawing.Go(func() { c.withdraw(ctx) })
 	for ctx.Err() == nil {
 		configChanged, changed := c.Config.Next(), c.Changed.Next()
-		c.Sync()
+		c.mu.Lock()
+		c.sync()
+		retry := c.failure.retry()
+		c.mu.Unlock()
 		select {
+		case <-retry:
 		case <-configChanged:
 		case <-changed:
 		case <-ctx.Done():
@@ -107,19 +136,21 @@ func (c *Inbound) Run(ctx context.Context) {
 func (c *Inbound) Sync() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sync(nil)
+	c.sync()
 }
 
-// sync takes the offer that callers are known to have, if one is.
-func (c *Inbound) sync(acknowledged *offer) {
+func (c *Inbound) sync() {
 	in := c.Config.Applied()
 	offered := offer{ports: []uint16{}, bypass: c.bypassWanted && in.Stage == envoy.Lenient}
 	// A port that Envoy owns is out of bypass only once Envoy says so.
-	if !offered.bypass && (in.Pod.Captured() || !in.Bypass) {
+	if !offered.bypass && !in.EnvoyBypasses() {
 		offered.ports = httpPorts(in)
 	}
+	if !reflect.DeepEqual(offered, c.offered) {
+		c.offers++
+	}
 	carried := offered
-	if c.HasCallers() && (acknowledged == nil || !reflect.DeepEqual(*acknowledged, offered)) {
+	if c.HasCallers() && c.acknowledged != c.offers {
 		carried = offer{ports: union(c.carried.ports, offered.ports), bypass: offered.bypass && c.carried.bypass}
 	}
 	if !reflect.DeepEqual([]offer{offered, carried}, []offer{c.offered, c.carried}) {
@@ -128,16 +159,20 @@ func (c *Inbound) sync(acknowledged *offer) {
 	}
 
 	c.Config.SetBypass(carried.bypass)
-	if c.capture(in) {
+	c.capture(in)
+	if c.mayReport() {
 		c.Replicas.ReportPorts(report(in, offered))
 		c.Replicas.ReportBypassed(carried.bypass)
 	}
 }
 
-// capture reports whether the kernel has taken what is carried.
-func (c *Inbound) capture(in envoyconfig.Inputs) bool {
+// mayReport is true once the kernel has taken what is offered. A bypass offers nothing, so it need not wait.
+func (c *Inbound) mayReport() bool { return c.failure == "" || c.offered.bypass }
+
+// capture gives the kernel what is carried.
+func (c *Inbound) capture(in envoyconfig.Inputs) {
 	if c.Capture == nil {
-		return true
+		return
 	}
 	neverListened := func(port uint16) bool { return !c.HasListened(port) }
 	err := c.Capture(capture.Inbound{
@@ -145,21 +180,21 @@ func (c *Inbound) capture(in envoyconfig.Inputs) bool {
 		HandOff: slices.DeleteFunc(in.HandOffPorts(), neverListened),
 		Relay:   in.Stage != envoy.Lenient,
 	})
-	if err != nil && err.Error() != c.failure {
-		c.failure = err.Error()
-		c.Log.Error("changing which ports are captured", "cause", err)
+	before := c.failure
+	c.failure.note(c.Log, "changing which ports are captured", err)
+	if c.failure != before {
+		c.Changed.Notify() // Run tries again, and withdraw waits for that
 	}
-	return err == nil
 }
 
 // withdraw gives up what is carried and no longer offered, each time that callers have heard.
 func (c *Inbound) withdraw(ctx context.Context) {
-	var offered offer
+	var offers int
 	hasSurplus := func() bool {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		offered = c.offered
-		return !reflect.DeepEqual(c.offered, c.carried)
+		offers = c.offers
+		return c.mayReport() && !reflect.DeepEqual(c.offered, c.carried)
 	}
 	for ctx.Err() == nil && c.Changed.Until(ctx, hasSurplus) {
 		// With no control plane, nobody can be told.
@@ -167,7 +202,8 @@ func (c *Inbound) withdraw(ctx context.Context) {
 			c.AwaitCallers(ctx, withdrawTimeout)
 		}
 		c.mu.Lock()
-		c.sync(&offered)
+		c.acknowledged = offers
+		c.sync()
 		c.mu.Unlock()
 	}
 }
@@ -222,7 +258,7 @@ func isRelayed(in envoyconfig.Inputs, port uint16) bool {
 // report is what callers may send.
 func report(in envoyconfig.Inputs, offered offer) protocol.PortsReport {
 	accepts := envoyconfig.Build(in).Accepts()
-	if offered.bypass {
+	if offered.bypass || in.EnvoyBypasses() {
 		clear(accepts)
 	}
 	for _, port := range in.KnownPorts() {

@@ -30,24 +30,28 @@ type Learner struct {
 
 // Run learns until ctx ends.
 func (l Learner) Run(ctx context.Context) {
-	var learned []uint16
+	learned := l.Config.Applied().Learned
 	for len(learned) < maxLearned {
-		listeningChanged := l.Listening.Next()
-		// A Service can take back its declaration, so even with no port in doubt it looks again.
-		pause := 10 * time.Second
+		// A Service can take back its declaration.
+		listeningChanged, configChanged := l.Listening.Next(), l.Config.Next()
+		var again <-chan time.Time
 		for _, port := range l.Listening.Get() {
 			protocol, _ := l.Config.Applied().Evidence(port).Decide()
 			switch {
-			case protocol != routing.Unknown, slices.Contains(learned, port):
+			case protocol != routing.Unknown, slices.Contains(learned, port), len(learned) == maxLearned:
 			case l.HasLearned(port):
 				l.Log.Info("a port has answered HTTP, so its new connections go through Envoy", "port", port)
 				learned = union(learned, []uint16{port})
 				l.Config.SetLearned(learned)
 			default:
-				pause = learnEvery
+				again = time.After(learnEvery)
 			}
 		}
-		if !change.Sleep(ctx, pause, listeningChanged) {
+		select {
+		case <-again:
+		case <-listeningChanged:
+		case <-configChanged:
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -23,7 +23,7 @@ func Build(in Inputs) envoy.Config {
 		PortTables:         []routing.PortTable{in.Catalog.Ports, in.Catalog.PodPorts},
 		Certificate:        in.Certificate,
 		Gate:               in.Gate,
-		Bypass:             in.Bypass && !pod.Captured(),
+		Bypass:             in.EnvoyBypasses(),
 		ControlPlaneSilent: in.ControlPlaneSilent,
 		ControlPlaneGone:   in.ControlPlaneGone,
 	}
@@ -61,6 +61,12 @@ func (in Inputs) UsableIdentity() Identity {
 
 // Strict is true when the pod takes only mutual TLS.
 func (in Inputs) Strict() bool { return in.Stage == envoy.Strict }
+
+// EnvoyBypasses is true when Envoy itself passes connections on unread. Under capture the kernel does that instead,
+// and a pod that is strict, or on its way there, never does.
+func (in Inputs) EnvoyBypasses() bool {
+	return in.Bypass && !in.Pod.Captured() && in.Stage == envoy.Lenient
+}
 
 // MeshOnly is true when the owner says that only mesh callers call the pod, or strict TLS covers every port.
 func (in Inputs) MeshOnly() bool {

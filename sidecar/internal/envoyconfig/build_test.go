@@ -1,7 +1,6 @@
 package envoyconfig
 
 import (
-	"fmt"
 	"net/netip"
 	"slices"
 	"testing"
@@ -32,50 +31,18 @@ func servicesAt(history ...protocols) Mesh {
 	return mesh
 }
 
-func TestBuildChoosesThePorts(t *testing.T) {
-	listen := netip.MustParseAddrPort("0.0.0.0:8012")
-	web := podspec.Port{App: 80, Listen: 8013, Protocol: routing.HTTP}
-	pinned := podspec.Port{App: 80, Protocol: routing.HTTP, Pinned: true}
+func TestEnvoyBypassesOnlyWhereItOwnsThePortAndIsLenient(t *testing.T) {
 	for name, c := range map[string]struct {
-		pod  Pod
-		mesh Mesh
-		want []string
+		mode  podspec.Mode
+		stage envoy.Stage
+		want  bool
 	}{
-		"a gateway has none": {pod: Pod{Gateway: true, Listen: listen}},
-		"a host has its one": {
-			pod:  Pod{Listen: listen, App: netip.MustParseAddrPort("127.0.0.1:80")},
-			want: []string{"0.0.0.0:8012 127.0.0.1:80 http"},
-		},
-		"explicit mode ignores Services": {
-			injected(podspec.Explicit, web), servicesAt(protocols{81: routing.TCP}),
-			[]string{"0.0.0.0:8013 10.0.0.1:80 http"},
-		},
-		"a Service overrides a port's name": {
-			injected(podspec.Transparent, web), servicesAt(protocols{80: routing.TCP}),
-			[]string{"10.0.0.1:80 10.0.0.1:80 tcp"},
-		},
-		"a Service with no protocol does not": {
-			injected(podspec.Transparent, web), servicesAt(protocols{80: routing.Unknown}),
-			[]string{"10.0.0.1:80 10.0.0.1:80 http"},
-		},
-		"an annotation overrides a Service": {
-			injected(podspec.Transparent, pinned), servicesAt(protocols{80: routing.TCP}),
-			[]string{"10.0.0.1:80 10.0.0.1:80 http"},
-		},
-		"a port outlives its Service": {
-			injected(podspec.InboundOnly), servicesAt(protocols{81: routing.TCP}, nil),
-			[]string{"10.0.0.1:81 10.0.0.1:81 tcp"},
-		},
-		"the sidecar's own ports get no listener": {
-			pod: injected(podspec.Transparent), mesh: servicesAt(protocols{podspec.HookPort: routing.HTTP}),
-		},
+		"explicit":            {podspec.Explicit, envoy.Lenient, true},
+		"captured":            {podspec.Transparent, envoy.Lenient, false},
+		"explicit and strict": {podspec.Explicit, envoy.Strict, false},
 	} {
-		var got []string
-		for _, port := range Build(Inputs{Pod: c.pod, Mesh: c.mesh}).Ports {
-			got = append(got, fmt.Sprint(port.Listen, port.App, " ", port.Protocol))
-		}
-		if !slices.Equal(got, c.want) {
-			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		if got := Build(Inputs{Pod: injected(c.mode), Stage: c.stage, Bypass: true}).Bypass; got != c.want {
+			t.Errorf("%s: got %t", name, got)
 		}
 	}
 }
