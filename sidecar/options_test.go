@@ -97,7 +97,11 @@ func TestAnInjectedPodStartsFromItsEnvironment(t *testing.T) {
 
 func TestOnlyAPodsLaterSidecarsCountAsRestarted(t *testing.T) {
 	t.Setenv("TMPDIR", t.TempDir())
-	got := []bool{markStarted("", "a"), markStarted("", "a"), markStarted("", "b")}
+	start := func(uid string) bool {
+		o := options{pod: &podspec.Pod{}, podUID: uid}
+		return markStarted(o.podFile("started"))
+	}
+	got := []bool{start("a"), start("a"), start("b")}
 	if !slices.Equal(got, []bool{false, true, false}) {
 		t.Errorf("got %v", got)
 	}

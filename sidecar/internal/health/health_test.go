@@ -40,7 +40,7 @@ func watch(t *testing.T) *watched {
 			return []uint16{80}, false, !w.app.Get().hidden
 		},
 		Answers: func(context.Context) (inflight.Answers, bool) { return w.app.Get().answers, true },
-		Report:  w.report.Set,
+		Report:  func(_ context.Context, report *protocol.AppReport) { w.report.Set(report) },
 	}
 	go watcher.Run(t.Context())
 	synctest.Wait()

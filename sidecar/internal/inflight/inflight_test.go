@@ -16,16 +16,16 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/untouched"
 )
 
 // pod is an Envoy and its filter. With nil stats it is frozen.
 type pod struct {
-	stats          admin.Stats
-	envoy          supervisor.State
-	restarted      bool
-	onPing         func()
-	tcpCallers     []netip.Addr
-	tooManyCallers bool
+	stats     admin.Stats
+	envoy     supervisor.State
+	restarted bool
+	onPing    func()
+	untouched untouched.Reading
 
 	filter                wasm.Status
 	filterGate, routeGate drain.Gate
@@ -72,7 +72,8 @@ func (p *pod) reader() *Reader {
 		Listeners:      func() []netip.AddrPort { return nil },
 		RouteGate:      func() drain.Gate { return p.routeGate },
 		LongestRequest: func() time.Duration { return 0 },
-		TCPCallers:     func() ([]netip.Addr, bool) { return p.tcpCallers, !p.tooManyCallers },
+		Untouched:      func() untouched.Reading { return p.untouched },
+		IsHTTP:         func(port uint16) bool { return port < 100 },
 		Restarted:      p.restarted,
 	}
 }
@@ -210,6 +211,7 @@ func TestRawTCPHoldsADrainOnlyWhileBytesMove(t *testing.T) {
 			p := newPod()
 			p.stats[envoy.StatTCPStarted] = 1
 			question := unrouted()
+			question.Policy.MeshOnly = true // or its client would be owed the quiet period
 			readAfter := func(pause time.Duration) drain.Decision {
 				time.Sleep(pause)
 				reading := p.reader().Decide(t.Context(), question)
@@ -230,28 +232,12 @@ func TestRawTCPHoldsADrainOnlyWhileBytesMove(t *testing.T) {
 	}
 }
 
-func TestATCPClientIsAnOutsideCallerUnlessItIsKnownToBeMeshed(t *testing.T) {
-	meshed := netip.MustParseAddr("10.0.0.1")
-	other := netip.MustParseAddr("10.0.0.2")
-	for name, c := range map[string]struct {
-		started       int64
-		clients       []netip.Addr
-		tooMany, want bool
-	}{
-		"only mesh callers":    {started: 1, clients: []netip.Addr{meshed}},
-		"another too":          {started: 2, clients: []netip.Addr{meshed, other}, want: true},
-		"none has sent a byte": {clients: []netip.Addr{other}},
-		"too many to know":     {started: 1, tooMany: true, want: true},
-	} {
+func TestARawTCPClientIsAnOutsideCaller(t *testing.T) {
+	for started, want := range []bool{false, true} {
 		p := newPod()
-		p.stats[envoy.StatTCPStarted] = c.started
-		p.tcpCallers = c.clients
-		p.tooManyCallers = c.tooMany
-		question := unrouted()
-		question.MeshCallers = []netip.Addr{meshed}
-		got := p.reader().Decide(t.Context(), question)
-		if got.Observed.SawOutside != c.want || !reflect.DeepEqual(got.TCPCallers, c.clients) {
-			t.Errorf("%s: got %+v", name, got)
+		p.stats[envoy.StatTCPStarted] = int64(started)
+		if got := p.reader().Decide(t.Context(), unrouted()).Observed; got.SawOutside != want {
+			t.Errorf("after %d connections: got %+v", started, got)
 		}
 	}
 }

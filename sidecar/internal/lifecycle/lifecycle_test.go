@@ -1,7 +1,6 @@
 package lifecycle_test
 
 import (
-	"net/netip"
 	"reflect"
 	"slices"
 	"syscall"
@@ -514,18 +513,4 @@ func TestADrainThatFollowsAnotherIsReadyOnlyOnceThePodIsDeleted(t *testing.T) {
 			t.Error("a deleted pod is not ready")
 		}
 	})
-}
-
-func TestTCPCallersGoToTheControlPlaneAndItsAnswerToTheRule(t *testing.T) {
-	now := time.Now()
-	callers := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}
-	state := lifecycle.Step(lifecycle.New(config(injected)), lifecycle.HookCalled{ID: 1}, now)
-	read := lifecycle.DrainRead{Poll: state.Desired().Poll}
-	read.Reading.TCPCallers = callers
-	state = lifecycle.Step(state, read, now)
-	verdict := protocol.Verdict{Drain: 1, MeshCallers: callers[:1]}
-	got := lifecycle.Step(state, lifecycle.MeshChanged{Mesh: lifecycle.Mesh{Verdict: verdict}}, now).Desired()
-	if !slices.Equal(got.Leaving.TCPCallers, callers) || !slices.Equal(got.Poll.Question.MeshCallers, callers[:1]) {
-		t.Errorf("got %+v and %+v", got.Leaving, got.Poll.Question)
-	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"log/slog"
 	"net"
-	"net/netip"
 	"reflect"
 	"slices"
 	"testing"
@@ -17,6 +16,7 @@ import (
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
 func TestVerdictsAreMergedToFailClosed(t *testing.T) {
@@ -62,18 +62,6 @@ func TestAPodIsLastOnlyIfTheReplicasAgree(t *testing.T) {
 		if got := (View{Updates: c.updates}).merge(1).Last; got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
 		}
-	}
-}
-
-func TestEachReplicaVouchesForItsOwnMeshCallers(t *testing.T) {
-	callers := []netip.Addr{netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("10.0.0.2")}
-	view := View{Updates: []protocol.Update{
-		{Verdict: &protocol.Verdict{Drain: 2, MeshCallers: callers[:1]}},
-		{Verdict: &protocol.Verdict{Drain: 1, MeshCallers: []netip.Addr{netip.MustParseAddr("10.0.0.3")}}},
-		{Verdict: &protocol.Verdict{Drain: 2, MeshCallers: callers[1:]}},
-	}}
-	if got := view.merge(2).MeshCallers; !slices.Equal(got, callers) {
-		t.Errorf("got %v, want %v", got, callers)
 	}
 }
 
@@ -155,7 +143,7 @@ func give(t *testing.T, c *Catalog, name string, removed ...string) {
 }
 
 func TestACatalogsSnapshotsNeverChange(t *testing.T) {
-	c := NewCatalog(New(Options{}), true)
+	c := NewCatalog(New(Options{}))
 	give(t, c, "web")
 	before := c.Contents()
 	give(t, c, "api", "web")
@@ -169,7 +157,7 @@ func TestACatalogsSnapshotsNeverChange(t *testing.T) {
 }
 
 func TestWithNoReplicaALookupAnswersAtOnceAndIsAskedOnTheNextStream(t *testing.T) {
-	c := NewCatalog(New(Options{}), false)
+	c := NewCatalog(New(Options{}), routing.PortTableName)
 	give(t, c, "web")
 	if c.Lookup(t.Context(), "web") == nil || c.Lookup(t.Context(), "api") != nil {
 		t.Error("want only the cluster that is held")
@@ -186,7 +174,7 @@ func TestWithNoReplicaALookupAnswersAtOnceAndIsAskedOnTheNextStream(t *testing.T
 }
 
 func TestLookupsAreBounded(t *testing.T) {
-	c := NewCatalog(New(Options{}), false)
+	c := NewCatalog(New(Options{}), routing.PortTableName)
 	for n := range maxLookups + 10 {
 		c.Lookup(t.Context(), string(rune(n)))
 	}
@@ -196,7 +184,7 @@ func TestLookupsAreBounded(t *testing.T) {
 }
 
 func TestNamesThatAreNoServiceMakeRoomForNewOnes(t *testing.T) {
-	c := NewCatalog(New(Options{}), false)
+	c := NewCatalog(New(Options{}), routing.PortTableName)
 	give(t, c, "web")
 	c.Lookup(t.Context(), "web")
 	for n := range maxLookups - 1 {

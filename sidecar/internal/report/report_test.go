@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
-	"net/netip"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -26,6 +25,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/wasm"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/untouched"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/waitroom"
 )
 
@@ -37,6 +37,7 @@ type pod struct {
 	counts           inflight.Counts
 	started, serving bool
 	filterGate       drain.Gate
+	untouched        untouched.Reading
 }
 
 func newPod() *pod {
@@ -55,7 +56,6 @@ func newPod() *pod {
 
 func (p *pod) Status() wasm.Status                                  { return wasm.On }
 func (p *pod) Gate() (drain.Gate, bool)                             { return p.filterGate, true }
-func (p *pod) SawOutside(inflight.Counts, []netip.Addr) bool        { return false }
 func (p *pod) TurnedBack() int64                                    { return 2 }
 func (p *pod) Count(context.Context, time.Duration) inflight.Counts { return p.counts }
 
@@ -76,6 +76,9 @@ func (p *pod) reporter() *Reporter {
 		SocketLB:  func() bool { return false },
 		Shedding:  func() bool { return false },
 		Losses:    func() []loss.Count { return nil },
+		Untouched: func() untouched.Reading { return p.untouched },
+		Ports:     func() []statusapi.Port { return []statusapi.Port{{Port: 80}, {Port: 5432}} },
+		Bypassed:  func() bool { return false },
 		Bodies:    &bodies.Budget{},
 		Filter:    p,
 		InFlight:  p,
@@ -157,6 +160,16 @@ func TestAnUnknownCountIsLeftOutAndNotZero(t *testing.T) {
 		if inStatus != known || inMetrics != known {
 			t.Errorf("known=%t: in the status %t, in the metrics %t", known, inStatus, inMetrics)
 		}
+	}
+}
+
+func TestUntouchedConnectionsCountAsStreamsAndByPort(t *testing.T) {
+	p := newPod()
+	p.counts = inflight.Counts{Known: true, Streams: 1}
+	p.untouched.Open = []untouched.Connection{{Port: 5432}, {Port: 5432}}
+	got := p.reporter().Status(t.Context())
+	if *got.Streams != 3 || got.Ports[0].Untouched != 0 || got.Ports[1].Untouched != 2 {
+		t.Errorf("got %d streams and the ports %+v", *got.Streams, got.Ports)
 	}
 }
 

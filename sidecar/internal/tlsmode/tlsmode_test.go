@@ -29,16 +29,18 @@ type pod struct {
 
 	view        change.Value[link.View]
 	viewChanged change.Signal
-	reported    change.Value[protocol.PortsReport]
+	// callersHear ends one wait for callers.
+	callersHear chan struct{}
 }
 
-func (p *pod) View() link.View                          { return p.view.Get() }
-func (p *pod) ReportPorts(report *protocol.PortsReport) { p.reported.Set(*report) }
+func (p *pod) awaitCallers(ctx context.Context, timeout time.Duration) {
+	change.Sleep(ctx, timeout, p.callersHear)
+}
 
 func start(t *testing.T, hasCallers bool) *pod {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
-	p := &pod{t: t, config: envoyconfig.NewStore(envoyconfig.Inputs{
+	p := &pod{t: t, callersHear: make(chan struct{}), config: envoyconfig.NewStore(envoyconfig.Inputs{
 		Pod: envoyconfig.Pod{
 			Settings: settings.Default(),
 			Spec:     &podspec.Pod{Mode: podspec.InboundOnly, Ports: []podspec.Port{{App: 80, Protocol: routing.TCP}}},
@@ -54,14 +56,15 @@ func start(t *testing.T, hasCallers bool) *pod {
 		return nil
 	})
 	controller := Controller{
-		Config:      p.config,
-		Replicas:    p,
-		ViewChanged: &p.viewChanged,
-		HasCallers:  func() bool { return hasCallers },
-		Log:         log,
+		Config:       p.config,
+		View:         p.view.Get,
+		AwaitCallers: p.awaitCallers,
+		ViewChanged:  &p.viewChanged,
+		HasCallers:   func() bool { return hasCallers },
+		Log:          log,
 	}
 	go controller.Run(t.Context())
-	p.want(envoy.Lenient, "")
+	p.want(envoy.Lenient)
 	return p
 }
 
@@ -72,82 +75,73 @@ func (p *pod) hear(updates ...protocol.Update) {
 	synctest.Wait()
 }
 
-func (p *pod) want(stage envoy.Stage, reported routing.Acceptance) {
+func (p *pod) want(stage envoy.Stage) {
 	p.t.Helper()
 	synctest.Wait()
-	gotStage := p.config.Applied().Stage
-	gotReported := p.reported.Get().Accepts[80]
-	if gotStage != stage || gotReported != reported {
-		p.t.Fatalf("it is at stage %d and reports %q, want %d and %q", gotStage, gotReported, stage, reported)
+	if got := p.config.Applied().Stage; got != stage {
+		p.t.Fatalf("it is at stage %d, want %d", got, stage)
 	}
 }
 
-func strict(settled int) protocol.Update {
-	return protocol.Update{TLS: routing.TLSStrict, Settled: settled}
-}
+func strict() protocol.Update { return protocol.Update{TLS: routing.TLSStrict} }
 
-func TestStrictWaitsForEveryReplicasCallers(t *testing.T) {
+func TestStrictWaitsForEveryReplicaAndThenForCallers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, true)
-		p.hear(strict(0), protocol.Update{})
-		p.want(envoy.Lenient, "")
-		p.hear(strict(0), strict(0))
-		number := p.reported.Get().Changing
-		p.hear(strict(number), strict(0))
-		time.Sleep(ackTimeout / 2)
-		p.want(envoy.Changing, routing.AcceptsForNow)
+		p.hear(strict(), protocol.Update{})
+		p.want(envoy.Lenient)
+		p.hear(strict(), strict())
+		time.Sleep(ackTimeout - 1)
+		p.want(envoy.Changing)
 
-		p.hear(strict(number), strict(number))
-		p.want(envoy.Changing, routing.AcceptsForNow)
-		time.Sleep(clusterIPLag)
-		p.want(envoy.Strict, routing.AcceptsOnlyTLS)
+		p.callersHear <- struct{}{}
+		p.want(envoy.Strict)
 		p.hear() // losing the control plane changes nothing
-		p.want(envoy.Strict, routing.AcceptsOnlyTLS)
+		p.want(envoy.Strict)
 	})
 }
 
 func TestASilentCallerDelaysStrictOnlyForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, true)
-		p.hear(strict(0))
-		time.Sleep(ackTimeout + clusterIPLag)
-		p.want(envoy.Strict, routing.AcceptsOnlyTLS)
+		p.hear(strict())
+		time.Sleep(ackTimeout)
+		p.want(envoy.Strict)
 	})
 }
 
 func TestAPodWithNoCallersYetChangesAtOnce(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, false)
-		p.hear(strict(0))
-		p.want(envoy.Strict, routing.AcceptsOnlyTLS)
+		p.hear(strict())
+		p.want(envoy.Strict)
 	})
 }
 
 func TestAChangeThatIsTakenBackNeverReachesStrict(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, true)
-		p.hear(strict(0))
-		p.hear(protocol.Update{Settled: 1})
-		time.Sleep(clusterIPLag)
-		p.want(envoy.Changing, routing.AcceptsForNow)
-		p.hear(protocol.Update{Settled: 2})
-		time.Sleep(clusterIPLag)
-		p.want(envoy.Lenient, "")
+		p.hear(strict())
+		p.hear(protocol.Update{})
+		p.callersHear <- struct{}{}
+		p.want(envoy.Changing)
+		p.callersHear <- struct{}{}
+		p.want(envoy.Lenient)
 	})
 }
 
-func TestARejectedStageIsNotReportedAndIsTriedAgain(t *testing.T) {
+func TestARejectedStageIsTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, true)
-		p.hear(strict(0))
+		p.hear(strict())
 		p.envoyRejects.Store(true)
-		p.hear(strict(1))
-		time.Sleep(clusterIPLag)
-		p.want(envoy.Changing, routing.AcceptsForNow)
+		p.callersHear <- struct{}{}
+		p.want(envoy.Changing)
 
 		p.envoyRejects.Store(false)
-		p.hear(strict(2))
-		time.Sleep(rejectedPause + clusterIPLag)
-		p.want(envoy.Strict, routing.AcceptsOnlyTLS)
+		time.Sleep(rejectedPause)
+		p.want(envoy.Changing)
+		p.callersHear <- struct{}{}
+		p.want(envoy.Strict)
 	})
 }

@@ -68,13 +68,13 @@ func TestASampleListsEachExchangeOnceOldestFirst(t *testing.T) {
 	request := exchange(envoy.RequestTrace, "/a#secret", 2)
 	for _, filterOn := range []bool{false, true} {
 		synctest.Test(t, func(t *testing.T) {
-			e := newEnvoy(filterOn, events, request, request, exchange(envoy.TCPTrace, "", 1))
+			e := newEnvoy(filterOn, events, request, request)
 			e.write(exchange(envoy.RequestTrace, "/before-the-sample", 0))
 			var got []string
 			for _, open := range e.InFlight.Sample(t.Context()) {
 				got = append(got, fmt.Sprintf("%s %s %t", open.Method, open.Path, open.Stream))
 			}
-			want := []string{"TCP  true", "GET /a false", fmt.Sprint("GET /events ", filterOn)}
+			want := []string{"GET /a false", fmt.Sprint("GET /events ", filterOn)}
 			if !slices.Equal(got, want) {
 				t.Errorf("got %q, want %q", got, want)
 			}
