@@ -52,6 +52,10 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 		// The control plane's first update replaces what is inherited, and may not know what was learned.
 		isUnlearned := func(port uint16) bool { return !p.traffic.rules.HasLearned(port) }
 		inputs.Learned = slices.DeleteFunc(p.traffic.rules.HTTPPorts(), isUnlearned)
+		// The namespace may have turned strict since the pod was injected.
+		if p.traffic.rules.RelaysInbound() {
+			inputs.Stage = envoy.Strict
+		}
 	}
 	p.credentials, err = identity.NewCredentials(ctx, o.linkFiles, o.pod, log)
 	if err != nil {

@@ -53,7 +53,7 @@ func toApp(pod Pod, ip netip.Addr) steps {
 func inboundChains(pod Pod, own []netip.Addr) []chain {
 	prerouting := natChain("nat_prerouting", nftables.ChainHookPrerouting)
 	for _, ip := range pod.IPs {
-		toHTTP := when("", toAddress(ip), isSYN(), httpPorts.has(destination), goTo(httpInChain))
+		toHTTP := when("", toAddress(ip), isSYN(), httpPorts.hasDestination(), goTo(httpInChain))
 		prerouting.rules = append(prerouting.rules, toHTTP)
 	}
 	for _, ip := range own {
@@ -72,14 +72,14 @@ func inboundChains(pod Pod, own []netip.Addr) []chain {
 		subChain(httpInChain, when("", goTo(envoyInChain))),
 		subChain(otherInChain,
 			when("watch it for a drain", setMark(watched)),
-			when("under strict TLS", isTCP(), relayInbound.has(destination), notToPorts(exempt),
+			when("under strict TLS", isTCP(), relayInbound.hasDestination(), notToPorts(exempt),
 				redirect(podspec.RelayPort)),
 			when("untouched, and perhaps HTTP", setMark(learning)),
 		),
 		subChain(ownCallChain,
-			when("the relay's, or a probe", isToApp, httpPorts.lacks(destination), setMark(learning)),
+			when("the relay's, or a probe", isToApp, httpPorts.lacksDestination(), setMark(learning)),
 			when("", isToApp, accept()),
-			when("Envoy has picked this pod for its own call", httpPorts.has(destination), goTo(envoyInChain)),
+			when("Envoy has picked this pod for its own call", httpPorts.hasDestination(), goTo(envoyInChain)),
 			when("", goTo(otherInChain)),
 		),
 		prerouting,
@@ -93,7 +93,7 @@ func inboundChains(pod Pod, own []netip.Addr) []chain {
 func refusalRules() []rule {
 	appListens := steps{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, compare(expr.CmpOpEq, []byte{0})}
 	return []rule{
-		when("no app and no peer: a closed port", handOffPorts.lacks(destination), redirect(podspec.OutboundPort)),
+		when("no app and no peer: a closed port", handOffPorts.lacksDestination(), redirect(podspec.OutboundPort)),
 		when("the app listens", appListens, goTo(envoyInChain)),
 	}
 }
@@ -104,18 +104,18 @@ func callChains() []chain {
 	return []chain{
 		subChain(envoyOutChain, when("", setMark(holdingFIN), redirect(podspec.OutboundPort))),
 		subChain(byAddress,
-			when("", relayCalls4.has(destination), toRelay),
-			when("", relayCalls6.has(destination), toRelay),
-			when("", envoyCalls4.has(destination), toEnvoy),
-			when("", envoyCalls6.has(destination), toEnvoy),
-			when("", untouchedCalls4.has(destination), accept()),
-			when("", untouchedCalls6.has(destination), accept()),
+			when("", relayCalls4.hasDestination(), toRelay),
+			when("", relayCalls6.hasDestination(), toRelay),
+			when("", envoyCalls4.hasDestination(), toEnvoy),
+			when("", envoyCalls6.hasDestination(), toEnvoy),
+			when("", untouchedCalls4.hasDestination(), accept()),
+			when("", untouchedCalls6.hasDestination(), accept()),
 		),
 		subChain(byPort,
 			when("the exceptions", jump(byAddress)),
-			when("a strict pod that has no table", relayOutbound.has(destination), toRelay),
-			when("", relayCallPorts.has(destination), toRelay),
-			when("", envoyCallPorts.has(destination), toEnvoy),
+			when("a strict pod that has no table", relayOutbound.hasDestination(), toRelay),
+			when("", relayCallPorts.hasDestination(), toRelay),
+			when("", envoyCallPorts.hasDestination(), toEnvoy),
 		),
 	}
 }

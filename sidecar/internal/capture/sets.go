@@ -99,8 +99,9 @@ func (s set) key(of end) steps {
 	return append(isTCP(), loadPort(of)...)
 }
 
-func (s set) has(of end) steps    { return append(s.key(of), s.lookUp(false)) }
-func (s set) lacks(of end) steps  { return append(s.key(of), s.lookUp(true)) }
+func (s set) hasDestination() steps   { return append(s.key(destination), s.lookUp(false)) }
+func (s set) lacksDestination() steps { return append(s.key(destination), s.lookUp(true)) }
+
 func (s set) add(of end) steps    { return append(s.key(of), s.perform(adding)) }
 func (s set) remove(of end) steps { return append(s.key(of), s.perform(removing)) }
 

@@ -88,6 +88,14 @@ func (s *Switch) HTTPPorts() []uint16 {
 	return ports
 }
 
+// RelaysInbound reports whether the pod's other ports go to the relay. After Open, it is as HTTPPorts.
+func (s *Switch) RelaysInbound() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	_, ok := s.elements[element{Set: relayInbound}]
+	return ok
+}
+
 // SetInbound replaces what is captured on the way in.
 func (s *Switch) SetInbound(in Inbound) error {
 	wanted := map[element]bool{}
@@ -195,7 +203,10 @@ func (s *Switch) change(v verb, e element) error {
 }
 
 // HasLearned reports whether one of the pod's ports has answered HTTP on a connection that was not Envoy's.
-func (s *Switch) HasLearned(port uint16) bool { return s.ask(element{Set: learnedPorts, Port: port}) }
+func (s *Switch) HasLearned(port uint16) bool {
+	// No port has the number 0. A yes for it shows that another firewall in the pod drops the orders.
+	return s.ask(element{Set: learnedPorts, Port: port}) && !s.ask(element{Set: learnedPorts})
+}
 
 // WasCalled reports whether a port has had a new untouched or relayed connection since the last call for it.
 // A connection counts once its client has sent something.

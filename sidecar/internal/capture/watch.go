@@ -74,7 +74,7 @@ func watchChains(pod Pod) []chain {
 	}
 	const loopbackIndex = 1
 	fromOutside := meta(expr.MetaKeyIIF, expr.CmpOpNeq, native(loopbackIndex))
-	input.rules = append(input.rules, isInvalid(fromOutside, httpPorts.has(destination), drop()))
+	input.rules = append(input.rules, isInvalid(fromOutside, httpPorts.hasDestination(), drop()))
 
 	ports := []uint16{podspec.OutboundPort, podspec.RelayPort}
 	if pod.Mode.CapturesInbound() {

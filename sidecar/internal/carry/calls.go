@@ -65,7 +65,10 @@ func (c *Calls) Sync() {
 func (c *Calls) sync() {
 	tables, applied := c.Tables(), c.Inbound.Config.Applied()
 	inputs := callInputs{tablesRevision: tables.TablesRevision, strict: applied.Strict()}
-	inputs.bypass, _ = c.Inbound.Bypass()
+	// With no table, a bypass could not tell an earlier sidecar's strict calls from the rest.
+	if tables.Ports != nil {
+		inputs.bypass, _ = c.Inbound.Bypass()
+	}
 	if inputs == c.last && c.failure == "" {
 		return
 	}
