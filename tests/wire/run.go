@@ -30,6 +30,40 @@ type Path struct {
 	Exit func(stopApp func())
 }
 
+// withLastingApp keeps the HTTP ports open from one conversation to the next, until an exit. Otherwise a sidecar would
+// take the app for dead, and close the next conversation's connections.
+func (p Path) withLastingApp(t testing.TB) Path {
+	held := map[int]*net.TCPListener{}
+	release := func() {
+		for _, socket := range held {
+			socket.Close()
+		}
+		clear(held)
+	}
+	t.Cleanup(release)
+	lasting := p
+	lasting.Listen = func(port int) net.Listener {
+		if port >= TCPPort(Named, 0) {
+			return p.Listen(port)
+		}
+		if held[port] == nil {
+			held[port], _ = p.Listen(port).(*net.TCPListener) // every path listens on TCP
+		}
+		duplicate := harness.Must(held[port].File())(t)
+		defer duplicate.Close()
+		return harness.Must(net.FileListener(duplicate))(t)
+	}
+	if p.Exit != nil {
+		lasting.Exit = func(stopApp func()) {
+			p.Exit(func() {
+				release()
+				stopApp()
+			})
+		}
+	}
+	return lasting
+}
+
 // HTTPPort is shared by all HTTP clients.
 func HTTPPort(d Declaration) int { return 7000 + int(d) }
 

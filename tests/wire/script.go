@@ -126,6 +126,10 @@ func (g generator) oneIn(n int) bool { return g.IntN(n) == 0 }
 
 func (g generator) client(protocol Protocol, exit bool) Client {
 	client := Client{Protocol: protocol, Port: Declaration(g.IntN(int(declarations)))}
+	// An exit does not protect a connection that was made before its port was learned.
+	if exit {
+		client.Port = Named
+	}
 	count := 1
 	// After an exit there is no pod for a later request.
 	if protocol == HTTP2 || protocol == HTTP11 && !exit {
