@@ -49,8 +49,8 @@ func simulate(b *testing.B, controlPlane string, config *tls.Config, address str
 		Report:      protocol.Report{Protocol: protocol.Version, Version: "simulated", Addresses: []string{address}},
 	})
 	l.ReportApp(&protocol.AppReport{Listening: []uint16{simulatedPort}})
-	l.ReportPorts(&protocol.PortsReport{})
-	ctx, catalog := b.Context(), sidecartest.NewCatalog(l, false)
+	l.ReportPorts(protocol.PortsReport{})
+	ctx, catalog := b.Context(), sidecartest.NewCatalog(l)
 	for _, service := range services {
 		catalog.Lookup(ctx, service)
 	}
