@@ -185,6 +185,7 @@ func (m *Mesh) withReports(record *serviceRecord) Service {
 		e := &service.Endpoints[i]
 		pod := m.pod(e.Pod)
 		e.TLS = UseTLS(service, *e, pod.ports)
+		e.TakesPlaintext = pod.ports != nil && pod.ports.Accepts[e.Address.Port()] != routing.AcceptsOnlyTLS
 		e.Failing = e.Name != "" && pod.report.failing()
 		e.Unmarked = isUnmarked(service, *e, pod.ports)
 	}

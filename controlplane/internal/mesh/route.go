@@ -38,6 +38,8 @@ type Endpoint struct {
 	Identity string
 	// Exempt is true when strict TLS does not apply to the port.
 	Exempt bool
+	// TakesPlaintext is true if its pod has reported that it does, if only until its callers have changed to TLS.
+	TakesPlaintext bool
 	// Group is the same for pods that could take each other's requests. It is empty for one with an identity of its
 	// own.
 	Group string

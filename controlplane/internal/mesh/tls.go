@@ -42,6 +42,14 @@ func allTakeMarks(endpoints []Endpoint) bool {
 	return len(endpoints) > 0 && !slices.ContainsFunc(endpoints, func(e Endpoint) bool { return !e.takesMark() })
 }
 
+// isPartWayToStrict reports whether all the serving pods still take plaintext, and one has yet to take TLS. Calls by
+// the ClusterIP then stay in plaintext, since kube-proxy may lead them to that pod.
+func isPartWayToStrict(endpoints []Endpoint) bool {
+	lags := func(e Endpoint) bool { return e.Serving && e.Identity != "" && !e.Exempt && e.TLS == "" }
+	insists := func(e Endpoint) bool { return e.Serving && e.TLS == routing.TLSRequired && !e.TakesPlaintext }
+	return slices.ContainsFunc(endpoints, lags) && !slices.ContainsFunc(endpoints, insists)
+}
+
 // describe returns what callers need for calls by the ClusterIP, which may reach any of the Service's pods.
 // While no pod serves, it goes by what was last published, and by the pods that are listed but not ready.
 func describe(service Service, last routing.Service) routing.Service {
@@ -84,7 +92,7 @@ func describe(service Service, last routing.Service) routing.Service {
 		described.TLS = ""
 	case serving == 0:
 		described.TLS = last.TLS
-	case required > 0:
+	case required > 0 && !isPartWayToStrict(service.Endpoints):
 		described.TLS = routing.TLSRequired
 	case withTLS == serving:
 		described.TLS = routing.TLSOptional
