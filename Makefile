@@ -28,7 +28,7 @@ SLIM := GOOS= GOARCH= CGO_ENABLED=0 go run -trimpath ./filter/slim
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck/tools/bin
 
 .PHONY: build programs wasm demo install dist image manifests golden lint clean
-.PHONY: unit test-programs test test-network test-cluster test-long soak bench bench-cluster
+.PHONY: unit test-programs test test-network test-cluster test-long soak bench bench-network bench-cluster
 
 build: programs
 	scripts/fetch-envoy.sh bin/envoy
@@ -114,8 +114,13 @@ BENCH ?= .
 bench: build
 	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/peer
 	$(GO_TEST) -tags bench -v -timeout 0 -bench '$(BENCH)' -benchtime 1x ./tests/bench
+	$(if $(filter 0,$(shell id -u)),$(MAKE) bench-network,@echo 'make bench-network needs root, and was left out')
 
 # The rest need root.
+bench-network: build
+	$(GO_TEST) -tags network -exec 'unshare --net' -v -timeout 0 -run '^$$' -bench '$(BENCH)' -benchtime 1x \
+		./tests/network
+
 test-network: test-programs
 	$(GO_TEST) $(RACE) -tags network -exec 'unshare --net' -parallel 8 -timeout $(if $(WIRE_TIME),0,10m) \
 		-run '$(RUN)' -v ./tests/network

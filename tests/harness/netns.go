@@ -70,6 +70,12 @@ func (n *Network) Output(args ...string) string {
 	return string(output)
 }
 
+// Do runs work on a thread that is inside the namespace. The sockets that it opens stay there.
+func (n *Network) Do(work func() error) {
+	n.t.Helper()
+	Check(n.t, n.inside(work))
+}
+
 func (n *Network) inside(work func() error) error {
 	runtime.LockOSThread()
 	err := enter(n.theirs)

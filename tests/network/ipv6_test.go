@@ -32,6 +32,8 @@ func inject(t *testing.T, network *Network, ips string, pod podspec.Pod) {
 	sidecar := run("setpriv", "--regid", fmt.Sprint(podspec.ProxyID), "--clear-groups", "--pdeathsig", "KILL",
 		Built(t, "lameduck-sidecar"))
 	Start(t, "a sidecar", sidecar).AwaitLog("serving")
+	ready := Call{URL: "127.0.0.1:8022/ready", Dial: network.Dial}
+	Await(t, "/ready", func() bool { return ready.Do(t.Context()).OK() })
 }
 
 func TestCaptureInBothFamilies(t *testing.T) {
@@ -63,10 +65,12 @@ func TestCaptureInBothFamilies(t *testing.T) {
 			var mesh podspec.Mesh
 			Check(t, json.Unmarshal([]byte(`{"serviceCIDRs": ["10.96.0.0/16", "fd96::/112"]}`), &mesh))
 			pod := podspec.Pod{
-				Mode: podspec.Transparent, Mesh: &mesh, Ports: []podspec.Port{{App: 8080, Protocol: routing.HTTP}},
+				Mode: podspec.Transparent, Mesh: &mesh,
+				Ports: append(webPort(), podspec.Port{App: 8081, Protocol: routing.Unknown, Probed: true}),
 			}
 			inject(t, client, strings.Join(clientIPs[families[0]:], ","), pod)
 			inject(t, server, strings.Join(serverIPs[families[0]:], ","), pod)
+			captureCalls(client, 8080, 8081)
 
 			for _, family := range families {
 				for _, ip := range []string{serverIPs[family], clusterIPs[family]} {

@@ -1,6 +1,6 @@
 //go:build network
 
-// Package network_test drops packets with nftables, in a network namespace that `make test-network` makes for it.
+// Package network_test runs real capture and drops packets, in a network namespace that `make test-network` makes.
 package network_test
 
 import (
@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 			log.Fatal("these tests change the network, so they need a new one: run `make test-network`")
 		}
 	}
-	if err := shell("ip link set lo up"); err != nil {
+	if err := shell("ip link set lo up; " + noDuplicateDetection); err != nil {
 		log.Fatal(err)
 	}
 	m.Run()

@@ -43,7 +43,7 @@ func TestAnUnreadPipelineEndsBetweenRequestsUnlessItsPortIsTCP(t *testing.T) {
 			go app.Serve(test.server.listen(test.port)) //nolint:errcheck // it ends with Close
 			defer app.Close()
 
-			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", fmt.Sprint(test.server.ip, ":", test.port)))(t)
+			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", test.server.at(ipv4, test.port)))(t)
 			defer conn.Close()
 			go fmt.Fprint(conn, strings.Repeat("GET / HTTP/1.1\r\nHost: web\r\n\r\n", requests))
 			Await(t, "the answers to back up", func() bool {

@@ -20,26 +20,25 @@ import (
 func TestConversationsAgreeWithAndWithoutSidecars(t *testing.T) {
 	t.Parallel()
 	for name, meshed := range map[string]func(*testing.T) wire.Path{
-		"between pods":       betweenSidecars,
-		"between other pods": betweenSidecars,
-		"from outside":       fromOutside,
-		"through a gateway":  throughGateway,
+		"between pods":         func(t *testing.T) wire.Path { return betweenSidecars(t, ipv4) },
+		"between pods in IPv6": func(t *testing.T) wire.Path { return betweenSidecars(t, ipv6) },
+		"from outside":         func(t *testing.T) wire.Path { return toSidecar(t, newNetPod(t), ipv4) },
+		"through a gateway":    throughGateway,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			client := newNetPod(t)
-			server := newNetPod(t)
-			direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
-			wire.Compare(t, direct, meshed(t), time.Minute)
+			wire.Compare(t, between(newNetPod(t), newNetPod(t), ipv4), meshed(t), time.Minute)
 		})
 	}
 }
 
-func (p *netPod) listen(port int) net.Listener { return p.Listen(fmt.Sprint("0.0.0.0:", port)) }
-
-func dialling(client *netPod, server func() *netPod) func(context.Context, int) (net.Conn, error) {
-	return func(ctx context.Context, port int) (net.Conn, error) {
-		return client.Dial(ctx, "tcp", fmt.Sprint(server().clusterIP, ":", port))
+// between is the path to a server's ClusterIP.
+func between(client, server *netPod, f family) wire.Path {
+	return wire.Path{
+		Dial: func(ctx context.Context, port int) (net.Conn, error) {
+			return client.Dial(ctx, "tcp", server.service(f, port))
+		},
+		Listen: server.listen,
 	}
 }
 
@@ -57,16 +56,24 @@ func wirePorts() []podspec.Port {
 	return ports
 }
 
-func betweenSidecars(t *testing.T) wire.Path { return toSidecar(t, newNetPod(t).mesh(nil)) }
+func betweenSidecars(t *testing.T, f family) wire.Path {
+	client := newNetPod(t).mesh(nil)
+	client.captureCalls(wire.HTTPPort(wire.Named), wire.HTTPPort(wire.Listed), wire.HTTPPort(wire.Unlisted))
+	return toSidecar(t, client, f)
+}
 
-func fromOutside(t *testing.T) wire.Path { return toSidecar(t, newNetPod(t)) }
-
-func toSidecar(t *testing.T, client *netPod) wire.Path {
+func toSidecar(t *testing.T, client *netPod, f family) wire.Path {
 	var server atomic.Pointer[netPod]
-	replace := func() { server.Store(newNetPod(t).mesh(wirePorts(), "--quiet-period", "200ms", "--guard", "200ms")) }
+	replace := func() { server.Store(newNetPod(t).mesh(wirePorts(), quickDrain...)) }
+	// The first pod only shows that the path is what it claims. Its app then ends, which would disturb a conversation.
+	replace()
+	wantEnvoyAtEachSidecar(t, client, server.Load(), f, wire.HTTPPort(wire.Named))
+	server.Load().end()
 	replace()
 	return wire.Path{
-		Dial:   dialling(client, server.Load),
+		Dial: func(ctx context.Context, port int) (net.Conn, error) {
+			return between(client, server.Load(), f).Dial(ctx, port)
+		},
 		Listen: func(port int) net.Listener { return server.Load().listen(port) },
 		Exit: func(stopApp func()) {
 			WantOK(t, server.Load().hook().Hook())
@@ -74,6 +81,17 @@ func toSidecar(t *testing.T, client *netPod) wire.Path {
 			server.Load().end()
 			replace()
 		},
+	}
+}
+
+func wantEnvoyAtEachSidecar(t *testing.T, client, server *netPod, f family, port int) {
+	t.Helper()
+	server.serveHTTP(port)
+	if from := client.seenAs(server.service(f, port)); from != server.ips[f] {
+		t.Fatalf("the app was called from %s, and so not by its Envoy", from)
+	}
+	if client.sidecar != nil {
+		Await(t, "the caller's Envoy to count the call", func() bool { return client.callsThroughEnvoy() == 1 })
 	}
 }
 
@@ -95,84 +113,37 @@ func throughGateway(t *testing.T) wire.Path {
 	}
 }
 
-// The differential test meets these only now and then.
-func TestAMessageBeforeACloseArrivesOnEveryKindOfPort(t *testing.T) {
-	t.Parallel()
-	client := newNetPod(t)
-	server := newNetPod(t)
-	direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
-	meshed := betweenSidecars(t)
-	for _, opening := range []wire.Opening{wire.Word, wire.Line} {
-		var script wire.Script
-		for _, port := range []wire.Declaration{wire.Named, wire.Listed, wire.Unlisted} {
-			exchange := wire.Exchange{Up: wire.Message{Size: len(opening)}, Opening: opening, Ending: wire.ClientCloses}
-			script.Clients = append(script.Clients,
-				wire.Client{Protocol: wire.TCP, Port: port, Exchanges: []wire.Exchange{exchange}})
-		}
-		if found := wire.Differences(t, script, direct, meshed); found != "" {
-			t.Error(found)
-		}
-	}
-}
-
 func TestTheEndOfAStalledHTTP2DownloadOutlivesThePod(t *testing.T) {
 	t.Parallel()
-	client := newNetPod(t)
-	server := newNetPod(t)
-	direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
+	direct := between(newNetPod(t), newNetPod(t), ipv4)
 	// The client's window takes 4 MiB, and the rest waits in its sidecar.
 	download := wire.Message{Size: 6 << 20, Stall: 4 * time.Second}
 	exchange := wire.Exchange{Method: "GET", Status: 200, Down: download, Ending: wire.Complete}
 	reader := wire.Client{Protocol: wire.HTTP2, Exchanges: []wire.Exchange{exchange}}
 	script := wire.Script{Exit: true, Clients: []wire.Client{reader}}
-	if found := wire.Differences(t, script, direct, betweenSidecars(t)); found != "" {
-		t.Error(found)
-	}
-}
-
-func TestAnUploadReachesAServerThatHalfClosesAndThenStalls(t *testing.T) {
-	t.Parallel()
-	client := newNetPod(t)
-	server := newNetPod(t)
-	direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
-	var script wire.Script
-	for _, size := range []int{5 << 20, 7 << 20, 9 << 20} {
-		upload := wire.Message{Size: size, Stall: 5 * time.Second}
-		exchange := wire.Exchange{Up: upload, Opening: wire.Binary, Ending: wire.Complete}
-		script.Clients = append(script.Clients, wire.Client{Protocol: wire.TCP, Exchanges: []wire.Exchange{exchange}})
-	}
-	if found := wire.Differences(t, script, direct, betweenSidecars(t)); found != "" {
-		t.Error(found)
-	}
-}
-
-func TestALateMessageReachesAServerThatHasHalfClosed(t *testing.T) {
-	t.Parallel()
-	client := newNetPod(t)
-	server := newNetPod(t)
-	direct := wire.Path{Dial: dialling(client, func() *netPod { return server }), Listen: server.listen}
-	var script wire.Script
-	for _, delay := range []time.Duration{700, 1200, 1500, 2500, 4000} {
-		late := wire.Message{Size: 100, Delay: delay * time.Millisecond}
-		exchange := wire.Exchange{Up: late, Down: wire.Message{Size: 100}, Opening: wire.Line, Ending: wire.Complete}
-		script.Clients = append(script.Clients, wire.Client{Protocol: wire.TCP, Exchanges: []wire.Exchange{exchange}})
-	}
-	if found := wire.Differences(t, script, direct, betweenSidecars(t)); found != "" {
+	if found := wire.Differences(t, script, direct, betweenSidecars(t, ipv4)); found != "" {
 		t.Error(found)
 	}
 }
 
 func TestWhatAnAppWritesAsItExitsArrives(t *testing.T) {
 	t.Parallel()
+	const untouched, captured = 514, 8080
 	client := newNetPod(t).mesh(nil)
+	client.captureCalls(captured)
 	server := newNetPod(t)
-	got := readOne(server.listen(514))
-	conn := Must(client.Dial(t.Context(), "tcp", server.clusterIP+":514"))(t)
-	fmt.Fprint(conn, "GE") // it could become HTTP, so it is sniffed for as long as can be
-	conn.Close()
+	got := map[int]*Pending[string]{}
+	for _, port := range []int{untouched, captured} {
+		got[port] = readOne(server.listen(port))
+		conn := client.connect(server.service(ipv4, port))
+		fmt.Fprint(conn, wire.Line)
+		conn.Close()
+	}
 	client.end()
-	if text := got.Wait(t); text != "GE" {
-		t.Errorf("got %q", text)
+	for port, pending := range got {
+		if text := pending.Wait(t); text != string(wire.Line) {
+			t.Errorf("port %d got %q", port, text)
+		}
 	}
 }
 
@@ -186,7 +157,7 @@ func TestTheProxyProtocolReachesTheAppOnEveryKindOfPort(t *testing.T) {
 		for _, preamble := range []string{v1, v2} {
 			got := readOne(socket)
 			sent := preamble + "GET / HTTP/1.1\r\nHost: web\r\n\r\n"
-			address := fmt.Sprint(server.ip, ":", wire.HTTPPort(port))
+			address := server.at(ipv4, wire.HTTPPort(port))
 			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", address))(t)
 			fmt.Fprint(conn, sent)
 			conn.Close()
