@@ -20,6 +20,8 @@ import (
 type app struct {
 	name   string
 	ledger *os.File
+	// next is the URL of the next tier.
+	next string
 	// leaving is closed at SIGTERM, for streams to say goodbye.
 	leaving  chan struct{}
 	goodbyes sync.WaitGroup
@@ -39,13 +41,14 @@ func main() {
 	linger := flag.Duration("linger", 0, "how long to keep running after SIGTERM")
 	callFirst := flag.String("call-first", "", "a URL to call at the start")
 	callLast := flag.String("call-last", "", "a URL to call at the end")
+	next := flag.String("next", "", "a URL that each request for /chain is passed on to")
 	note := flag.String("note", "", "an event to write at the start")
 	once := flag.Bool("once", false, "exit after the start")
 	flag.Parse()
 
 	file, err := os.OpenFile(*ledger, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	check(err)
-	a := &app{name: *name, ledger: file, leaving: make(chan struct{}), freed: make(chan struct{})}
+	a := &app{name: *name, ledger: file, next: *next, leaving: make(chan struct{}), freed: make(chan struct{})}
 	if *note != "" {
 		a.write(*note, "")
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
 func (a *app) routes() http.Handler {
@@ -75,9 +76,13 @@ func (a *app) routes() http.Handler {
 			w.WriteHeader(http.StatusInternalServerError)
 		}
 	})
+	routes.HandleFunc("/chain", a.chain)
 	routes.HandleFunc("/events", a.events)
 	routes.HandleFunc("/socket", a.webSocket)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get(traffic.MarkHeader) != "" {
+			a.write("marked", "")
+		}
 		if n := r.Header.Get(load.NumberHeader); n != "" {
 			a.write("got", n)
 			defer a.write("done", n)
@@ -86,6 +91,26 @@ func (a *app) routes() http.Handler {
 		}
 		routes.ServeHTTP(w, r)
 	})
+}
+
+// pool keeps a connection for each request that was in flight at once, as most apps' clients do.
+var pool = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}}
+
+// chain answers with what the next tier answers to a POST. That has a number of its own, and is never sent again.
+func (a *app) chain(w http.ResponseWriter, r *http.Request) {
+	request, err := http.NewRequestWithContext(r.Context(), http.MethodPost, a.next, strings.NewReader(a.name))
+	check(err)
+	if n := r.Header.Get(load.NumberHeader); n != "" {
+		request.Header.Set(load.NumberHeader, n+"+")
+	}
+	response, err := pool.Do(request)
+	if err != nil {
+		http.Error(w, a.name+": "+err.Error(), http.StatusBadGateway)
+		return
+	}
+	defer response.Body.Close()
+	w.WriteHeader(response.StatusCode)
+	_, _ = io.Copy(w, response.Body)
 }
 
 func (a *app) nextFree() <-chan struct{} {

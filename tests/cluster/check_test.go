@@ -23,7 +23,7 @@ func wantFindings(t testing.TB, namespace string, want ...string) check.Report {
 	report := LameduckJSON[check.Report](t, "check", "-n", namespace)
 	var got []string
 	for _, f := range report.Findings {
-		if f.Level != check.OK && f.Fix != "" {
+		if f.Level != check.OK && f.Level != check.Info && f.Fix != "" {
 			got = append(got, strings.Join([]string{string(f.Level), f.Check, strings.Fields(f.Subject)[0]}, " "))
 		}
 	}

@@ -5,7 +5,6 @@ package cluster_test
 import (
 	"net"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -204,17 +203,10 @@ func TestACrashedAppOrEnvoyInAPod(t *testing.T) {
 	from := s.run("client").dialer()
 	pods := s.await("web", 3)
 	load := s.load(from, web.address)
-	crash := func(p *pod, pids ...int) Death {
-		death := Death{Pod: p.Name, From: time.Now()}
-		for _, pid := range pids {
-			Check(t, syscall.Kill(pid, syscall.SIGKILL))
-			Await(t, "the process to end", func() bool { return !Alive(pid) })
-		}
-		death.To = time.Now()
-		load.Flow()
-		return death
-	}
-	deaths := []Death{crash(pods[0], pods[0].pid("app")), crash(pods[1], pods[1].pid("envoy"))}
+	deaths := []Death{pods[0].kill("app")}
+	load.Flow()
+	deaths = append(deaths, pods[1].kill("envoy"))
+	load.Flow()
 	for _, p := range s.await("web", 3) {
 		p.sidecar.AwaitState(statusapi.Serving)
 		s.ledger.Await(p.Name, "got", len(s.ledger.Events(p.Name, "got"))+1)

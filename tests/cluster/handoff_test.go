@@ -23,9 +23,9 @@ func (p *pod) hookWithNoDelete() {
 	Call{URL: p.sidecar.HookAddress + hook.Path, Header: token}.Want(p.space.t)
 }
 
-func (p *pod) awaitPeers(count int) {
+func (p *pod) awaitPeer() {
 	p.space.t.Helper()
-	p.sidecar.AwaitStatus("its peers", func(status statusapi.Status) bool { return status.Peers == count })
+	p.sidecar.AwaitStatus("its one peer", func(status statusapi.Status) bool { return status.Peers == 1 })
 }
 
 func TestHandOffInEachMode(t *testing.T) {
@@ -37,7 +37,7 @@ func TestHandOffInEachMode(t *testing.T) {
 			s.expose("web")
 			s.deploy("web", 2)
 			pods := s.await("web", 2)
-			pods[0].awaitPeers(1)
+			pods[0].awaitPeer()
 			address := pods[0].Status.PodIP + port
 			Call{URL: address}.Want(t)
 			pods[0].hookWithNoDelete()
@@ -58,7 +58,7 @@ func TestANodesShutdownUnderAnOutsideCallerThatNeverStops(t *testing.T) {
 	s.deploy("web", 2, flags("--linger", "60s"))
 	pods := s.await("web", 2)
 	leaving := pods[0]
-	leaving.awaitPeers(1)
+	leaving.awaitPeer()
 	traffic := s.load(nil, leaving.address)
 
 	kill := time.After(15 * time.Second)
@@ -79,7 +79,7 @@ func TestAPodThatCannotReachItsPeersDrainsAsIfItHadNone(t *testing.T) {
 	s.deploy("web", 2)
 	pods := s.await("web", 2)
 	leaving := pods[0]
-	leaving.awaitPeers(1)
+	leaving.awaitPeer()
 	// This is what a NetworkPolicy does.
 	pods[1].network().Output("nft", "add table ip network_policy { chain in { type filter hook input priority 0; "+
 		"ip saddr "+leaving.Status.PodIP+" drop; }; }")

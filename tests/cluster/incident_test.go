@@ -42,13 +42,22 @@ func switchBypass(t *testing.T, args ...string) {
 	}
 }
 
-// awaitSeen waits until a new connection's request reaches the app through an HTTP proxy, or through none.
-func awaitSeen(t *testing.T, from Dialer, address string, proxied bool) {
+// awaitSeen waits until a new connection's request reaches the app through the app's sidecar, or else from the
+// client's own address. The client is a pod, or with nil the node.
+func awaitSeen(t *testing.T, client *pod, address string, proxied bool) {
 	t.Helper()
+	var from Dialer
+	own := bridge
+	if client != nil {
+		from, own = client.dialer(), client.Status.PodIP
+	}
 	began := time.Now()
 	Await(t, "the app to see the change", func() bool {
-		seen := strings.ToLower(Call{URL: address + "/seen", Dial: from}.Want(t).Body)
-		return strings.Contains(seen, "x-forwarded-for") == proxied && !strings.Contains(seen, "x-lameduck")
+		seen := seenBy(t, from, address)
+		if proxied {
+			return seen.Get("X-Forwarded-For") == own
+		}
+		return seen.Get("X-Forwarded-For") == "" && strings.HasPrefix(seen.Get("Peer"), own+":")
 	})
 	t.Logf("it took %.2f s", time.Since(began).Seconds())
 }
@@ -60,33 +69,50 @@ func TestBypassOnAndOffUnderLoad(t *testing.T) {
 			t.Parallel()
 			s := newSpace(t, "filter=off", "tls="+mode)
 			web := s.expose("web")
-			caller := s.run("caller").dialer()
+			pair := s.expose("pair")
+			s.deploy("pair", 2)
+			caller := s.run("caller")
 			p := s.run("web", func(p *corev1.PodTemplateSpec) {
 				ownHook := &corev1.LifecycleHandler{HTTPGet: httpGet("/note?event=own")}
 				app(p).Lifecycle = &corev1.Lifecycle{PreStop: ownHook}
 			})
-			s.awaitAnswer(caller, web.address)
-			traffic := s.load(caller, web.address)
-			outside := s.load(nil, p.address)
+			peers := s.await("pair", 2)
+			peers[0].awaitPeer()
+			peers[1].awaitPeer()
+			loads := []*Traffic{
+				s.load(caller.dialer(), web.address), s.load(nil, p.address),
+				s.load(caller.dialer(), pair.address), s.load(nil, peers[0].address),
+			}
+			// One pod of the pair is bypassed, and the other is not.
+			switchPods := func(state string) {
+				switchBypass(t, state, "-n", s.name, p.Name)
+				switchBypass(t, state, "-n", s.name, peers[0].Name)
+			}
+			awaitAll := func(proxied bool) {
+				awaitSeen(t, nil, p.address, proxied)
+				awaitSeen(t, nil, peers[0].address, proxied)
+				awaitSeen(t, caller, web.address, proxied)
+				awaitSeen(t, caller, pair.address, proxied)
+				for _, traffic := range loads {
+					traffic.Flow()
+				}
+			}
 
-			switchBypass(t, "on", "-n", s.name, "web")
-			awaitSeen(t, nil, p.address, false)
-			// The pod still ends the TLS of a caller that is not bypassed.
-			awaitSeen(t, caller, web.address, mode != "off")
+			switchPods("on")
+			awaitAll(false)
 			Await(t, "status to list the pod", func() bool {
 				text, _ := Lameduck(t, "status")
 				_, list, _ := strings.Cut(text, "Bypassed: ")
 				return strings.Contains(list, s.name+"/web")
 			})
-			traffic.Flow()
-			switchBypass(t, "off", "-n", s.name, "web")
-			awaitSeen(t, nil, p.address, true)
-			awaitSeen(t, caller, web.address, true)
-			traffic.Flow()
+			switchPods("off")
+			awaitAll(true)
 			switchBypass(t, "on", "namespace/"+s.name)
-			awaitSeen(t, caller, web.address, false)
-			traffic.WantNoLoss()
-			outside.WantNoLoss()
+			awaitAll(false)
+			for _, traffic := range loads {
+				traffic.WantNoLoss()
+			}
+			s.wantNoMarkSeen()
 
 			if !s.run("new").sidecar.Status().Bypassed {
 				t.Error("a new pod does not start bypassed")

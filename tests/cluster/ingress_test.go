@@ -10,13 +10,13 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -101,6 +101,48 @@ func TestTraefikInIngressMode(t *testing.T) {
 	WantText(t, controller.awaitEvent(controller.pods[0].Name, "Drained"), "on quiet-period", "are not counted")
 }
 
+// The app dies with no request inside, so with no mesh Traefik loses none. The operations matrix has a busy app die.
+func TestTraefikWithRetriesLosesNothingToACrash(t *testing.T) {
+	t.Parallel()
+	controller := startTraefik(t, 1, unmeshed)
+	for name, kind := range map[string]edit{"with lameduck": light, "the control": unmeshed} {
+		t.Run(name, func(t *testing.T) {
+			s := newSpace(t)
+			s.expose("web")
+			s.routeWithRetries(s.name, "web")
+			s.deploy("web", 2, kind, probedAtTheRoot)
+			doomed := s.await("web", 2)[0]
+			if doomed.meshed() {
+				doomed.awaitPeer()
+			}
+			s.awaitAnswer(controller.dial, s.name)
+			sent := 0
+			// burst is several GETs and POSTs at once. It reports whether the doomed pod answered any.
+			burst := func() (answered bool) {
+				var calls []*Pending[Answer]
+				for range 4 {
+					sent++
+					get := Call{URL: s.name + "/?sleep=20ms", Dial: controller.dial}
+					post := get
+					post.Number = strconv.Itoa(sent)
+					calls = append(calls, get.Start(t), post.Start(t))
+				}
+				for _, call := range calls {
+					answered = WantOK(t, call).Body == doomed.Name || answered
+				}
+				return answered
+			}
+			Await(t, "Traefik to have connections to the pod", burst)
+			network := doomed.network()
+			doomed.kill("app")
+			Await(t, "the kernel to close the app's sockets", func() bool {
+				return network.Output("ss", "-Htn", "state", "established", "sport", ":8080") == ""
+			})
+			Await(t, "the app to answer again", burst)
+		})
+	}
+}
+
 func TestNginxWithAListOfPodsThatIsNeverUpdated(t *testing.T) {
 	t.Parallel()
 	for name, edit := range map[string]edit{"in ingress mode": with("mode=ingress"), "the control": unmeshed} {
@@ -176,6 +218,6 @@ func TestAControllersSpareConnectionIsAMeshCall(t *testing.T) {
 	spare := Must(controller(t.Context(), "tcp", p.address))(t)
 	defer spare.Close()
 	Call{URL: p.address, Dial: controller}.Want(t)
-	time.Sleep(2 * envoy.SniffTimeout) // the silence is what is tested
+	time.Sleep(2 * time.Second) // the silence is what is tested
 	Call{URL: p.address, Dial: func(context.Context, string, string) (net.Conn, error) { return spare, nil }}.Want(t)
 }

@@ -3,6 +3,7 @@
 package cluster_test
 
 import (
+	"net"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -96,14 +97,17 @@ func TestLongAnUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 	services := map[string]service{}
 	pods := map[string][]*pod{}
 	var loads []*Traffic
+	var sessions []func()
+	echo := flags("--echo", ":7000")
 	callAll := func(caller *pod) {
 		for _, service := range services {
 			loads = append(loads, s.load(caller.dialer(), service.address))
+			sessions = append(sessions, keepEchoing(t, caller.dialer(), service.Spec.ClusterIP+":7000"))
 		}
 	}
 	for _, name := range []string{"web", "api"} {
-		services[name] = s.expose(name)
-		s.deploy(name, 2)
+		services[name] = s.expose(name, withEchoPort)
+		s.deploy(name, 2, echo)
 		pods[name] = s.await(name, 2)
 	}
 	oldCaller := s.run("old-caller", light)
@@ -121,15 +125,29 @@ func TestLongAnUpgradeFromTheLastReleaseLosesNothing(t *testing.T) {
 	if isCurrent(oldCaller.Pod) || !isCurrent(newCaller.Pod) {
 		t.Fatal("want a caller of each version")
 	}
+	// wantTCP has sessions between each version's caller and the pods of the moment, which take no plaintext.
+	wantTCP := func(name string) {
+		for _, caller := range []*pod{oldCaller, newCaller} {
+			Check(t, echoOnce(t.Context(), caller.dialer(), services[name].Spec.ClusterIP+":7000"))
+		}
+		if echoOnce(t.Context(), new(net.Dialer).DialContext, services[name].Spec.ClusterIP+":7000") == nil {
+			t.Errorf("plain TCP gets in to %s", name)
+		}
+	}
 	control.deploy("web", 2)
 	for name, old := range pods {
-		s.deploy(name, 2)
+		wantTCP(name)
+		s.deploy(name, 2, echo)
 		for _, p := range s.await(name, 2, old...) {
 			s.ledger.Await(p.Name, "got", 1)
 			if !isCurrent(p.Pod) || try(t, nil, p.address).OK() {
 				t.Errorf("want %s upgraded, and still strict", p.Name)
 			}
 		}
+		wantTCP(name)
+	}
+	for _, stop := range sessions {
+		stop()
 	}
 	control.await("web", 2, plainPods...)
 	controlLoad.WantLoss()

@@ -13,7 +13,9 @@ var (
 
 func TestLongOperationsMatrix(t *testing.T) { runMatrix(t, everyRow(fromAPod)) }
 
-func TestLongOperationsMatrixBehindTraefik(t *testing.T) { runMatrix(t, everyRow(throughTraefik)) }
+func TestLongOperationsMatrixBehindTraefik(t *testing.T) {
+	runMatrix(t, append(everyRow(throughTraefik), row{deploymentOfThree, appCrashed, throughTraefikWithRetries}))
+}
 
 // everyRow does every operation to every workload that it applies to.
 func everyRow(from caller) []row {

@@ -25,7 +25,7 @@ func TestOperationsMatrix(t *testing.T) {
 		{deploymentOfThree, appCrashed, fromAPod},
 		{deploymentOfOne, scaledToZero, fromAPod},
 		{deploymentOfOne, namespaceDeleted, fromAPod},
-		{deploymentOfThree, appCrashed, throughTraefik},
+		{deploymentOfThree, appCrashed, throughTraefikWithRetries},
 	})
 }
 
@@ -43,6 +43,8 @@ const (
 	// fromAPod has a sidecar if the workload has. Traefik never has one.
 	fromAPod       caller = "a pod"
 	throughTraefik caller = "Traefik"
+	// throughTraefikWithRetries calls the very path of the workload's readiness probe.
+	throughTraefikWithRetries caller = "Traefik with retries"
 )
 
 // isComparable is false where an outside caller is left with no pod, or no peer. It then loses what it sends until a
@@ -90,7 +92,7 @@ func runMatrix(t *testing.T, rows []row) {
 			t.Parallel()
 			t.Run("the control", func(t *testing.T) {
 				from := plain
-				if r.caller == throughTraefik {
+				if r.caller != fromAPod {
 					from = controller.dial
 				}
 				seen := startTrial(newLabelledSpace(t, nil), from, r).run()

@@ -78,15 +78,21 @@ func startTrial(s *space, from Dialer, r row) *trial {
 	w := r.workload
 	o := r.operation
 	address := s.expose("web").address
-	if r.caller == throughTraefik {
+	var edits []edit
+	switch r.caller {
+	case fromAPod:
+	case throughTraefik:
 		s.route(s.name, "web")
 		address = s.name
+	case throughTraefikWithRetries:
+		s.routeWithRetries(s.name, "web")
+		address = s.name
+		edits = append(edits, probedAtTheRoot)
 	}
 	if o == livenessFailed {
-		w.create(s, withLivenessProbe)
-	} else {
-		w.create(s)
+		edits = append(edits, withLivenessProbe)
 	}
+	w.create(s, edits...)
 	tr := &trial{space: s, workload: w, operation: o, pods: s.await("web", int(w.replicas))}
 	s.awaitAnswer(from, address)
 	tr.traffic = load.StartOpenLoop(s.t.Context(), load.OpenLoopOptions{
@@ -98,9 +104,11 @@ func startTrial(s *space, from Dialer, r row) *trial {
 	return tr
 }
 
+func probedAtTheRoot(p *corev1.PodTemplateSpec) { app(p).ReadinessProbe.HTTPGet.Path = "/" }
+
 // withLivenessProbe makes /sicken fail the liveness probe, and not the readiness probe.
 func withLivenessProbe(p *corev1.PodTemplateSpec) {
-	app(p).ReadinessProbe.HTTPGet.Path = "/"
+	probedAtTheRoot(p)
 	app(p).LivenessProbe = &corev1.Probe{
 		ProbeHandler:     corev1.ProbeHandler{HTTPGet: httpGet("/health")},
 		PeriodSeconds:    1,

@@ -4,16 +4,22 @@ package cluster_test
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -79,6 +85,42 @@ func (p *pod) awaitHookCallRead(from *pod) {
 	Await(t, "the call to arrive", func() bool { return strings.Contains(socket(), "bytes_received:") })
 	// The first column is the number of bytes that have arrived and are not read yet.
 	Await(t, "the sidecar to read the call", func() bool { return strings.HasPrefix(socket(), "0 ") })
+}
+
+// awaitCarried waits until Envoy takes the new connections to one of the app's ports, and returns why it does.
+func (p *pod) awaitCarried(port uint16) (reason routing.Reason) {
+	p.space.t.Helper()
+	p.sidecar.AwaitStatus(fmt.Sprint("port ", port, " to be carried"), func(status statusapi.Status) bool {
+		return slices.ContainsFunc(status.Ports, func(listed statusapi.Port) bool {
+			reason = listed.Reason
+			return listed.Port == port && listed.Carrier == statusapi.ByEnvoy
+		})
+	})
+	return reason
+}
+
+// calls counts the requests that the pod's own Envoy has sent.
+func (p *pod) calls() int { return MetricSum(p.space.t, p.sidecar.HookAddress, "lameduck_calls_total") }
+
+// awaitCaptured waits until the pod's calls to an address pass through its own Envoy.
+func (p *pod) awaitCaptured(address string) {
+	p.space.t.Helper()
+	from := p.dialer()
+	before := p.calls()
+	Await(p.space.t, "calls to "+address+" to be captured", func() bool {
+		return try(p.space.t, from, address).Err == nil && p.calls() > before
+	})
+}
+
+// kill ends one of the pod's programs, as a crash would.
+func (p *pod) kill(program string) Death {
+	p.space.t.Helper()
+	pid := p.pid(program)
+	death := Death{Pod: p.Name, From: time.Now()}
+	Check(p.space.t, syscall.Kill(pid, syscall.SIGKILL))
+	Await(p.space.t, "the process to end", func() bool { return !Alive(pid) })
+	death.To = time.Now()
+	return death
 }
 
 func (p *pod) delete(grace ...int64) {

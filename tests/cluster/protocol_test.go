@@ -34,7 +34,7 @@ import (
 type pair struct {
 	*space
 	t              *testing.T
-	pod            *pod
+	pod, caller    *pod
 	client, server *Network
 	clusterIP      string
 }
@@ -50,7 +50,7 @@ func newPair(t *testing.T, ports map[string]int32, edits ...edit) *pair {
 	})
 	server := s.run("server", edits...)
 	caller := s.run("client", append(edits, light)...)
-	p := &pair{s, t, server, caller.network(), server.network(), service.Spec.ClusterIP}
+	p := &pair{s, t, server, caller, caller.network(), server.network(), service.Spec.ClusterIP}
 	s.awaitAnswer(p.client.Dial, service.address)
 	return p
 }
@@ -166,6 +166,8 @@ func TestHTTP1ArrivesAsItWasSent(t *testing.T) {
 	p := newPair(t, map[string]int32{"http-mirror": 81, "undeclared": 82})
 	go mirror(p.server.Listen(":81"))
 	go mirror(p.server.Listen(":82"))
+	// The undeclared port is learned from these calls.
+	p.caller.awaitCaptured(p.clusterIP + ":82")
 	for _, port := range []string{"81", "82"} {
 		for what, run := range map[string]func(*Network, string) string{
 			"case and reason": curl(port, "/", "-H", "x-MiXed_up: 1", "-H", "X-Twice: a", "-H", "X-Twice: b"),
@@ -196,7 +198,7 @@ func TestHTTP1ArrivesAsItWasSent(t *testing.T) {
 		t.Errorf("headers beyond our limit got %d, %v", answer.Status, answer.Err)
 	}
 
-	// A port declared as HTTP stays so for a client that is slower than the sniffing.
+	// A carried port takes a silent client for HTTP.
 	conn := Must(p.client.Dial(t.Context(), "tcp", p.clusterIP+":81"))(t)
 	defer conn.Close()
 	time.Sleep(3 * time.Second)
@@ -289,16 +291,7 @@ func TestGRPCBehavesTheSame(t *testing.T) {
 func TestDatabasesAndAnAppsOwnTLS(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, map[string]int32{"redis": 6379, "db": 5432, "secure": 8443})
-	p.serve("6379", "redis-server", "--protected-mode", "no", "--save", "")
-	dir := Must(os.MkdirTemp("", "pg"))(t) //nolint:usetesting // another user must reach it
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	Check(t, os.Chown(dir, 65534, 65534))
-	programs := filepath.Dir(Must(filepath.Glob("/usr/lib/postgresql/*/bin/initdb"))(t)[0])
-	nobody := []string{"setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups", "--pdeathsig", "KILL"}
-	p.server.Output(append(nobody, programs+"/initdb", "--no-sync", "-U", "postgres", dir)...)
-	Check(t, os.WriteFile(dir+"/pg_hba.conf", []byte("host all all all trust\n"), 0o600))
-	p.serve("5432", append(nobody, programs+"/postgres", "-D", dir, "-h", "*", "-k", "")...)
-	Await(t, "PostgreSQL", func() bool { return p.server.Command("pg_isready", "-h", "127.0.0.1").Run() == nil })
+	p.serveDatabases()
 
 	p.same("Redis", func(from *Network, ip string) string {
 		return from.Output("redis-cli", "-h", ip, "set", "a", "b") +

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +17,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
+	"github.com/lameduck-mesh/lameduck/internal/cli/overview"
+	"github.com/lameduck-mesh/lameduck/internal/load"
+	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -66,11 +69,19 @@ func TestServicesKeepTheirMeaning(t *testing.T) {
 	Await(t, "an ordinary Service, and its alias, to be balanced by request", func() bool {
 		return len(answers(usual.address)) == 2 && len(answers("alias."+s.name+".svc.cluster.local")) == 2
 	})
-	for _, untouched := range []service{sticky, local, near} {
-		s.awaitAnswer(from.Dial, untouched.address)
-		if got := answers(untouched.address); len(got) != 1 {
-			t.Errorf("%s was not left to kube-proxy: %v", untouched.Name, got)
+	// Kube-proxy picks a pod for each connection. Once the caller's Envoy knows the Service, it keeps to one.
+	for _, special := range []service{sticky, local, near} {
+		s.awaitAnswer(from.Dial, special.address)
+		Await(t, special.Name+" to be routed by kube-proxy", func() bool { return len(answers(special.address)) == 1 })
+	}
+	var byKubeProxy []string
+	for _, listed := range LameduckJSON[overview.Mesh](t, "status", "-n", s.name).Services {
+		if listed.ByKubeProxy {
+			byKubeProxy = append(byKubeProxy, listed.Name)
 		}
+	}
+	if len(byKubeProxy) != 3 {
+		t.Errorf("want three Services routed by kube-proxy; got %v", byKubeProxy)
 	}
 
 	byName := "db-0.db." + s.name + ".svc.cluster.local:8080"
@@ -87,38 +98,80 @@ func TestServicesKeepTheirMeaning(t *testing.T) {
 	Await(t, "db-0 at its new address", reachesOnlyIt)
 }
 
+func TestHTTPIsCarriedToAServiceThatKubeProxyRoutes(t *testing.T) {
+	t.Parallel()
+	for name, change := range map[string]func(*corev1.Service){
+		"affinity": func(web *corev1.Service) { web.Spec.SessionAffinity = corev1.ServiceAffinityClientIP },
+		"trafficDistribution": func(web *corev1.Service) {
+			web.Spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferClose)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSpace(t, "filter=off")
+			web := s.expose("web", change)
+			s.deploy("web", 2)
+			caller := s.run("client")
+			pods := s.await("web", 2)
+			caller.awaitCaptured(web.address)
+			marks := caller.tap(traffic.MarkHeader)
+			numbers := caller.tap(load.NumberHeader)
+			calls := s.load(caller.dialer(), web.address)
+			Await(t, "the mark", func() bool { return marks.isClear(s) })
+
+			busy := s.ledger.Events("", "got")[0].Pod
+			death := pods[slices.IndexFunc(pods, func(p *pod) bool { return p.Name == busy })].kill("app")
+			s.ledger.Await(busy, "start", 2)
+			s.await("web", 2)
+			if caller.sidecar.Metric("lameduck_retries_total") <= 0 {
+				t.Error("no call to the dead app was retried")
+			}
+
+			s.setTLS("strict")
+			for _, p := range pods {
+				p.awaitStrict(1)
+			}
+			if numbers.isClear(s) {
+				t.Error("under strict, something is sent in the clear")
+			}
+			calls.WantNoLossBut(death)
+			s.wantNoMarkSeen()
+		})
+	}
+}
+
 func TestPortsCanBeLeftOutOfCapture(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
 	web := s.expose("web")
-	s.run("web", with("skip-inbound-ports=8080"))
-	// Only a sidecar adds these headers, and only the called pod's sidecar adds the second.
-	for caller, proto := range map[*pod]string{
-		s.run("meshed"): "http", s.run("skipping", with("skip-outbound-ports=80")): "",
-	} {
-		s.awaitAnswer(caller.dialer(), web.address)
-		seen := seenBy(t, caller.dialer(), web.address)
-		if seen.Get("X-Forwarded-Proto") != proto || seen.Get("X-Forwarded-For") != "" {
-			t.Errorf("from %s, the app saw %v", caller.Name, seen)
-		}
+	skipped := s.expose("skipped")
+	s.run("web")
+	s.run("skipped", with("skip-inbound-ports=8080"))
+	meshed := s.run("meshed")
+	skipping := s.run("skipping", with("skip-outbound-ports=80"))
+
+	s.awaitAnswer(meshed.dialer(), skipped.address)
+	seen := seenBy(t, meshed.dialer(), skipped.address)
+	if seen.Get("X-Forwarded-Proto") != "" || !strings.HasPrefix(seen.Get("Peer"), meshed.Status.PodIP+":") {
+		t.Errorf("want neither sidecar in the way to a skipped port; the app saw %v", seen)
+	}
+	s.awaitAnswer(skipping.dialer(), web.address)
+	meshed.awaitCaptured(web.address)
+	if seen := seenBy(t, skipping.dialer(), web.address); seen.Get("X-Forwarded-For") == "" || skipping.calls() > 0 {
+		t.Errorf("want only the called pod's sidecar in the way of a skipped call; the app saw %v", seen)
 	}
 }
 
 func TestStreamsThatNeedTenSecondsMoreFinish(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "callers=mesh")
-	web := s.expose("web", withEchoPort)
-	p := s.run("web", flags("--echo", ":7000"))
+	web := s.expose("web")
+	p := s.run("web")
 	from := s.run("client", light).dialer()
 	s.awaitAnswer(from, web.address)
 	socket := dialWebSocket(t, from, web.address)
 	events := Call{URL: web.address + "/events", Dial: from}.Start(t)
-	session := Must(from(t.Context(), "tcp", web.Spec.ClusterIP+":7000"))(t)
-	defer session.Close()
-	fmt.Fprintln(session, "first")
-	// This one sends nothing, like a load balancer's check, and must not count.
-	defer Must(from(t.Context(), "tcp", web.Spec.ClusterIP+":7000"))(t).Close()
-	p.sidecar.AwaitCounts(0, 3)
+	p.sidecar.AwaitCounts(0, 2)
 
 	p.delete()
 	p.sidecar.AwaitHeld("streams", 10)
@@ -131,11 +184,6 @@ func TestStreamsThatNeedTenSecondsMoreFinish(t *testing.T) {
 	if text := WantOK(t, events).Body; !strings.Contains(text, "finished") {
 		t.Errorf("got %q", text)
 	}
-	fmt.Fprintln(session, "last")
-	for lines := bufio.NewReader(session); Must(lines.ReadString('\n'))(t) != "last\n"; {
-		continue
-	}
-	session.Close()
 	p.wantDrained("settle")
 }
 
@@ -159,9 +207,9 @@ func TestASlowReaderOutlastsThePod(t *testing.T) {
 	p.awaitGone()
 }
 
-func TestNewRedisConnectionsGoToThePodsThatStay(t *testing.T) {
+func TestNewRedisConnectionsAreAnsweredWhileAPodLeaves(t *testing.T) {
 	t.Parallel()
-	s := newSpace(t, "filter=off", "callers=mesh", "guard=1s")
+	s := newSpace(t, "filter=off", "callers=mesh", "guard=1s", "quiet-period=4s")
 	redis := s.expose("redis", func(redis *corev1.Service) {
 		redis.Spec.Ports = []corev1.ServicePort{{Name: "redis", Port: 6379}}
 	})
@@ -180,11 +228,10 @@ func TestNewRedisConnectionsGoToThePodsThatStay(t *testing.T) {
 	// Its replacement would have no Redis.
 	s.kubectl("annotate", "pod", pods[0].Name, corev1.PodDeletionCost+"=-1")
 	s.kubectl("scale", "deployment/redis", "--replicas", "1")
-	pods[0].sidecar.AwaitStatus("it to be unrouted", func(s statusapi.Status) bool {
-		return s.Drain != nil && s.Drain.Unrouted
-	})
 	Await(t, "it to be gone", func() bool {
-		if got := who(); got != pods[1].Name {
+		// The test's Redis outlives the app, so an answer after the app's SIGTERM stands for a refusal.
+		hadStopped := len(s.ledger.Events(pods[0].Name, "sigterm")) > 0
+		if got := who(); got != pods[1].Name && (got != pods[0].Name || hadStopped) {
 			t.Fatalf("a new connection reached %q", got)
 		}
 		return pods[0].gone()

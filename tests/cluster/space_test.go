@@ -279,6 +279,14 @@ func (s *space) load(from Dialer, address string) *Traffic {
 	})
 }
 
+// wantNoMarkSeen checks that no request has ever brought the mark to one of the apps.
+func (s *space) wantNoMarkSeen() {
+	s.t.Helper()
+	if marked := s.ledger.Events("", "marked"); len(marked) > 0 {
+		s.t.Errorf("apps saw the mark %d times, first %+v", len(marked), marked[0])
+	}
+}
+
 // awaitEvent returns the message of an Event.
 func (s *space) awaitEvent(about, reason string) (message string) {
 	s.t.Helper()

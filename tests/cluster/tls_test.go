@@ -7,10 +7,12 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -60,6 +62,25 @@ func echoOnce(ctx context.Context, from Dialer, address string) error {
 	return err
 }
 
+// keepEchoing has one short TCP session after another until stop is called, which fails the test if one failed.
+func keepEchoing(t *testing.T, from Dialer, address string) (stop func()) {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	sessions := Go(func() (err error) {
+		for ; err == nil && ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
+			if err = echoOnce(t.Context(), from, address); err != nil {
+				err = fmt.Errorf("a session with %s at %s: %w", address, time.Now().Format(time.StampMilli), err)
+			}
+		}
+		return err
+	})
+	return func() {
+		t.Helper()
+		cancel()
+		Check(t, sessions.Wait(t))
+	}
+}
+
 func withEchoPort(web *corev1.Service) {
 	web.Spec.Ports = append(web.Spec.Ports, corev1.ServicePort{Name: "tcp", Port: 7000})
 }
@@ -79,13 +100,7 @@ func TestGoingToStrictAndBackLosesNothing(t *testing.T) {
 	Await(t, "HTTP under TLS", func() bool { return !tap.isClear(s) })
 	Call{URL: pods[0].address}.Want(t)
 
-	stop, cancel := context.WithCancel(t.Context())
-	sessions := Go(func() (err error) {
-		for ; err == nil && stop.Err() == nil; time.Sleep(50 * time.Millisecond) {
-			err = echoOnce(t.Context(), from, web.Spec.ClusterIP+":7000")
-		}
-		return err
-	})
+	stopSessions := keepEchoing(t, from, web.Spec.ClusterIP+":7000")
 	for _, mode := range []string{"strict", "permissive", "strict", "off"} {
 		s.setTLS(mode)
 		for _, p := range pods {
@@ -107,8 +122,7 @@ func TestGoingToStrictAndBackLosesNothing(t *testing.T) {
 	}
 	Await(t, "the clear again", func() bool { return tap.isClear(s) })
 	traffic.WantNoLoss()
-	cancel()
-	Check(t, sessions.Wait(t))
+	stopSessions()
 }
 
 func (p *pod) awaitLog(text string, times int) {
@@ -151,11 +165,15 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 		{URL: p.address + "/health", Header: probe},
 		{URL: p.address + "/seen", Header: probe},
 		{URL: p.address + "/health/../seen", Header: probe},
-		{URL: p.address + "/health", Header: probe, Number: "1"}, {URL: p.Status.PodIP + ":8081"},
+		{URL: p.address + "/health", Header: probe, Number: "1"},
 	} {
 		if answer := call.Do(t.Context()); answer.Status != http.StatusForbidden {
 			t.Errorf("%+v got %+v", call, answer)
 		}
+	}
+	// This port is not known to speak HTTP, so the relay has it, and gives no answer.
+	if answer := try(t, nil, p.Status.PodIP+":8081"); !errors.Is(answer.Err, syscall.ECONNRESET) {
+		t.Errorf("an undeclared port gave %+v", answer)
 	}
 	Call{URL: p.Status.PodIP + ":9090"}.Want(t)
 	if echoOnce(t.Context(), s.run("plain", unmeshed).dialer(), p.Status.PodIP+":7000") == nil {
@@ -300,20 +318,21 @@ func TestTheControlPlaneKnowsWhoIsCalling(t *testing.T) {
 func TestCertificatesAndTheRootAreReplacedUnderLoad(t *testing.T) {
 	t.Parallel()
 	s, control := newPrivateMesh(t, []string{"--certificate-life", "15s", "--tls", "strict"}, "filter=off")
-	web := s.expose("web")
-	p := s.run("web")
+	web := s.expose("web", withEchoPort)
+	p := s.run("web", flags("--echo", ":7000"))
 	caller := s.run("client")
 	p.awaitStrict(1)
 	from := caller.dialer()
-	// With this pause each request makes a new connection between the sidecars, and so a handshake.
+	// Idle connections by way of kube-proxy are closed soon, so each request after a pause makes a handshake.
 	s.expose("slow", func(slow *corev1.Service) {
 		slow.Spec.Selector["app"] = "web"
-		slow.Spec.Ports[0].Name = "undeclared"
+		slow.Spec.SessionAffinity = corev1.ServiceAffinityClientIP
 	})
 	slow := s.kubectl("get", "service", "slow", "-o", "jsonpath={.spec.clusterIP}") + ":80"
 	s.awaitAnswer(from, slow)
 	traffic := s.load(from, web.address)
 	fresh := s.ledger.Load(load.Options{URL: "http://" + slow, Clients: 1, Dial: from, Pause: 700 * time.Millisecond})
+	stopSessions := keepEchoing(t, from, web.Spec.ClusterIP+":7000")
 	//nolint:bodyclose // closed below
 	stream := Must(Call{URL: web.address + "/events", Dial: from}.Open(t.Context()))(t)
 	defer stream.Body.Close()
@@ -346,6 +365,7 @@ func TestCertificatesAndTheRootAreReplacedUnderLoad(t *testing.T) {
 	awaitRenewals(1)
 	traffic.WantNoLoss()
 	fresh.WantNoLoss()
+	stopSessions()
 	p.tell("/free")
 	if text := string(Must(io.ReadAll(stream.Body))(t)); !strings.Contains(text, "finished") {
 		t.Errorf("the stream got %q", text)

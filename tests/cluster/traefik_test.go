@@ -7,9 +7,11 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/yaml"
 
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -29,6 +31,9 @@ func startTraefik(t *testing.T, replicas int32, edits ...edit) *traefik {
 	t.Helper()
 	s := newSpace(t)
 	tr := &traefik{space: s, service: s.expose("traefik"), routes: t.TempDir()}
+	// Requests share Traefik's round robin, so one of them can meet a dead pod several times in a row.
+	const middlewares = "http: {middlewares: {retry: {retry: {attempts: 20}}}}"
+	Check(t, os.WriteFile(filepath.Join(tr.routes, "middlewares.yaml"), []byte(middlewares), 0o600))
 	const resources = "services,secrets,nodes,endpointslices.discovery.k8s.io,ingresses,ingressclasses"
 	s.kubectl("create", "clusterrole", s.name, "--verb", "get,list,watch", "--resource", resources)
 	s.kubectl("create", "clusterrolebinding", s.name, "--clusterrole", s.name, "--serviceaccount", s.name+":default")
@@ -47,6 +52,8 @@ func (tr *traefik) asController(p *corev1.PodTemplateSpec) {
 		"--global.checknewversion=false",
 		"--global.sendanonymoususage=false",
 	}
+	// With no request it can go without CPU for seconds, which is longer than the tests' quiet periods.
+	app(p).Resources.Requests = corev1.ResourceList{"cpu": resource.MustParse("100m")}
 	app(p).ReadinessProbe.HTTPGet.Path = "/ping"
 	app(p).VolumeMounts = []corev1.VolumeMount{{Name: "routes", MountPath: "/routes"}}
 	p.Spec.Volumes = []corev1.Volume{{
@@ -72,4 +79,50 @@ func (s *space) route(host, service string) {
  spec: {rules: [{host: `+host+`, http: {paths: [
    {path: /, pathType: Prefix, backend: {service: {name: `+service+`, port: {number: 80}}}}]}}]}}`), &ingress))
 	s.apply(ingress)
+}
+
+// routeWithRetries is route with Traefik's retry middleware, which tries another pod if it cannot connect to one.
+func (s *space) routeWithRetries(host, service string) {
+	s.t.Helper()
+	s.route(host, service)
+	s.kubectl("annotate", "ingress", service, "traefik.ingress.kubernetes.io/router.middlewares=retry@file")
+}
+
+// makeSpare leaves Traefik with a connection to a pod on which it has sent nothing, and returns its local address.
+// The pod must be the only one behind the Host. Traefik dials while its other connection is busy, and that one is free
+// again before the dial ends.
+func (tr *traefik) makeSpare(host string, p *pod) (spare string) {
+	t := p.space.t
+	t.Helper()
+	network := NetworkOf(t, tr.pods[0].pid("traefik"))
+	sockets := func(state string) string { return network.Output("ss", "-HtniO", "state", state, "dst", p.address) }
+	network.Output("nft", "add table ip "+host+" { chain out { type filter hook output priority 0; "+
+		"ip daddr "+p.Status.PodIP+" tcp flags == syn drop; }; }")
+	var calls []*Pending[Answer]
+	for range strings.Count(sockets("established"), "\n") {
+		calls = append(calls, Call{URL: host + "/hold", Dial: tr.dial}.Start(t))
+	}
+	p.space.ledger.Await(p.Name, "holding", len(calls))
+	calls = append(calls, Call{URL: host, Dial: tr.dial}.Start(t))
+	Await(t, "Traefik to dial", func() bool { return sockets("syn-sent") != "" })
+	p.tell("/free")
+	for _, call := range calls {
+		WantOK(t, call)
+	}
+	network.Output("nft", "delete table ip "+host)
+	Await(t, "the spare connection", func() bool {
+		for socket := range strings.Lines(sockets("established")) {
+			if !strings.Contains(socket, "bytes_sent:") {
+				spare = strings.Fields(socket)[2]
+			}
+		}
+		return spare != ""
+	})
+	return spare
+}
+
+// hasUsed reports whether Traefik has sent anything on its connection from a local address.
+func (tr *traefik) hasUsed(local string) bool {
+	socket := NetworkOf(tr.t, tr.pods[0].pid("traefik")).Output("ss", "-Htni", "state", "established", "src", local)
+	return strings.Contains(socket, "bytes_sent:")
 }

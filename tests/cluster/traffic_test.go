@@ -67,7 +67,12 @@ func TestAnAppIsReachedOnlyWhereItListens(t *testing.T) {
 	caller := s.run("client")
 	p := s.run("web", flags("--listen", "$(POD_IP):8080,127.0.0.1:8081,:8082"))
 	s.awaitAnswer(caller.dialer(), web.address)
-	// The last port is declared nowhere.
+	// The last port is declared nowhere, so it is untouched until it has answered HTTP.
+	first := seenBy(t, caller.dialer(), p.Status.PodIP+":8082")
+	if !strings.HasPrefix(first.Get("Peer"), caller.Status.PodIP+":") || first.Get("X-Forwarded-For") != "" {
+		t.Errorf("want the first connection untouched; got %v", first)
+	}
+	p.awaitCarried(8082)
 	for _, address := range []string{web.address, p.address, p.Status.PodIP + ":8082"} {
 		seen := seenBy(t, caller.dialer(), address)
 		if !strings.HasPrefix(seen.Get("Peer"), p.Status.PodIP+":") ||
@@ -75,7 +80,7 @@ func TestAnAppIsReachedOnlyWhereItListens(t *testing.T) {
 			t.Errorf("%s: want the pod's own address, and the caller's in X-Forwarded-For; got %v", address, seen)
 		}
 	}
-	for _, port := range []string{":8081", ":15006", ":15001"} {
+	for _, port := range []string{":8081", ":15006", ":15001", ":15002"} {
 		if answer := try(t, caller.dialer(), p.Status.PodIP+port); answer.OK() {
 			t.Errorf("%s can be reached", port)
 		}
@@ -123,9 +128,9 @@ func keepTalking(t *testing.T, conn net.Conn) (stop func()) {
 	}
 }
 
-func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
+func TestABusyTCPSessionHoldsADrain(t *testing.T) {
 	t.Parallel()
-	s := newSpace(t, "filter=off", "callers=mesh")
+	s := newSpace(t, "filter=off", "callers=mesh", "quiet-period=6s")
 	s.deploy("db", 2, flags("--echo", ":7000"))
 	declared := s.expose("db", func(db *corev1.Service) {
 		db.Spec.Ports = []corev1.ServicePort{
@@ -165,6 +170,8 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 	s.expose("another", func(another *corev1.Service) { another.Spec.Ports[0].Port = 7000 })
 	leaving := pods[slices.IndexFunc(pods, func(p *pod) bool { return p.Name == name })]
 	stopTalking := keepTalking(t, session)
+	// This one sends nothing, like a load balancer's check, and must hold nothing.
+	defer Must(from(t.Context(), "tcp", leaving.Status.PodIP+":7000"))(t).Close()
 	leaving.delete()
 	leaving.sidecar.AwaitHeld("streams", 3)
 	for range 10 {
@@ -176,7 +183,8 @@ func TestWhatIsNotHTTPIsCarriedAsTCP(t *testing.T) {
 	}
 	stopTalking()
 	finish(session, reader)
-	leaving.wantDrained("guard")
+	// Kube-proxy routes these connections, and acknowledges nothing, whatever `callers` says.
+	leaving.wantDrained("quiet-period")
 }
 
 func TestTheOtherModesDrain(t *testing.T) {

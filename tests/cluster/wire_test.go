@@ -15,7 +15,7 @@ import (
 )
 
 // The differential test in tests/network has no Services, and so neither declared calls nor mutual TLS.
-func TestConversationsAgreeInMutualTLS(t *testing.T) {
+func TestConversationsAgreeThroughServices(t *testing.T) {
 	t.Parallel()
 	ports := map[string]int32{
 		"http-shared": int32(wire.HTTPPort(wire.Named)),
@@ -43,5 +43,12 @@ func TestConversationsAgreeInMutualTLS(t *testing.T) {
 			Listen: func(port int) net.Listener { return server.Listen(fmt.Sprint("0.0.0.0:", port)) },
 		}
 	}
-	wire.Compare(t, path(newSpace(t), unmeshed), path(newSpace(t, "tls=strict"), light), 20*time.Second)
+	for mode, duration := range map[string]time.Duration{"permissive": 10 * time.Second, "strict": 15 * time.Second} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			meshed := path(newSpace(t, "tls="+mode), light)
+			meshed.Strict = mode == "strict"
+			wire.Compare(t, path(newSpace(t), unmeshed), meshed, duration)
+		})
+	}
 }
