@@ -379,3 +379,23 @@ func TestAServiceThatKubeProxyRoutesHasItsClusterIPWhileAPodIsRouted(t *testing.
 		t.Error("its callers are not told of the outage")
 	}
 }
+
+func TestAnOldSidecarIsToldToWaitForKubeProxyUnlessItsServiceIsHTTP(t *testing.T) {
+	for name, c := range map[string]struct {
+		declared routing.Protocol
+		report   *protocol.PortsReport
+		want     bool
+	}{
+		"old, TCP":  {routing.TCP, &protocol.PortsReport{}, true},
+		"old, HTTP": {routing.HTTP, &protocol.PortsReport{}, false},
+		"new, TCP":  {routing.TCP, carrying(), false},
+	} {
+		m, _ := newTables()
+		update(m, webOf(declaring(1, c.declared)))
+		pod := register(m, "1")
+		pod.SetPorts(c.report)
+		if got := pod.Status().StillDialled; got != c.want {
+			t.Errorf("%s: got %t", name, got)
+		}
+	}
+}

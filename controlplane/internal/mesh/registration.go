@@ -111,7 +111,8 @@ type RoutingStatus struct {
 	LastToLeave bool
 	// Exposed is true when it is, or was, behind a NodePort or LoadBalancer Service.
 	Exposed bool
-	// StillDialled is true when an ingress controller has no peer to send its calls to instead.
+	// StillDialled is true when an ingress controller has no peer to send its calls to instead. It also is
+	// for a sidecar that would not wait for kube-proxy by itself.
 	StillDialled bool
 	// DroppedAt has, for each Service that does not route the pod, the first revision without it.
 	DroppedAt map[string]uint64
@@ -147,6 +148,7 @@ func (r *Registration) Status() RoutingStatus {
 		status.Exposed = status.Exposed || pod.exposed
 		for _, name := range slices.Sorted(maps.Keys(pod.services)) {
 			status.add(name, pod.services[name])
+			status.StillDialled = status.StillDialled || overlooksKubeProxy(pod, m.services[name])
 			services++
 			switch record := m.services[name]; {
 			case record == nil: // a deleted Service has no pod
@@ -162,6 +164,16 @@ func (r *Registration) Status() RoutingStatus {
 		status.Revisions[name] = m.services[name].revision
 	}
 	return status
+}
+
+// overlooksKubeProxy is true for a sidecar of version 0.2 behind a Service that is not HTTP. It takes raw TCP clients
+// with a sidecar for callers that acknowledge. Newer ones dial the ClusterIP, and kube-proxy acknowledges nothing.
+func overlooksKubeProxy(pod *podRecord, service *serviceRecord) bool {
+	isOld := pod.ports != nil && pod.ports.MarkedOnly == nil
+	if !isOld || service == nil {
+		return false
+	}
+	return len(service.published.ClusterIPs) > 0 && service.published.Protocol != routing.HTTP
 }
 
 func (s *RoutingStatus) add(service string, member membership) {
