@@ -6,6 +6,7 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -103,6 +104,12 @@ func TestThreeTiersWithUnnamedPortsRollBehindTraefik(t *testing.T) {
 				return
 			}
 			traffic.WantNoLoss()
+			for _, loss := range traffic.Lost() {
+				n := loss.Number
+				t.Logf("%+v reached %v", loss, slices.Concat(
+					s.ledger.Deliveries(n), s.ledger.Deliveries(n+"+"), s.ledger.Deliveries(n+"++")))
+			}
+			s.wantNoMarkSeen()
 			WantOK(t, long)
 			for _, p := range append(stores, middle, front) {
 				p.wantHeldToTheEnd()
