@@ -60,7 +60,8 @@ func TestThreeTiersWithUnnamedPortsRollBehindTraefik(t *testing.T) {
 					kind(p)
 					app(p).Env = append(app(p).Env, corev1.EnvVar{Name: "VERSION", Value: version})
 				}
-				s.deploy("front", 1, common, onlyProbed, flags("--next", "http://"+api.address+"/chain"))
+				// The short quiet period would bring its deadline forward, to before the long request's end.
+				s.deploy("front", 1, common, onlyProbed, unhurried, flags("--next", "http://"+api.address+"/chain"))
 				s.deploy("api", 1, common, onlyProbed, flags("--next", "http://"+store.address+"/?sleep=100ms"))
 				s.deploy("store", stores, common, undeclared)
 			}
