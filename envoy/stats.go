@@ -86,6 +86,8 @@ const (
 
 	// StatWarming counts the clusters that still wait for their endpoints.
 	StatWarming = "cluster_manager.warming_clusters"
+	// StatWarmingListeners counts the listeners that still wait for their routes.
+	StatWarmingListeners = "listener_manager.total_listeners_warming"
 
 	// These describe the pod's own calls to Services.
 	StatRetries         = "cluster." + callsStats + ".upstream_rq_retry"
@@ -97,14 +99,14 @@ const (
 )
 
 // CountStats matches the names of all of those, and of no request metric.
-const CountStats = "^(cluster|http|own|tcp|vhost|wasm)"
+const CountStats = "^(cluster|http|listener_manager|own|tcp|vhost|wasm)"
 
 // statsConfig keeps only what is read, as each other stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	names := []string{
 		StatExchanges, StatHTTP2, StatOutside, StatOutsideChecks, StatOutsideKept,
 		StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
-		StatUnsentHTTP, StatUnsentTCP, StatWarming,
+		StatUnsentHTTP, StatUnsentTCP, StatWarming, StatWarmingListeners,
 		StatRetries, StatTooLargeToRetry, StatEjections, StatEjected, StatFallbacks,
 	}
 	for _, class := range append(Classes(), HandedOff) {

@@ -5948,6 +5948,7 @@ stats_config:
       - exact: http.inbound.downstream_cx_tx_bytes_buffered
       - exact: tcp.tcp.downstream_cx_tx_bytes_buffered
       - exact: cluster_manager.warming_clusters
+      - exact: listener_manager.total_listeners_warming
       - exact: cluster.calls.upstream_rq_retry
       - exact: cluster.calls.retry_or_shadow_abandoned
       - exact: cluster.pods.outlier_detection.ejections_enforced_total

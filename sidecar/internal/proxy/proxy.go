@@ -146,11 +146,13 @@ func (p *Proxy) Want(connections connpolicy.Policy, gate drain.Gate) {
 // WantForDeadApp says how Envoy should treat connections at least, whatever Want says. It does not block.
 func (p *Proxy) WantForDeadApp(connections connpolicy.Policy) { p.connections.WantAtLeast(connections) }
 
-// awaitWarm waits until no cluster lacks its endpoints. An Envoy that does not serve yet waits for them by itself.
+// awaitWarm waits until the workers have every new cluster and listener. An Envoy that does not serve yet waits for
+// them by itself.
 func (p *Proxy) awaitWarm(ctx context.Context) {
 	for p.Supervisor.State().Serving {
 		stats, err := p.Admin.Stats(ctx)
-		if err == nil && stats[envoy.StatWarming] == 0 {
+		if err == nil && stats[envoy.StatWarming]+stats[envoy.StatWarmingListeners] == 0 {
+			p.Admin.Ping(ctx, time.Second) // a worker answers after it has taken what the main thread had for it
 			return
 		}
 		if !change.Sleep(ctx, 2*time.Millisecond, nil) {

@@ -34,14 +34,14 @@ type snapshot map[string]resources
 // Server holds the configuration for one Envoy, across its restarts.
 type Server struct {
 	store store
-	// awaitWarm returns once Envoy's new clusters have their endpoints.
+	// awaitWarm returns once Envoy can use its new clusters and listeners.
 	awaitWarm func(context.Context)
 	// lastGood is nil until Envoy has accepted a configuration. Only Apply uses it.
 	lastGood snapshot
 }
 
-// New returns a server with no configuration. Envoy acknowledges a cluster before
-// it can use it, so awaitWarm is called before routes are pointed at new clusters.
+// New returns a server with no configuration. Envoy acknowledges a cluster or a listener before it can use it. So
+// awaitWarm is called before routes are pointed at new clusters, and before capture is pointed at a new listener.
 func New(awaitWarm func(context.Context)) *Server {
 	return &Server{awaitWarm: awaitWarm}
 }
@@ -80,7 +80,7 @@ func (s *Server) push(ctx context.Context, next snapshot) error {
 		{secretType, next[secretType], false},
 		{clusterType, oldAndNew, true},
 		{routeType, next[routeType], false},
-		{listenerType, next[listenerType], false},
+		{listenerType, next[listenerType], true},
 		{clusterType, next[clusterType], false},
 	}
 	for _, step := range steps {
