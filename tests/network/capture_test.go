@@ -73,7 +73,7 @@ func TestOnlyTheSidecarsGroupCanGiveAnOrder(t *testing.T) {
 	t.Parallel()
 	pod := newNetPod(t)
 	pod.setRules(nil)
-	const addHTTPPort = 7 // its place in capture's list of operations
+	const addHTTPPort = 8 // its place in capture's list of operations
 	order := func(group int, port uint16) {
 		dialer := net.Dialer{Control: func(_, _ string, raw syscall.RawConn) error {
 			return raw.Control(func(fd uintptr) {

@@ -70,6 +70,9 @@ func (s segment) answerChain() chain {
 	)
 	return subChain(fmt.Sprint("answer_after_", s, "_words"),
 		when("", setMark(answerRead)),
+		when("how MongoDB tells a browser that it has come to the wrong port",
+			s.startsWith("HTTP/1.0 200 OK\r"), s.data(17, expr.CmpOpEq, "Connection: clos"),
+			s.data(36, expr.CmpOpEq, "Content-Type: te"), clearMark(askedInHTTP1)),
 		when("HTTP/1, but not the 400 of a TLS port or the 407 of a proxy",
 			hasMark(askedInHTTP1), s.startsWith("HTTP/1."),
 			s.data(statusAt, expr.CmpOpNeq, "400"), s.data(statusAt, expr.CmpOpNeq, "407"), learnedPorts.add(source)),

@@ -50,6 +50,16 @@ func toApp(pod Pod, ip netip.Addr) steps {
 	return slices.Concat(toAddress(ip), isSYN(), notToPorts(left))
 }
 
+func exemptPorts(pod Pod) []uint16 {
+	var exempt []uint16
+	for _, port := range pod.Ports {
+		if port.Exempt {
+			exempt = append(exempt, port.App)
+		}
+	}
+	return exempt
+}
+
 func inboundChains(pod Pod, own []netip.Addr) []chain {
 	prerouting := natChain("nat_prerouting", nftables.ChainHookPrerouting)
 	for _, ip := range pod.IPs {
@@ -60,19 +70,13 @@ func inboundChains(pod Pod, own []netip.Addr) []chain {
 		prerouting.rules = append(prerouting.rules, when("", toApp(pod, ip), goTo(otherInChain)))
 	}
 
-	var exempt []uint16
-	for _, port := range pod.Ports {
-		if port.Exempt {
-			exempt = append(exempt, port.App)
-		}
-	}
 	isToApp := hasPriority(podspec.AppPriority)
 	return []chain{
 		subChain(envoyInChain, when("", setMark(holdingFIN), redirect(podspec.InboundPort))),
 		subChain(httpInChain, when("", goTo(envoyInChain))),
 		subChain(otherInChain,
 			when("watch it for a drain", setMark(watched)),
-			when("under strict TLS", isTCP(), relayInbound.hasDestination(), notToPorts(exempt),
+			when("under strict TLS", isTCP(), relayInbound.hasDestination(), notToPorts(exemptPorts(pod)),
 				redirect(podspec.RelayPort)),
 			when("untouched, and perhaps HTTP", setMark(learning)),
 		),
@@ -91,7 +95,8 @@ func inboundChains(pod Pod, own []netip.Addr) []chain {
 // A connection is refused by a redirect to a port that is closed: Envoy has that one only on loopback. If it were only
 // left alone, it could reach an app that has just begun to listen, past Envoy and strict TLS.
 func refusalRules() []rule {
-	appListens := steps{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, compare(expr.CmpOpEq, []byte{0})}
+	// Any value will do: the expression fails if there is no socket.
+	appListens := steps{&expr.Socket{Key: expr.SocketKeyTransparent, Register: 1}, compare(expr.CmpOpLte, []byte{1})}
 	return []rule{
 		when("no app and no peer: a closed port", handOffPorts.lacksDestination(), redirect(podspec.OutboundPort)),
 		when("the app listens", appListens, goTo(envoyInChain)),

@@ -142,6 +142,7 @@ func operations() []operation {
 	all := []operation{
 		{asking, learnedPorts},
 		{asking, calledPorts},
+		{adding, calledPorts},
 		{removing, calledPorts},
 		{asking, waitingClients4},
 		{asking, waitingClients6},

@@ -217,6 +217,15 @@ func (s *Switch) WasCalled(port uint16) bool {
 	return s.order(asking, e) && s.order(removing, e)
 }
 
+// CanNoteCalls is false once the set behind WasCalled is full. Before August 2023, Linux did not give back the room of
+// an element that a rule had deleted.
+func (s *Switch) CanNoteCalls() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	noPort := element{Set: calledPorts}
+	return s.order(adding, noPort) && s.order(removing, noPort)
+}
+
 // IsWaiting reports whether the app has acknowledged a client's last bytes without an answer. It is false for the
 // first question on a connection.
 func (s *Switch) IsWaiting(client netip.AddrPort) bool {

@@ -3,6 +3,8 @@ package capture
 // This file holds the rules that follow an open connection. They keep what they have seen in its conntrack mark.
 
 import (
+	"slices"
+
 	"github.com/google/nftables"
 	"github.com/google/nftables/expr"
 
@@ -68,13 +70,23 @@ func watchChains(pod Pod) []chain {
 	output := filterChain("output", nftables.ChainHookOutput, when("", isFollowed(destination), goTo(fromServer.name)))
 
 	// A packet that conntrack finds invalid misses its redirect, and would draw a reset that ends its connection.
+	// A FIN or a reset passes, as it may be the last of an untouched connection that conntrack has forgotten.
 	isInvalid := func(then ...steps) rule {
 		invalid := conntrackBits(expr.CtKeySTATE, expr.CtStateBitINVALID, expr.CmpOpNeq, 0)
-		return when("it would draw a reset", append([]steps{invalid}, then...)...)
+		return when("it would draw a reset", invalid, tcpFlags(fin|rst, expr.CmpOpEq, 0), slices.Concat(then...), drop())
 	}
 	const loopbackIndex = 1
 	fromOutside := meta(expr.MetaKeyIIF, expr.CmpOpNeq, native(loopbackIndex))
-	input.rules = append(input.rules, isInvalid(fromOutside, httpPorts.hasDestination(), drop()))
+	takesPlaintext := slices.Concat([]uint16{podspec.HookPort}, pod.SkipInbound, exemptPorts(pod))
+	isStrict := slices.Concat(fromOutside, relayInbound.hasDestination(), notToPorts(takesPlaintext))
+	input.rules = append(input.rules,
+		isInvalid(fromOutside, httpPorts.hasDestination()),
+		isInvalid(isStrict),
+	)
+	// This comes first, since such a SYN may find the marks of the connection before it.
+	missedRedirect := when("strict, but an old conntrack entry kept it from its redirect",
+		isSYN(), isStrict, notRedirected(), drop())
+	input.rules = slices.Insert(input.rules, 0, missedRedirect)
 
 	ports := []uint16{podspec.OutboundPort, podspec.RelayPort}
 	if pod.Mode.CapturesInbound() {
@@ -85,7 +97,7 @@ func watchChains(pod Pod) []chain {
 		direct := when("not redirected, so it would loop",
 			isTCP(), portIs(destination, expr.CmpOpEq, port), notRedirected(), drop())
 		input.rules = append(input.rules, direct)
-		output.rules = append(output.rules, isInvalid(isTCP(), portIs(source, expr.CmpOpEq, port), drop()))
+		output.rules = append(output.rules, isInvalid(isTCP(), portIs(source, expr.CmpOpEq, port)))
 	}
 	return append(learningChains(), holdFINChain(), fromClient, fromServer, input, output)
 }
@@ -138,5 +150,6 @@ func serverChain() chain {
 		when("", hasMark(isWaiting), speaks, waitingClients4.remove(destination)),
 		when("", hasMark(isWaiting), speaks, waitingClients6.remove(destination)),
 		when("", speaks, changeMark(clientSpokeLast|isWaiting|answerRead, answerRead)),
+		when("no answer can follow", hasAnyFlag(fin), clearMark(watched)),
 	)
 }

@@ -20,6 +20,7 @@ import (
 
 // Rules are those of capture, which see every packet.
 type Rules interface {
+	CanNoteCalls() bool
 	WasCalled(port uint16) bool
 	IsWaiting(client netip.AddrPort) bool
 }
@@ -154,7 +155,7 @@ func (w *Watcher) Read() Reading {
 		return Reading{}
 	}
 	all, err := w.Connections()
-	reading := Reading{Blind: err != nil || w.Rules == nil}
+	reading := Reading{Blind: err != nil || w.Rules == nil || !w.Rules.CanNoteCalls()}
 	if w.Rules != nil {
 		reading.CalledAt = w.noteCalls()
 	}

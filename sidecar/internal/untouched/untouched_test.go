@@ -24,6 +24,7 @@ type kernel struct {
 	isWaiting bool
 }
 
+func (k *kernel) CanNoteCalls() bool            { return true }
 func (k *kernel) WasCalled(port uint16) bool    { return port == 5432 && k.called.Swap(false) }
 func (k *kernel) IsWaiting(netip.AddrPort) bool { return k.isWaiting }
 
