@@ -91,19 +91,25 @@ func TestAClientThatBalancesLeavesADeadApp(t *testing.T) {
 			return len(answered) == 2
 		})
 
-		app.Stop()
 		const calls = 200
-		var failures int
-		for range calls {
-			time.Sleep(10 * time.Millisecond) // the client's own pace
-			if _, err := call(); err != nil {
-				failures++
+		callSteadily := func() (failures int) {
+			for range calls {
+				time.Sleep(10 * time.Millisecond) // the client's own pace
+				if _, err := call(); err != nil {
+					failures++
+				}
 			}
+			return failures
 		}
+		if failures := callSteadily(); failures > 0 {
+			t.Fatalf("%d calls failed before the crash", failures)
+		}
+		app.Stop()
+		failures := callSteadily()
 		t.Logf("%d of %d calls failed", failures, calls)
 		allowed := 0
 		if dying.sidecar != nil {
-			allowed = 10
+			allowed = 5 // Envoy answers those that come before the sidecar has seen the death
 		}
 		if failures > allowed {
 			t.Errorf("want %d failures at most", allowed)

@@ -92,6 +92,6 @@ func (w *Watcher) checkAnswers(ctx context.Context) {
 	if !portsChanged && failed >= minFailures && failed*failingOneIn >= answers.Total-w.answers.Total {
 		w.failingUntil = time.Now().Add(failingFor)
 	}
-	w.isBusy = answers.Total > w.answers.Total
+	w.isBusy = answers.Total+answers.Probes > w.answers.Total+w.answers.Probes
 	w.answers = answers
 }

@@ -63,9 +63,9 @@ func (c Counts) Outside() Outside {
 	}
 }
 
-// Answers are the totals of a pod's requests, and of those that failed.
-type Answers struct{ Total, Failed int64 }
+// Answers are the totals of a pod's requests, of those that failed, and apart from them of its health checks.
+type Answers struct{ Total, Failed, Probes int64 }
 
 func (c Counts) answers() Answers {
-	return Answers{Total: c.Stats.Arrivals(), Failed: c.Stats[envoy.StatFailed]}
+	return Answers{Total: c.Stats.Arrivals(), Failed: c.Stats[envoy.StatFailed], Probes: c.Stats[envoy.Probes.Total()]}
 }
