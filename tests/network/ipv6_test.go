@@ -53,14 +53,15 @@ func TestCaptureInBothFamilies(t *testing.T) {
 			clientIPs := []string{"10.1.0.1", "fd01::1"}
 			serverIPs := []string{"10.1.0.2", "fd01::2"}
 			clusterIPs := []string{"10.96.0.7", "fd96::7"}
-			// With no kube-proxy, the server also holds the ClusterIPs.
 			client.Output("ip", "link", "add", "eth0", "type", "veth", "peer", "name", "eth0", "netns", fmt.Sprint(pid))
 			const up = "ip link set lo up; ip link set eth0 up; " +
 				"ip addr add $0/24 dev eth0; ip addr add $1/64 dev eth0 nodad;"
-			server.Output("sh", "-ec", up+"ip addr add 10.96.0.7 dev lo; ip addr add fd96::7 dev lo",
-				serverIPs[0], serverIPs[1])
+			server.Output("sh", "-ec", up, serverIPs[0], serverIPs[1])
 			client.Output("sh", "-ec", up+"ip route add default via 10.1.0.2; ip -6 route add default via fd01::2",
 				clientIPs[0], clientIPs[1])
+			// In kube-proxy's place, and after capture.
+			client.Output("nft", `add table inet services { chain out { type nat hook output priority -90
+				ip daddr 10.96.0.7 dnat ip to 10.1.0.2; ip6 daddr fd96::7 dnat ip6 to fd01::2; }; }`)
 
 			var mesh podspec.Mesh
 			Check(t, json.Unmarshal([]byte(`{"serviceCIDRs": ["10.96.0.0/16", "fd96::/112"]}`), &mesh))
