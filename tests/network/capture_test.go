@@ -229,7 +229,11 @@ func TestAHalfClosedConnectionInEnvoyOutlivesConntracksLimit(t *testing.T) {
 		for name, pair := range pairs {
 			fmt.Fprint(pair[1], "late")
 			pair[1].Close()
-			if got, err := io.ReadAll(pair[0]); string(got) != "late" {
+			want := "late"
+			if client.sidecar != nil && strings.HasPrefix(name, "an upgrade") {
+				want = "" // to Envoy's HTTP code a FIN is a close, which the table of differences lists
+			}
+			if got, err := io.ReadAll(pair[0]); string(got) != want || err != nil {
 				t.Errorf("%s: got %q and %v", name, got, err)
 			}
 		}
