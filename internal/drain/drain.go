@@ -208,7 +208,6 @@ func (p Policy) lastPodAt(last Last, hadAny bool) time.Duration {
 	return max(p.Guard, p.MinDrain)
 }
 
-
 // streamsUntil is when streams stop holding the drain.
 func (p Policy) streamsUntil(o Observed) time.Duration {
 	until := min(p.StreamWait, p.GRPCUntil(o.Grace))

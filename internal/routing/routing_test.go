@@ -55,8 +55,8 @@ func TestAnExceptionInThePortTableBeatsTheUsualProtocol(t *testing.T) {
 		"10.96.0.9:443": false,
 		"10.96.0.9:81":  false,
 	} {
-		if got := table.IsStrict(netip.MustParseAddrPort(destination)); got != want {
-			t.Errorf("IsStrict(%s) = %t", destination, got)
+		if _, got := table.At(netip.MustParseAddrPort(destination)).Split(); got != want {
+			t.Errorf("%s is strict: %t", destination, got)
 		}
 	}
 }

@@ -61,6 +61,8 @@ func TestAConnectionFromBeforeItsPortWasLearnedStaysUntouchedAndIsReported(t *te
 	})
 }
 
+const mongoHint = "HTTP/1.0 200 OK\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"
+
 func TestWhatOnlyLooksLikeHTTPIsNotLearned(t *testing.T) {
 	t.Parallel()
 	const (
@@ -77,7 +79,7 @@ func TestWhatOnlyLooksLikeHTTPIsNotLearned(t *testing.T) {
 		"an echo":                  {aRequest, aRequest, ok, ok},
 		"an echo of HTTP/2":        {preface, preface},
 		"a forward proxy":          {"GET http://web/x HTTP/1.1\r\nHost: web\r\n\r\n", ok},
-		"MongoDB's hint":           {aRequest, "HTTP/1.0 200 OK\r\nConnection: close\r\nContent-Type: text/plain\r\n\r\n"},
+		"MongoDB's hint":           {aRequest, mongoHint},
 		"a proxy's demand":         {aRequest, "HTTP/1.1 407 Proxy Authentication Required\r\n\r\n"},
 		"a tunnel":                 {"CONNECT web:80 HTTP/1.1\r\n\r\n", "HTTP/1.1 200 OK\r\n\r\n", aRequest, ok},
 		"Redis' inline command":    {"GET /x\r\n", "$-1\r\n"},

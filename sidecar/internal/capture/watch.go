@@ -73,7 +73,8 @@ func watchChains(pod Pod) []chain {
 	// A FIN or a reset passes, as it may be the last of an untouched connection that conntrack has forgotten.
 	isInvalid := func(then ...steps) rule {
 		invalid := conntrackBits(expr.CtKeySTATE, expr.CtStateBitINVALID, expr.CmpOpNeq, 0)
-		return when("it would draw a reset", invalid, tcpFlags(fin|rst, expr.CmpOpEq, 0), slices.Concat(then...), drop())
+		goesOn := tcpFlags(fin|rst, expr.CmpOpEq, 0)
+		return when("it would draw a reset", invalid, goesOn, slices.Concat(then...), drop())
 	}
 	const loopbackIndex = 1
 	fromOutside := meta(expr.MetaKeyIIF, expr.CmpOpNeq, native(loopbackIndex))
