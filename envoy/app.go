@@ -66,7 +66,7 @@ func (c Config) appRoutes(app string, port Port) *routev3.RouteConfiguration {
 			own = append(own, name+" ")
 		}
 		match := everyPath(hasHeader(traffic.MarkHeader), not(headerMatches(traffic.MarkHeader, startsWith(own...))))
-		routes = append(routes, turnBack(match, 503, "this is not the pod that you called\n"))
+		routes = append(routes, turnBack(match, 503, loss.NoPod, "this is not the pod that you called\n"))
 	}
 	if stage, _ := c.stage(port); stage == Strict {
 		routes = append(routes, refusePlain())

@@ -18,13 +18,10 @@ import (
 )
 
 // turnBack answers a request itself, and tells a mesh caller that it was undelivered.
-func turnBack(match *routev3.RouteMatch, status uint32, body string) *routev3.Route {
+func turnBack(match *routev3.RouteMatch, status uint32, cause loss.Cause, body string) *routev3.Route {
 	route := directResponse(match, status, body)
 	echoMark := setHeader(traffic.UndeliveredHeader, "%REQ("+traffic.MarkHeader+")%")
-	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark}
-	if status == 503 {
-		route.ResponseHeadersToAdd = append(route.ResponseHeadersToAdd, setHeader(loss.Header, string(loss.NoPod)))
-	}
+	route.ResponseHeadersToAdd = []*corev3.HeaderValueOption{echoMark, setHeader(loss.Header, string(cause))}
 	return linger(route)
 }
 
@@ -85,15 +82,16 @@ func onCut() *accesslogv3.AccessLogFilter {
 }
 
 // failureTrace writes a line for each exchange that may have failed. An access log cannot be filtered by the answer's
-// headers, so the app's own 503s have one too, and Trace.Loss tells them apart.
+// headers, so the app's own 503s and 403s have one too, and Trace.Loss tells them apart.
 func failureTrace(kind string, only ...*accesslogv3.AccessLogFilter) *accesslogv3.AccessLog {
-	unavailable := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_GrpcStatusFilter{
-		// This takes HTTP's 502, 503, 504 and 429 for the same.
+	refused := &accesslogv3.AccessLogFilter{FilterSpecifier: &accesslogv3.AccessLogFilter_GrpcStatusFilter{
+		// These also take HTTP's 502, 503, 504 and 429, and its 403.
 		GrpcStatusFilter: &accesslogv3.GrpcStatusFilter{Statuses: []accesslogv3.GrpcStatusFilter_Status{
 			accesslogv3.GrpcStatusFilter_UNAVAILABLE,
+			accesslogv3.GrpcStatusFilter_PERMISSION_DENIED,
 		}},
 	}}
-	mayHaveFailed := anyOf(unavailable, onStatus(accesslogv3.ComparisonFilter_EQ, 507), onCut())
+	mayHaveFailed := anyOf(refused, onStatus(accesslogv3.ComparisonFilter_EQ, 507), onCut())
 	atEnd := onLogType(logdatav3.AccessLogType_DownstreamEnd)
 	return trace(kind, map[string]string{
 		"method":  "%REQ(:method):32%",

@@ -78,10 +78,16 @@ func (c Config) addApp(r *Resources, l *listenerv3.Listener, app *clusterv3.Clus
 	r.Listeners = append(r.Listeners, l)
 }
 
+// unfinishedTimeout is how long a client has for a request's headers from their first byte, and for a TLS handshake.
+// It is nginx's default.
+const unfinishedTimeout = time.Minute
+
 // makeDrainable sets a connection manager up to count its traffic and to be drained.
 func (c Config) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 	// The release shortens this timeout, so there has to be one.
 	manager.CommonHttpProtocolOptions.IdleTimeout = durationpb.New(24 * time.Hour)
+	// The app's own limit no longer protects it, since Envoy holds the headers until they are whole.
+	manager.RequestHeadersTimeout = durationpb.New(unfinishedTimeout)
 	// The default puts 5 s between the two GOAWAYs, and before closing an idle HTTP/1 connection.
 	manager.DrainTimeout = durationpb.New(100 * time.Millisecond)
 	// Envoy has one timer for a stalled reader and for a client that is expected to close first. Zero turns it off.

@@ -8,6 +8,7 @@ import (
 	tlsv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/transport_sockets/tls/v3"
 	"google.golang.org/protobuf/types/known/wrapperspb"
 
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
@@ -46,5 +47,5 @@ func (c Config) serverTLS() *corev3.TransportSocket {
 func refusePlain() *routev3.Route {
 	plain := everyPath()
 	plain.TlsContext = &routev3.RouteMatch_TlsContextMatchOptions{Presented: wrapperspb.Bool(false)}
-	return turnBack(plain, 403, "this port takes only mutual TLS\n")
+	return turnBack(plain, 403, loss.Plaintext, "this port takes only mutual TLS\n")
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+
 	xdsmatcherv3 "github.com/cncf/xds/go/xds/type/matcher/v3"
 	listenerv3 "github.com/envoyproxy/go-control-plane/envoy/config/listener/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
@@ -81,8 +83,14 @@ func setChainsInOwnersTLS(l *listenerv3.Listener, chains portChains, declared ro
 		l.FilterChainMatcher = choice.GetMatcher()
 	}
 	for _, chain := range l.GetFilterChains() {
-		chain.TransportSocket = ownersTLS()
+		takeTLS(chain, ownersTLS())
 	}
+}
+
+func takeTLS(chain *listenerv3.FilterChain, tls *corev3.TransportSocket) {
+	chain.TransportSocket = tls
+	// By default a handshake may take for ever.
+	chain.TransportSocketConnectTimeout = durationpb.New(unfinishedTimeout)
 }
 
 func (p portChains) list() []*listenerv3.FilterChain {
@@ -97,7 +105,7 @@ func (c Config) behindMutualTLS(plain portChains) portChains {
 		}
 		chain = proto.CloneOf(chain)
 		chain.Name += tlsSuffix
-		chain.TransportSocket = c.serverTLS()
+		takeTLS(chain, c.serverTLS())
 		return chain
 	}
 	return portChains{http: wrap(plain.http), http2: wrap(plain.http2), tcp: wrap(plain.tcp)}

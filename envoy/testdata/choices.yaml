@@ -3282,6 +3282,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -3538,6 +3539,7 @@ static_resources:
                   value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             ignore_port_in_host_matching: true
             name: gateway
@@ -7051,6 +7053,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -7307,6 +7310,7 @@ static_resources:
                   value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             ignore_port_in_host_matching: true
             name: gateway

@@ -2494,6 +2494,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -2729,6 +2730,7 @@ static_resources:
                   value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             ignore_port_in_host_matching: true
             name: gateway
@@ -3666,6 +3668,7 @@ static_resources:
                   set_node_on_first_message_only: true
                   transport_api_version: V3
                 resource_api_version: V3
+      transport_socket_connect_timeout: 60s
     - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
@@ -4723,6 +4726,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -4958,6 +4962,7 @@ static_resources:
                   value: overloaded
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             ignore_port_in_host_matching: true
             name: gateway
@@ -5895,6 +5900,7 @@ static_resources:
                   set_node_on_first_message_only: true
                   transport_api_version: V3
                 resource_api_version: V3
+      transport_socket_connect_timeout: 60s
     listener_filters:
     - name: envoy.filters.listener.tls_inspector
       typed_config:

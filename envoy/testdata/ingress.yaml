@@ -1650,6 +1650,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:

@@ -1627,6 +1627,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -2081,6 +2082,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/[::]:8012
             request_headers_to_remove:
@@ -4003,6 +4005,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -4457,6 +4460,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/[::]:8012
             request_headers_to_remove:

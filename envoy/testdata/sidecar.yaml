@@ -1668,6 +1668,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -2163,6 +2164,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/[::]:8012
             request_headers_to_remove:
@@ -5000,6 +5002,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -5495,6 +5498,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/[::]:8012
             request_headers_to_remove:

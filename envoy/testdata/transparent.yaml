@@ -3067,6 +3067,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -3564,6 +3565,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/10.244.0.5:8080
             request_headers_to_remove:
@@ -3620,6 +3622,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -4050,6 +4056,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -5211,6 +5221,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -5708,6 +5719,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/10.244.0.5:8080
             request_headers_to_remove:
@@ -5764,6 +5776,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -6194,6 +6210,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -7394,6 +7414,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -7891,6 +7912,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/10.244.0.5:8080
             request_headers_to_remove:
@@ -7947,6 +7969,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -8377,6 +8403,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -8895,6 +8925,7 @@ static_resources:
           disable_stateful_session_resumption: true
           disable_stateless_session_resumption: true
           require_client_certificate: true
+      transport_socket_connect_timeout: 60s
     - filters:
       - name: envoy.filters.network.http_connection_manager
         typed_config:
@@ -9582,6 +9613,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:
@@ -10079,6 +10111,7 @@ static_resources:
                   value: '%REQ(x-lameduck-service)%'
           max_request_headers_kb: 1024
           proxy_100_continue: true
+          request_headers_timeout: 60s
           route_config:
             name: app/10.244.0.5:8080
             request_headers_to_remove:
@@ -10135,6 +10168,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -10565,6 +10602,10 @@ static_resources:
                   header:
                     key: x-lameduck-undelivered
                     value: '%REQ(x-lameduck-service)%'
+                - append_action: OVERWRITE_IF_EXISTS_OR_ADD
+                  header:
+                    key: x-lameduck-failure
+                    value: plaintext
                 typed_per_filter_config:
                   linger:
                     '@type': type.googleapis.com/envoy.config.route.v3.FilterConfig
@@ -11083,6 +11124,7 @@ static_resources:
           disable_stateful_session_resumption: true
           disable_stateless_session_resumption: true
           require_client_certificate: true
+      transport_socket_connect_timeout: 60s
     - filters:
       - name: envoy.filters.network.rbac
         typed_config:
@@ -11165,6 +11207,7 @@ static_resources:
           disable_stateful_session_resumption: true
           disable_stateless_session_resumption: true
           require_client_certificate: true
+      transport_socket_connect_timeout: 60s
     listener_filters:
     - name: envoy.filters.listener.tls_inspector
       typed_config:
@@ -11651,6 +11694,7 @@ static_resources:
                     - grpc_status_filter:
                         statuses:
                         - UNAVAILABLE
+                        - PERMISSION_DENIED
                     - status_code_filter:
                         comparison:
                           value:

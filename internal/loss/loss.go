@@ -20,10 +20,12 @@ const (
 	HandOff Cause = "hand-off"
 	// Overloaded is for one that a sidecar had no memory for.
 	Overloaded Cause = "overloaded"
+	// Plaintext is for one that a pod under strict TLS refused.
+	Plaintext Cause = "plaintext"
 )
 
 // Causes lists them.
-func Causes() []Cause { return []Cause{NoPod, WaitExpired, Reset, Gate, HandOff, Overloaded} }
+func Causes() []Cause { return []Cause{NoPod, WaitExpired, Reset, Gate, HandOff, Overloaded, Plaintext} }
 
 // Header is on each answer that lameduck gives in an app's place, and holds the Cause.
 const Header = "x-lameduck-failure"

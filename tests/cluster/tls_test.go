@@ -29,6 +29,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/chart"
 	"github.com/lameduck-mesh/lameduck/internal/load"
+	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -167,7 +168,8 @@ func TestStrictLetsInOnlyTheMeshAndKubelet(t *testing.T) {
 		{URL: p.address + "/health/../seen", Header: probe},
 		{URL: p.address + "/health", Header: probe, Number: "1"},
 	} {
-		if answer := call.Do(t.Context()); answer.Status != http.StatusForbidden {
+		answer := call.Do(t.Context())
+		if answer.Status != http.StatusForbidden || answer.Header.Get(loss.Header) != string(loss.Plaintext) {
 			t.Errorf("%+v got %+v", call, answer)
 		}
 	}
