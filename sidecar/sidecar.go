@@ -125,8 +125,8 @@ func (p *parts) followControlPlane(ctx context.Context, tasks *sync.WaitGroup, o
 	answers := func() bool { return len(p.link.View().Updates) > 0 }
 	allAnswer := func() bool { return answers() && len(p.link.View().Unreachable) == 0 }
 	tasks.Go(func() { p.proxy.Traces.Losses.Follow(ctx, p.link.ReportLosses, allAnswer) })
+	tasks.Go(func() { p.config.FollowControlPlane(ctx, &p.link.Changed, answers) })
 	if p.config.Applied().Pod.CallsServices() {
-		tasks.Go(func() { p.config.FollowControlPlane(ctx, &p.link.Changed, answers) })
 		tasks.Go(func() { p.catalog.Run(ctx) })
 		tasks.Go(func() { p.config.FollowCatalog(ctx, p.catalog) })
 		tasks.Go(func() { p.proxy.Traces.Ejections.Follow(ctx, p.link.ReportEjected) })

@@ -81,7 +81,7 @@ func (in Inputs) AppAddresses() []netip.AddrPort {
 func (in Inputs) AppPorts() []envoy.Port {
 	ports := in.portsOfMode()
 	for i, port := range ports {
-		ports[i].Peers = in.Mesh.Peers[port.Listen.Port()]
+		ports[i].Peers = in.peersAt(port.Listen.Port())
 		ports[i].Refuses = slices.Contains(in.Refusing, port.Listen.Port())
 		if in.Pod.Spec != nil {
 			// A probe's path may be a load balancer's check of this pod. But "/" is also what users ask for.
@@ -90,6 +90,22 @@ func (in Inputs) AppPorts() []envoy.Port {
 		}
 	}
 	return ports
+}
+
+// peersAt returns a port's peers in such a way that a request cannot reach whoever has since got a peer's address.
+func (in Inputs) peersAt(port uint16) []protocol.Peer {
+	if in.ControlPlaneGone {
+		return nil
+	}
+	peers := slices.Clone(in.Mesh.Peers[port])
+	if in.Pod.Spec != nil {
+		// Every pod takes mutual TLS, whatever the mode. A stranger fails the handshake, and another pod with the
+		// same identity turns the request back by its mark.
+		for i := range peers {
+			peers[i].TLS = routing.TLSRequired
+		}
+	}
+	return peers
 }
 
 // HandOffPorts are those whose outside requests can go to a peer.

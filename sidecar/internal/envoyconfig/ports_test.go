@@ -95,3 +95,22 @@ func TestAPodHasPeersOnlyIfEachHTTPPortOfAServiceHasOne(t *testing.T) {
 		}
 	}
 }
+
+func TestAHandOffCannotReachWhoeverHasAPeersAddress(t *testing.T) {
+	peers := map[uint16][]protocol.Peer{80: {{Address: netip.MustParseAddrPort("10.0.0.2:80")}}}
+	pod := Inputs{Pod: injected(podspec.Transparent), Mesh: servicesAt(protocols{80: routing.HTTP})}
+	pod.Mesh.Peers = peers
+	if got := pod.AppPorts()[0].Peers; len(got) != 1 || got[0].TLS != routing.TLSRequired {
+		t.Errorf("with TLS off, a pod has the peers %v", got)
+	}
+	host := Inputs{Pod: Pod{Listen: netip.MustParseAddrPort("10.0.0.1:80")}, Mesh: Mesh{Peers: peers}}
+	if got := host.AppPorts()[0].Peers; len(got) != 1 || got[0].TLS != "" {
+		t.Errorf("a host has the peers %v", got)
+	}
+	for _, in := range []Inputs{pod, host} {
+		in.ControlPlaneGone = true
+		if got := in.AppPorts()[0].Peers; len(got) > 0 {
+			t.Errorf("with no control plane, the peers are still %v", got)
+		}
+	}
+}
