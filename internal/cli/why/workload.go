@@ -59,6 +59,7 @@ func (l Loss) String() string {
 		loss.Gate:        "were turned back by leaving pods",
 		loss.HandOff:     "could not be handed to another pod",
 		loss.Overloaded:  "met a sidecar that was short of memory",
+		loss.Plaintext:   "came in plaintext to a pod under strict TLS",
 	}[l.Cause]
 	how = cmp.Or(how, exitreport.Printable(string(l.Cause)))
 	if l.SeenBy == statusapi.ByPod {
