@@ -28,7 +28,7 @@ SLIM := GOOS= GOARCH= CGO_ENABLED=0 go run -trimpath ./filter/slim
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck/tools/bin
 
 .PHONY: build programs wasm demo install dist image manifests golden lint clean
-.PHONY: unit test-programs test test-network test-cluster test-long soak bench bench-network bench-cluster
+.PHONY: unit test-programs test test-network test-cluster test-long fuzz soak bench bench-network bench-cluster
 
 build: programs
 	scripts/fetch-envoy.sh bin/envoy
@@ -105,6 +105,12 @@ test: test-programs
 
 golden:
 	UPDATE=1 CGO_ENABLED=0 $(GO_TEST) $(UNIT)
+
+# Each parser of ours in turn. `make unit` runs only their seeds.
+FUZZ_TIME ?= 5m
+fuzz:
+	git grep -o '^func Fuzz[A-Za-z]*' -- '*_test.go' | while IFS=': ' read -r file _ name; do \
+		CGO_ENABLED=0 go test -trimpath -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZ_TIME) "./$${file%/*}" || exit; done
 
 soak: test-programs
 	SOAK_EXITS=$${SOAK_EXITS:-100} $(GO_TEST) -v -timeout 0 ./tests/soak
