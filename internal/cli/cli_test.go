@@ -81,10 +81,16 @@ func TestOutput(t *testing.T) {
 
 func TestErrorsSayWhatToDo(t *testing.T) {
 	stranger := serve(t, "/why", "<html>")
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusForbidden)
+	}))
+	defer elsewhere.Close()
+	refuser := elsewhere.Listener.Addr().String()
 	for commandLine, want := range map[string]string{
 		"lameduck why":                        "give one pod's name",
 		"lameduck why -o xml " + stranger:     `"json" "yaml"`,
 		"lameduck why " + stranger:            "/why is not lameduck's",
+		"lameduck why " + refuser:             "run this command there",
 		"lameduck status --admin web":         "such as 127.0.0.1:15011",
 		"lameduck status --admin " + stranger: "no replica of the control plane answers",
 		"lameduck status --kubeconfig absent": "give the control plane's --admin address",

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,6 +40,9 @@ func fetch(ctx context.Context, dial dialFunc, address, path string, into any) e
 		return err
 	}
 	defer response.Body.Close()
+	if response.StatusCode == http.StatusForbidden {
+		return fmt.Errorf("%s is served only to its own host, so run this command there", path)
+	}
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s answered %d", path, response.StatusCode)
 	}
@@ -52,23 +52,7 @@ func fetch(ctx context.Context, dial dialFunc, address, path string, into any) e
 	return nil
 }
 
-// fetchFromPod reads JSON from a pod by a port-forward. If that fails, as for a user who lacks the right, it tries
-// the API server's proxy. If both fail it returns the port-forward's error.
+// fetchFromPod reads JSON from a pod by a port-forward, which the pod sees as a call from loopback.
 func (c *cluster) fetchFromPod(ctx context.Context, pod *corev1.Pod, port int, path string, into any) error {
-	forwardErr := fetch(ctx, c.dialPod(pod, port), "localhost", path, into)
-	if forwardErr == nil {
-		return nil
-	}
-	pods := c.client.CoreV1().Pods(pod.Namespace)
-	path, query, _ := strings.Cut(path, "?")
-	values, _ := url.ParseQuery(query) // we wrote it
-	parameters := map[string]string{}
-	for name := range values {
-		parameters[name] = values.Get(name)
-	}
-	body, err := pods.ProxyGet("http", pod.Name, strconv.Itoa(port), path, parameters).DoRaw(ctx)
-	if err != nil {
-		return forwardErr
-	}
-	return json.Unmarshal(body, into)
+	return fetch(ctx, c.dialPod(pod, port), "localhost", path, into)
 }

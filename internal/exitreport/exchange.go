@@ -12,7 +12,11 @@ type Exchange struct {
 	Method string `json:"method"`
 	Path   string `json:"path,omitempty"`
 	// From is the client's address.
-	From  string    `json:"from"`
+	From string `json:"from"`
+	// UntouchedPort is the pod's port, for a connection that does not pass through Envoy. The kernel does not keep
+	// such a connection's age, so Began and Seconds are then those of its last bytes.
+	UntouchedPort uint16 `json:"untouchedPort,omitempty"`
+
 	Began time.Time `json:"began"`
 	// Seconds is how long it had been open when it was sampled.
 	Seconds float64 `json:"seconds"`
@@ -25,6 +29,10 @@ func (e Exchange) String() string {
 		what = "unfinished headers"
 	} else if e.Path != "" {
 		what += " " + Printable(e.Path)
+	}
+	if e.UntouchedPort != 0 {
+		return fmt.Sprintf("%s from %s to port %d, last bytes %.0f s ago",
+			what, Printable(e.From), e.UntouchedPort, e.Seconds)
 	}
 	return fmt.Sprintf("%s from %s, open for %.0f s", what, Printable(e.From), e.Seconds)
 }

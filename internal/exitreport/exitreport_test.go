@@ -39,7 +39,7 @@ func TestSummary(t *testing.T) {
 			exit:   exitreport.Exit{Release: 30, Reason: "guard", Unfinished: new(int64(0)), Streams: 1},
 			cutOff: true,
 			want: "Drained: hook at 03:04:05.000Z, never unrouted, released +30.000s on guard. " +
-				"Still open at the release: 0 requests, 1 streams.",
+				"Still open at the release: 0 requests, 1 stream.",
 		},
 		{
 			name: "three open requests are listed, without their paths",
@@ -59,7 +59,7 @@ func TestSummary(t *testing.T) {
 			},
 			cutOff: true,
 			want: "Drain ended early: hook at 03:04:05.000Z, unrouted +0.010s, app exit +2.000s, never released. " +
-				"Still open at the last count: 1 requests, 0 streams.",
+				"Still open at the last count: 1 request, 0 streams.",
 		},
 		{
 			name: "interrupted with nothing open",
@@ -117,6 +117,7 @@ func TestPrintable(t *testing.T) {
 func TestExchangeString(t *testing.T) {
 	for want, exchange := range map[string]exitreport.Exchange{
 		`GET /a\n from client, open for 2 s`:           {Method: "GET", Path: "/a\n", From: "client", Seconds: 2.4},
+		"TCP from b to port 70, last bytes 3 s ago":    {Method: "TCP", From: "b", UntouchedPort: 70, Seconds: 3},
 		"TCP from client, open for 0 s":                {Method: "TCP", From: "client"},
 		"unfinished headers from client, open for 0 s": {Path: "/a", From: "client"},
 	} {

@@ -60,7 +60,7 @@ func (e Exit) callers() string {
 		text += fmt.Sprintf("The last outside request came at +%.3fs, from %s. ", *e.LastOutside, from)
 	}
 	if e.HandedOff > 0 {
-		text += fmt.Sprintf("Handed to other pods: %d requests. ", e.HandedOff)
+		text += fmt.Sprintf("Handed to other pods: %s. ", Plural(e.HandedOff, "request"))
 	}
 	if e.Last {
 		text += "It was the last pod, and cannot see what callers lost after it; `lameduck why` on its workload can. "
@@ -83,7 +83,7 @@ func UntouchedHTTPAdvice(ports []uint16) string {
 	}
 	return fmt.Sprintf("Port %s had HTTP on connections that were made before lameduck carried it, "+
 		"so their requests were not counted or protected. "+
-		`Name the port http, or annotate the pod with lameduck.dev/port-protocols: "%s".`,
+		`Name the port http, or annotate the pod template with lameduck.dev/port-protocols: "%s".`,
 		strings.Join(numbers, ", "), strings.Join(declarations, ","))
 }
 
@@ -92,13 +92,12 @@ func (e Exit) outcome() string {
 	case e.Uncaptured:
 		return "In ingress mode the requests in flight are not counted."
 	case e.Cut != nil && *e.Cut > 0 && e.wasOpen():
-		return fmt.Sprintf("Cut off: %d. Still open at the release: %d requests, %d streams.",
-			*e.Cut, *e.Unfinished, e.Streams)
+		return fmt.Sprintf("Cut off: %d. Still open at the release: %s.", *e.Cut, e.stillOpen())
 	case e.Cut != nil && *e.Cut > 0:
 		return fmt.Sprintf("Cut off: %d.", *e.Cut)
 	case e.Cut != nil && e.Streams > 0:
 		// Nothing tells a WebSocket or a TCP session that was closed properly from one that was dropped.
-		return fmt.Sprintf("No answer ended short. Left for the app to close: %d streams.", e.Streams)
+		return fmt.Sprintf("No answer ended short. Left for the app to close: %s.", Plural(e.Streams, "stream"))
 	case e.Cut != nil && len(e.UntouchedHTTP) > 0:
 		return "No answer that passed through Envoy ended short."
 	case e.Cut != nil && e.wasOpen():
@@ -106,13 +105,13 @@ func (e Exit) outcome() string {
 	case e.Unfinished == nil:
 		return "The requests in flight could not be counted."
 	case e.endedEarly() && e.CutOff():
-		return fmt.Sprintf("Still open at the last count: %d requests, %d streams.", *e.Unfinished, e.Streams)
+		return fmt.Sprintf("Still open at the last count: %s.", e.stillOpen())
 	case e.endedEarly():
 		// An app's exit fails its requests at once, and an interrupted drain may have had more on their way. So a
 		// count of zero does not prove that none was cut off.
 		return "Nothing was open at the last count."
 	case e.CutOff():
-		return fmt.Sprintf("Still open at the release: %d requests, %d streams.", *e.Unfinished, e.Streams)
+		return fmt.Sprintf("Still open at the release: %s.", e.stillOpen())
 	case e.Pending, len(e.UntouchedHTTP) > 0:
 		return "Nothing was in flight at the release."
 	default:
@@ -120,12 +119,24 @@ func (e Exit) outcome() string {
 	}
 }
 
+func (e Exit) stillOpen() string {
+	return Plural(*e.Unfinished, "request") + ", " + Plural(e.Streams, "stream")
+}
+
+// Plural returns "1 request" or "2 requests".
+func Plural(n int64, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
 // LingeringAdvice says what to do about containers that outlast their SIGTERM.
 func LingeringAdvice(containers []string) string {
 	return fmt.Sprintf("Container %s still runs after its SIGTERM, "+
 		"and kubelet will kill it when the grace period ends. "+
 		"As PID 1, a program with no handler ignores SIGTERM: give it one, "+
-		`or annotate the pod with lameduck.dev/share-process-namespace: "true".`,
+		`or annotate the pod template with lameduck.dev/share-process-namespace: "true".`,
 		Printable(strings.Join(containers, ", ")))
 }
 

@@ -145,7 +145,7 @@ func TestADeletesOwnGracePeriodSetsTheDeadline(t *testing.T) {
 	}
 	s.ledger.Await("web", "exit", 1)
 	message := s.awaitEvent("web", "DrainCutOff")
-	if !strings.Contains(message, "on deadline") || !strings.Contains(message, "1 requests") {
+	if !strings.Contains(message, "on deadline") || !strings.Contains(message, "1 request,") {
 		t.Errorf("got %q", message)
 	}
 }

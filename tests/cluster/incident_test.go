@@ -30,7 +30,7 @@ func TestReleaseEndsADrainThatARequestHolds(t *testing.T) {
 		t.Errorf("a user with no rights got the status %d", status)
 	}
 	text, _ := Lameduck(t, "release", "-n", s.name, "web")
-	WantText(t, text, "on operator", "1 requests")
+	WantText(t, text, "on operator", "1 request,")
 	p.awaitGone()
 	WantText(t, s.awaitEvent("web", "DrainCutOff"), "on operator")
 }

@@ -60,7 +60,7 @@ scrape_configs:
 	s.ledger.Await("web", "holding", 1)
 	doomed.delete(6)
 	awaitValue(`ALERTS{alertname="LameduckRequestsCutOff", alertstate="firing"}`)
-	WantText(t, s.awaitEvent("web", "DrainCutOff"), "1 requests", "GET from 10.244.0.1:")
+	WantText(t, s.awaitEvent("web", "DrainCutOff"), "1 request,", "GET from 10.244.0.1:")
 	eventType := s.kubectl("get", "events", "--field-selector", "reason=DrainCutOff", "-o", "jsonpath={.items[0].type}")
 	WantText(t, eventType, "Warning")
 

@@ -21,7 +21,9 @@ import (
 func TestTheExitReportInAnEventStillReads(t *testing.T) {
 	event := decode[corev1.Event](t, released(t, "event.json"))
 	exit := readWhole[exitreport.Exit](t, []byte(event.Annotations[exitreport.Annotation]))
-	if event.Reason != exitreport.ReasonCutOff || !exit.CutOff() || exit.Summary() != event.Message {
+	// The release that stored it had no singular.
+	want := strings.Replace(event.Message, "1 streams", "1 stream", 1)
+	if event.Reason != exitreport.ReasonCutOff || !exit.CutOff() || exit.Summary() != want {
 		t.Errorf("the Event was %s: %s\nits report now reads: %s", event.Reason, event.Message, exit.Summary())
 	}
 }

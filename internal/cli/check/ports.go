@@ -141,10 +141,10 @@ func reportPorts(r recorder, spec podspec.Pod, ports []appPort) {
 	case len(unknown) == 0:
 	case spec.Mode == podspec.Explicit:
 		r.addf(Info, "no protocol is known for %s, and explicit mode learns none, so no request there holds a drain",
-			porttext.List(unknown)).fix(porttext.HowToDeclare(unknown))
+			porttext.List(unknown)).fix(porttext.HowToDeclare(nil, unknown))
 	default:
-		r.addf(Info, "%s will have to be learned: Envoy carries a port with no declared protocol and no HTTP probe "+
-			"only once it has answered HTTP", porttext.List(unknown)).fix(porttext.HowToDeclare(unknown))
+		r.addf(Info, "no protocol is known for %s; Envoy carries such a port only if it turns out to answer HTTP, "+
+			"and until then leaves it untouched", porttext.List(unknown)).fix(porttext.HowToDeclare(nil, unknown))
 	}
 }
 
@@ -171,7 +171,7 @@ func checkTargetPorts(r recorder, ports []appPort, isStrict bool) {
 					fix("Create the pod again, or run `lameduck inject` on it with its Namespace first in the input.")
 			case t.byName && !port.nameMoves && protocol == routing.HTTP:
 				r.warnf("only the Service %s says that port %d is HTTP, so in explicit mode it bypasses the sidecar",
-					t.service, port.number).fix(porttext.HowToDeclare([]uint16{port.number}))
+					t.service, port.number).fix(porttext.HowToDeclare([]uint16{port.number}, nil))
 			}
 		}
 	}

@@ -46,7 +46,7 @@ func TestEachPortIsListedWithItsReason(t *testing.T) {
 		"ok: Envoy carries ports 80 (declared by the pod), 81 (declared by a Service), "+
 			"82 (has an HTTP or gRPC probe); "+
 			"Envoy does not carry ports 83 (declared by the pod), 85 (in skip-inbound-ports)",
-		"info: ports 84, 86 will have to be learned")
+		"info: no protocol is known for ports 84, 86; Envoy carries such a port only if it turns out to answer HTTP")
 
 	ingress := deployment("lameduck.dev/mode: ingress", plainApp)
 	expectPorts(t, cluster{objects: []string{optedIn, ingress}}.run(t, "shop"))
@@ -55,8 +55,8 @@ func TestEachPortIsListedWithItsReason(t *testing.T) {
 func TestThePortsOfAPodFromBeforeAnUpgradeAreListed(t *testing.T) {
 	const carried = "ok: Envoy carries ports 8080 (declared by the pod), 8081 (has an HTTP or gRPC probe)"
 	for mode, want := range map[string]string{
-		"transparent": "info: ports 7001, 9090 will have to be learned",
-		"explicit":    "info: no protocol is known for ports 7001, 9090",
+		"transparent": "info: no protocol is known for ports 7001, 9090; Envoy carries",
+		"explicit":    "info: no protocol is known for ports 7001, 9090, and explicit mode",
 	} {
 		stored, err := os.ReadFile("../../../tests/compat/testdata/injected-0.2/" + mode + ".yaml")
 		if err != nil {

@@ -43,9 +43,20 @@ func List[T uint16 | string](ports []T) string {
 	}
 }
 
-// HowToDeclare says how to declare the protocol of some ports, with the first as its example.
-func HowToDeclare(ports []uint16) string {
-	return fmt.Sprintf("Name the containerPort http or http-NAME, "+
-		`or annotate the pod with %sport-protocols: "%d=http". For a port that is not HTTP, write tcp.`,
-		settings.AnnotationPrefix, ports[0])
+// HowToDeclare gives the one annotation that declares both the ports that are known to speak HTTP, and those whose
+// protocol only the user knows.
+func HowToDeclare(http, unknown []uint16) string {
+	var items []string
+	for _, port := range http[:min(len(http), maxListed)] {
+		items = append(items, fmt.Sprintf("%d=http", port))
+	}
+	for _, port := range unknown[:min(len(unknown), maxListed)] {
+		items = append(items, fmt.Sprintf("%d=PROTOCOL", port))
+	}
+	advice := fmt.Sprintf(`Annotate the pod template with %sport-protocols: "%s"`,
+		settings.AnnotationPrefix, strings.Join(items, ","))
+	if len(unknown) == 0 {
+		return advice + ", or name the containerPort http or http-NAME."
+	}
+	return advice + ". For PROTOCOL write http if the port speaks plain HTTP or gRPC, and tcp if it does not."
 }

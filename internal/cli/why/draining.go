@@ -89,7 +89,7 @@ func streamsCause(facts Facts) Cause {
 	}
 	if slices.ContainsFunc(sidecar.Open, func(e exitreport.Exchange) bool { return e.Method == "TCP" }) {
 		cause.Text += " A TCP connection that does not pass through Envoy holds the drain only while it is busy: " +
-			"its client spoke last, it has unsent bytes, or bytes have moved within " + facts.setting("guard") + "."
+			"its client spoke last, it has unsent bytes, or bytes have moved a moment ago."
 	}
 	return cause
 }

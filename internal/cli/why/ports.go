@@ -4,6 +4,7 @@ package why
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/lameduck-mesh/lameduck/internal/cli/porttext"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -44,30 +45,26 @@ func describePorts(sidecar *statusapi.Why) []Port {
 	return ports
 }
 
-// portAdvice says how to declare the ports that were learned, and those that are still unknown.
+// portAdvice says how to declare the ports that were learned, and those that are still unknown. One annotation
+// declares them all, so there is one piece of advice at most.
 func portAdvice(sidecar *statusapi.Why) []Cause {
-	if sidecar.Ingress {
+	learned := portsWhere(sidecar, func(port statusapi.Port) bool { return port.Reason == routing.Learned })
+	unknown := portsWhere(sidecar, func(port statusapi.Port) bool { return port.Reason == routing.NoEvidence })
+	if sidecar.Ingress || sidecar.Bypassed || len(learned)+len(unknown) == 0 {
 		return nil
 	}
-	var advice []Cause
-	learned := portsWhere(sidecar, func(port statusapi.Port) bool { return port.Reason == routing.Learned })
+	name := "unknown-port"
+	var sentences []string
 	if len(learned) > 0 {
-		advice = append(advice, Cause{
-			Name: "learned-port",
-			Text: "HTTP on " + porttext.List(learned) + " had to be learned. " +
-				"Connections that are made before that stay untouched, and may lose requests in an exit.",
-			Fix: porttext.HowToDeclare(learned),
-		})
+		name = "learned-port"
+		sentences = append(sentences, "HTTP on "+porttext.List(learned)+" had to be learned. "+
+			"Connections that are made before that stay untouched, and may lose requests in an exit.")
 	}
-	unknown := portsWhere(sidecar, func(port statusapi.Port) bool { return port.Reason == routing.NoEvidence })
 	if len(unknown) > 0 {
-		advice = append(advice, Cause{
-			Name: "unknown-port",
-			Text: "No protocol is known for " + porttext.List(unknown) + ", so no request there is counted or retried.",
-			Fix:  porttext.HowToDeclare(unknown),
-		})
+		sentences = append(sentences,
+			"No protocol is known for "+porttext.List(unknown)+", so no request there is counted or retried.")
 	}
-	return advice
+	return []Cause{{Name: name, Text: strings.Join(sentences, " "), Fix: porttext.HowToDeclare(learned, unknown)}}
 }
 
 // untouchedCause explains why clients count as outside callers when their connections do not pass through Envoy.

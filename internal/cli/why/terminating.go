@@ -32,7 +32,7 @@ func terminatingCause(facts Facts, now time.Time) Cause {
 			Name:  "unreachable",
 			Text:  "Its sidecar could not be asked.",
 			Items: []string{exitreport.Printable(facts.SidecarError)},
-			Fix: "Get the right to create pods/portforward, or to get pods/proxy, in this namespace. " +
+			Fix: "Get the right to create pods/portforward in this namespace. " +
 				"If you have it, read the sidecar's log.",
 		}
 	case isRunning && facts.Sidecar == nil:

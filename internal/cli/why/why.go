@@ -34,7 +34,7 @@ type Answer struct {
 	Summary string           `json:"summary"`
 	Causes  []Cause          `json:"causes"`
 	Exit    *exitreport.Exit `json:"exit,omitempty"`
-	// Ports and the Advice on them are set only while the sidecar answers.
+	// Ports are set only while the sidecar answers, and the Advice on them only while the pod serves.
 	Ports  []Port  `json:"ports,omitempty"`
 	Advice []Cause `json:"advice,omitempty"`
 }
@@ -79,8 +79,15 @@ func Explain(facts Facts, now time.Time) Answer {
 	default:
 		answer.summarize(statusapi.Serving, "is not being deleted.")
 	}
-	if sidecar != nil && answer.State != "gone" {
-		answer.Ports = describePorts(sidecar)
+	if sidecar == nil || answer.State == "gone" {
+		return answer
+	}
+	if sidecar.Bypassed {
+		answer.Summary += " It is bypassed: the mesh is off for its new connections, and its exit is not drained. " +
+			"`lameduck bypass off` ends that."
+	}
+	answer.Ports = describePorts(sidecar)
+	if answer.State == string(statusapi.Serving) {
 		answer.Advice = portAdvice(sidecar)
 	}
 	return answer
@@ -100,13 +107,7 @@ func (f Facts) setting(name string) string {
 	return "--" + name
 }
 
-// plural returns "1 request" or "2 requests".
-func plural(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
+func plural(n int64, noun string) string { return exitreport.Plural(n, noun) }
 
 func allPrintable(texts []string) []string {
 	var safe []string

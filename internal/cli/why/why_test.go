@@ -261,7 +261,21 @@ func TestEachPortIsExplained(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	advice := answer.Advice
-	if len(advice) != 2 || !strings.Contains(advice[0].Fix, "81=http") || !strings.Contains(advice[1].Fix, "83=http") {
+	if len(advice) != 1 || !strings.Contains(advice[0].Fix, `port-protocols: "81=http,`) ||
+		strings.Contains(advice[0].Fix, "83=http") || !strings.Contains(advice[0].Fix, "83=PROTOCOL") {
 		t.Errorf("got %+v", advice)
+	}
+}
+
+func TestALeavingOrBypassedPodGetsNoAdviceOnPorts(t *testing.T) {
+	const ports = "ports: [{port: 81, protocol: http, reason: learned}]"
+	for fields, says := range map[string]string{
+		draining("requests", ports):                "has been draining",
+		"state: serving, bypassed: true, " + ports: "It is bypassed",
+	} {
+		answer := why.Explain(why.Facts{Name: "web", Sidecar: parse[statusapi.Why](t, fields)}, now)
+		if len(answer.Advice) > 0 || len(answer.Ports) != 1 || !strings.Contains(answer.Summary, says) {
+			t.Errorf("got %+v", answer)
+		}
 	}
 }

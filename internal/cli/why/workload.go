@@ -84,7 +84,7 @@ func ExplainWorkload(facts WorkloadFacts) WorkloadAnswer {
 	}
 	answer.Summary = fmt.Sprintf("%s has had %s since %s. %s%s", exitreport.Printable(facts.Workload.Name),
 		plural(int64(len(answer.Exits)), "exit"), answer.Since.UTC().Format(time.DateTime+" UTC"),
-		lossSummary(answer.Losses), forgotten)
+		lossSummary(answer.Exits, answer.Losses), forgotten)
 	// A misspelt name must not pass for a workload that lost nothing.
 	if facts.Present == nil && !facts.IsRemembered() {
 		answer.Summary = fmt.Sprintf("The control plane has no exit and no loss under the name %s. It keeps them by "+
@@ -95,7 +95,28 @@ func ExplainWorkload(facts WorkloadFacts) WorkloadAnswer {
 	return answer
 }
 
-func lossSummary(losses []Loss) string {
+// lossSummary starts with what the exits cut off. A stream or a TCP connection is among that, and is no lost request.
+func lossSummary(exits []statusapi.ExitRecord, losses []Loss) string {
+	var cut, uncounted int64
+	for _, record := range exits {
+		switch exit := record.Exit; {
+		case !exit.CutOff():
+		case exit.Cut != nil:
+			cut++
+		default:
+			uncounted++
+		}
+	}
+	var text string
+	if cut > 0 {
+		text += plural(cut, "exit") + " cut off requests, streams or TCP connections. "
+	}
+	if uncounted > 0 {
+		text += plural(uncounted, "exit") + " may have cut something off. "
+	}
+	if len(losses) == 0 && text != "" {
+		return text + "No other loss was reported."
+	}
 	if len(losses) == 0 {
 		return "Its mesh callers lost nothing, and its pods saw no outside request fail."
 	}
@@ -103,7 +124,7 @@ func lossSummary(losses []Loss) string {
 	for _, l := range losses {
 		parts = append(parts, l.String())
 	}
-	return "Requests were lost: " + strings.Join(parts, "; ") + "."
+	return text + "Requests were lost: " + strings.Join(parts, "; ") + "."
 }
 
 // mergeExits takes each drain once, oldest first.

@@ -86,3 +86,14 @@ func TestHTTPOnUntouchedConnectionsIsAdvisedOnOnce(t *testing.T) {
 		t.Errorf("got %+v", advice)
 	}
 }
+
+func TestAnExitThatCutSomethingOffIsInTheSummary(t *testing.T) {
+	for cut, want := range map[int64]string{0: "lost nothing", 3: "1 exit cut off"} {
+		history := quietExits(1, nil)
+		history.Exits[0].Exit.Cut = &cut
+		summary := why.ExplainWorkload(why.WorkloadFacts{Histories: []statusapi.History{history}}).Summary
+		if !strings.Contains(summary, want) || cut > 0 && strings.Contains(summary, "lost nothing") {
+			t.Error(summary)
+		}
+	}
+}

@@ -85,13 +85,13 @@ func (r Reading) Sample() []exitreport.Exchange {
 	slices.SortFunc(busy, func(a, b Connection) int { return cmp.Compare(b.Silence, a.Silence) })
 	var sample []exitreport.Exchange
 	for _, c := range busy[:min(len(busy), limit)] {
-		// The kernel does not keep a connection's age, so its last bytes stand for its start.
 		sample = append(sample, exitreport.Exchange{
-			Stream:  true,
-			Method:  "TCP",
-			From:    c.Client.String(),
-			Began:   time.Now().Add(-c.Silence).UTC(),
-			Seconds: c.Silence.Seconds(),
+			Stream:        true,
+			Method:        "TCP",
+			From:          c.Client.String(),
+			UntouchedPort: c.Port,
+			Began:         time.Now().Add(-c.Silence).UTC(),
+			Seconds:       c.Silence.Seconds(),
 		})
 	}
 	return sample

@@ -166,9 +166,10 @@ func TestAReadingIsSharedOnlyForAMoment(t *testing.T) {
 func TestASampleHasTheBusyThatAreLongestSilent(t *testing.T) {
 	reading := Reading{Open: []Connection{{Silence: time.Hour}}}
 	for n := range 30 {
-		reading.Open = append(reading.Open, Connection{Busy: true, Silence: time.Duration(n) * time.Second})
+		reading.Open = append(reading.Open, Connection{Port: 70, Busy: true, Silence: time.Duration(n) * time.Second})
 	}
-	if got := reading.Sample(); len(got) != 20 || got[0].Seconds != 29 || got[19].Seconds != 10 {
+	got := reading.Sample()
+	if len(got) != 20 || got[0].Seconds != 29 || got[19].Seconds != 10 || got[0].UntouchedPort != 70 {
 		t.Errorf("got %+v", got)
 	}
 }
