@@ -43,7 +43,7 @@ func (p Peer) Identity() string {
 // its own address. A peer on loopback is on our host, which has many, so it may speak for any.
 func (p Peer) PodIDs(claimed []string) []mesh.PodID {
 	if p.UID != "" {
-		return []mesh.PodID{mesh.PodID(p.UID)}
+		return []mesh.PodID{mesh.PodIn(p.Namespace, p.UID)}
 	}
 	var ids []mesh.PodID
 	for _, text := range claimed {

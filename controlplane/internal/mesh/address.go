@@ -41,6 +41,9 @@ func (a *addressRecord) isListed() bool {
 	return false
 }
 
+// isPresent is true while the pod has the address, and a Service lists it there.
+func (a *addressRecord) isPresent() bool { return a.endpoint.Tie == Tied && a.isListed() }
+
 // updateAddresses takes a Service that has just been routed. A deleted one has no endpoints.
 func (m *Mesh) updateAddresses(record *serviceRecord, listed []Endpoint) {
 	name := record.source.Name
@@ -71,6 +74,7 @@ func (m *Mesh) address(e Endpoint) *addressRecord {
 	}
 	a := &addressRecord{endpoint: e, services: map[string]time.Time{}}
 	m.addresses[e.Pod] = append(m.addresses[e.Pod], a)
+	m.claims[e.Address] = append(m.claims[e.Address], a)
 	return a
 }
 
@@ -89,16 +93,49 @@ func (m *Mesh) expire(a *addressRecord, record *serviceRecord) {
 		m.refresh(a, m.newPeerFinder())
 		return
 	}
-	pod := a.endpoint.Pod
-	m.addresses[pod] = slices.DeleteFunc(m.addresses[pod], func(other *addressRecord) bool { return other == a })
-	if len(m.addresses[pod]) == 0 {
-		delete(m.addresses, pod)
-	}
-	m.wake(pod)
+	removeRecord(m.addresses, a.endpoint.Pod, a)
+	removeRecord(m.claims, a.endpoint.Address, a)
+	m.wake(a.endpoint.Pod)
 	if m.holders[a.endpoint.Address] == a {
-		delete(m.holders, a.endpoint.Address)
+		m.release(a)
+	}
+}
+
+func removeRecord[Key comparable](index map[Key][]*addressRecord, key Key, a *addressRecord) {
+	index[key] = slices.DeleteFunc(index[key], func(other *addressRecord) bool { return other == a })
+	if len(index[key]) == 0 {
+		delete(index, key)
+	}
+}
+
+// chooseHolder decides whom calls to an address are meant for, after one of its records has changed.
+//
+// Only a listed pod that has the address can take it. A departed pod keeps it until anything else is listed there,
+// which may be a pod with no sidecar. Waiting until that one is routed would be too late: a controller may hear that
+// it is ready before we do, and its calls would go to the departed pod's peers.
+func (m *Mesh) chooseHolder(a *addressRecord, services []*serviceRecord) {
+	address := a.endpoint.Address
+	holder := m.holders[address]
+	routesIt := func(s *serviceRecord) bool { return s.routes(a.endpoint) }
+	mayBeThere := func(other *addressRecord) bool { return other.endpoint.Tie != Ended && other.isListed() }
+	isVacant := holder == nil || !holder.isPresent()
+	switch {
+	case holder != a && a.isPresent() && (isVacant || slices.ContainsFunc(services, routesIt)):
+		m.holders[address] = a
+		a.dialled = m.publisher.IsDialled(address)
 		m.podPortsChanged = true
-		m.publisher.Withdraw(routing.PodServiceName(a.endpoint.Address))
+	case holder != nil && isVacant && slices.ContainsFunc(m.claims[address], mayBeThere):
+		m.release(holder)
+	}
+}
+
+// release leaves calls to a holder's address alone from now on.
+func (m *Mesh) release(holder *addressRecord) {
+	delete(m.holders, holder.endpoint.Address)
+	m.podPortsChanged = true
+	revision := m.publisher.Withdraw(routing.PodServiceName(holder.endpoint.Address))
+	if holder.dialled && holder.droppedAt == 0 {
+		holder.droppedAt = revision
 	}
 }
 
@@ -126,16 +163,8 @@ func (m *Mesh) refresh(a *addressRecord, finder peerFinder) {
 	if changed {
 		a.peers = slices.Clone(peers)
 	}
-	// A departed pod keeps its address until another is listed there. Waiting until that one is routed would be too
-	// late: a controller may hear that it is ready before we do, and its calls would go to the departed pod's peers.
 	address := a.endpoint.Address
-	routesIt := func(s *serviceRecord) bool { return s.routes(a.endpoint) }
-	holder := m.holders[address]
-	if holder == nil || holder != a && (slices.ContainsFunc(services, routesIt) || a.isListed() && !holder.isListed()) {
-		m.holders[address] = a
-		a.dialled = m.publisher.IsDialled(address)
-		m.podPortsChanged = true
-	}
+	m.chooseHolder(a, services)
 	if entry := capturedAs(a.endpoint, services); entry != a.capturedAs {
 		a.capturedAs = entry
 		m.podPortsChanged = true

@@ -38,8 +38,10 @@ type Mesh struct {
 	pods     map[PodID]*podRecord
 	// leaving are the pods that have said so, and still have a session.
 	leaving map[PodID]*podRecord
-	// addresses are by pod. Holders has, for each address, the one that calls to it are meant for.
+	// addresses are by pod, and claims are the same records by address. Holders has, for each address, the one that
+	// calls to it are meant for.
 	addresses map[PodID][]*addressRecord
+	claims    map[netip.AddrPort][]*addressRecord
 	holders   map[netip.AddrPort]*addressRecord
 	// stale are the Services that applyReport has yet to route again. It is empty whenever the lock is free.
 	stale map[*serviceRecord]bool
@@ -80,6 +82,7 @@ func New(publisher Publisher) *Mesh {
 		pods:              map[PodID]*podRecord{},
 		leaving:           map[PodID]*podRecord{},
 		addresses:         map[PodID][]*addressRecord{},
+		claims:            map[netip.AddrPort][]*addressRecord{},
 		holders:           map[netip.AddrPort]*addressRecord{},
 		stale:             map[*serviceRecord]bool{},
 		portsChanged:      true,

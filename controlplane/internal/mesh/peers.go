@@ -57,7 +57,7 @@ func (f peerFinder) candidatesIn(services []*serviceRecord) candidates {
 	routed := services[0].routed
 	for i, e := range routed {
 		report := f.reportOf(e.Pod)
-		isWell := e.takesMark() && !e.Terminating && report.Intent == Staying && report.accepts(e)
+		isWell := e.takesMark() && e.Tie == Tied && !e.Terminating && report.Intent == Staying && report.accepts(e)
 		lacksIt := func(service *serviceRecord) bool { return !service.routes(e) }
 		if isWell && !slices.ContainsFunc(services[1:], lacksIt) {
 			found[e.Group] = append(found[e.Group], &routed[i])

@@ -7,8 +7,25 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
-// PodID is a pod's UID in Kubernetes, and its address elsewhere.
+// PodID is a pod's namespace and UID in Kubernetes, and its address elsewhere.
 type PodID string
+
+// PodIn is the ID of a Kubernetes pod. It has the namespace so that a Service elsewhere, whose EndpointSlices may name
+// any UID, never counts as one of the pod's.
+func PodIn(namespace, uid string) PodID { return PodID(namespace + "/" + uid) }
+
+// Tie is what a source knows of whether an endpoint's address belongs to its pod.
+type Tie int
+
+// The ties.
+const (
+	// Tied is for a pod that has the address.
+	Tied Tie = iota
+	// Ended is for a pod that had it, and has been deleted or has completed. Another pod may have the address now.
+	Ended
+	// Untied is for an address that only the Service's own list vouches for.
+	Untied
+)
 
 // Service is one port of a Service, as a source lists it.
 type Service struct {
@@ -30,6 +47,7 @@ type Service struct {
 type Endpoint struct {
 	routing.Endpoint
 	Pod PodID
+	Tie Tie
 	// PodName is for people, and may be empty.
 	PodName     string
 	Serving     bool

@@ -51,6 +51,8 @@ type cluster struct {
 	t      *testing.T
 	client *fake.Clientset
 	source *Source
+	// mesh, if set, also gets the updates.
+	mesh Mesh
 	// written is notified when history has grown.
 	written change.Signal
 
@@ -246,6 +248,9 @@ func (c *cluster) Update(changed []mesh.Service, removed []string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.updates++
+	if c.mesh != nil {
+		c.mesh.Update(changed, removed)
+	}
 	for _, name := range removed {
 		delete(c.services, name)
 	}
@@ -274,7 +279,7 @@ func (c *cluster) wantPods(want string) {
 	c.t.Helper()
 	var pods []string
 	for _, e := range c.meshService("shop/web:80").Endpoints {
-		name := string(e.Pod)
+		name := strings.TrimPrefix(string(e.Pod), "shop/")
 		if e.Name != "" {
 			name += "+"
 		}
@@ -318,6 +323,7 @@ func newSlice(name string, uids ...types.UID) *discoveryv1.EndpointSlice {
 func newPod(name string, uid types.UID) *corev1.Pod {
 	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: "shop", Name: name, UID: uid}}
 	pod.Labels = map[string]string{podspec.SidecarLabel: "1"}
+	pod.Status.PodIPs = []corev1.PodIP{{IP: fmt.Sprint("10.0.0.", uid[0])}}
 	pod.Spec.InitContainers = []corev1.Container{{
 		Name: podspec.SidecarContainer,
 		Env:  []corev1.EnvVar{{Name: podspec.PodVariable, Value: `{"mode": "transparent"}`}},

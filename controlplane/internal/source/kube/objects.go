@@ -2,6 +2,8 @@ package kube
 
 import (
 	"log/slog"
+	"net/netip"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -97,16 +99,22 @@ func (o *objects) podChanged(old, current *podInfo) {
 	samePod := old != nil && current != nil && old.UID == current.UID
 	if old != nil && !samePod {
 		o.subscribers.podDeleted(old.UID)
+		o.queueServicesOf(old.UID)
 	}
 	if current == nil || !current.hasSidecar {
 		return
 	}
 	o.subscribers.podUpdated(current)
 	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only these change.
-	if !samePod || old.group != current.group || old.template != current.template || old.bypass != current.bypass {
-		for _, slice := range o.slices.find(byPodUID, string(current.UID)) {
-			o.queue.Add(serviceOf(slice))
-		}
+	if !samePod || old.group != current.group || old.template != current.template || old.bypass != current.bypass ||
+		old.ended != current.ended || !slices.Equal(old.ips, current.ips) {
+		o.queueServicesOf(current.UID)
+	}
+}
+
+func (o *objects) queueServicesOf(pod types.UID) {
+	for _, slice := range o.slices.find(byPodUID, string(pod)) {
+		o.queue.Add(serviceOf(slice))
 	}
 }
 
@@ -192,6 +200,9 @@ type podInfo struct {
 	restarts   int32
 	deleting   bool
 	bypass     bool
+	ips        []netip.Addr
+	// ended is true once the pod has given its IPs back. Its status still shows them.
+	ended bool
 }
 
 func trimPod(pod *corev1.Pod) *podInfo {
@@ -208,6 +219,12 @@ func trimPod(pod *corev1.Pod) *podInfo {
 		template: templateOf(pod),
 		deleting: pod.DeletionTimestamp != nil,
 		bypass:   podspec.Bypasses(pod.Annotations),
+		ended:    pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
+	}
+	for _, podIP := range pod.Status.PodIPs {
+		if ip, err := netip.ParseAddr(podIP.IP); err == nil {
+			info.ips = append(info.ips, ip)
+		}
 	}
 	for _, status := range pod.Status.ContainerStatuses {
 		info.restarts += status.RestartCount

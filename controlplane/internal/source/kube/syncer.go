@@ -103,8 +103,8 @@ func (s *syncer) syncService(key string) (ports []mesh.Service, removed []string
 	return ports, removed
 }
 
-// listedPods returns the meshed pods in some slices. A deleted pod is kept for as long as the slices list it, so
-// that the order of the two deletions does not matter.
+// listedPods returns the meshed pods that some slices list in their own namespace. A pod that has been deleted, or
+// has lost its IPs, is kept for as long as the slices list it, so that the order of the two changes does not matter.
 func (s *syncer) listedPods(
 	endpointSlices []*discoveryv1.EndpointSlice, last map[types.UID]*podInfo,
 ) map[types.UID]*podInfo {
@@ -113,10 +113,11 @@ func (s *syncer) listedPods(
 		for _, text := range podUIDs(slice) {
 			uid := types.UID(text)
 			pod := s.objects.pod(uid)
-			if pod == nil {
-				pod = last[uid]
+			if before := last[uid]; before != nil && (pod == nil || len(pod.ips) == 0 && len(before.ips) > 0) {
+				pod = new(*before)
+				pod.ended = true
 			}
-			if pod != nil {
+			if pod != nil && pod.Namespace == slice.Namespace {
 				pods[uid] = pod
 			}
 		}

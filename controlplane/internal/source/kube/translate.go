@@ -109,17 +109,23 @@ func appendEndpoints(
 			continue
 		}
 		if ip, err := netip.ParseAddr(e.Addresses[0]); err == nil {
-			endpoints = append(endpoints, translateEndpoint(e, netip.AddrPortFrom(ip, port), pods))
+			endpoints = append(endpoints, translateEndpoint(slice.Namespace, e, netip.AddrPortFrom(ip, port), pods))
 		}
 	}
 	return endpoints
 }
 
-func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[types.UID]*podInfo) mesh.Endpoint {
+// translateEndpoint takes the pods of the slice's own namespace. Whoever writes a slice may name any pod at any
+// address, so the endpoint is tied to its pod only if that has the address. An untied one still follows the pod's
+// reports, since a slice may list an IP before the watch of Pods shows it, and the pod may drain meanwhile.
+func translateEndpoint(
+	namespace string, e discoveryv1.Endpoint, address netip.AddrPort, pods map[types.UID]*podInfo,
+) mesh.Endpoint {
 	terminating := ptr.Deref(e.Conditions.Terminating, false)
 	endpoint := mesh.Endpoint{
 		Endpoint:    routing.Endpoint{Address: address},
-		Serving:     ptr.Deref(e.Conditions.Ready, true) || terminating && ptr.Deref(e.Conditions.Serving, false),
+		Tie:         mesh.Untied,
+		Serving:     ptr.Deref(e.Conditions.Ready, true) || terminating && ptr.Deref(e.Conditions.Serving, true),
 		Terminating: terminating,
 	}
 	ref := e.TargetRef
@@ -127,11 +133,25 @@ func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[
 		endpoint.Pod = mesh.PodID(address.String())
 		return endpoint
 	}
-	endpoint.Pod = mesh.PodID(ref.UID)
+	endpoint.Pod = mesh.PodIn(namespace, string(ref.UID))
 	endpoint.PodName = ref.Name
 	pod := pods[ref.UID]
 	if pod == nil {
 		return endpoint
+	}
+	// A port that the sidecar cannot take must get neither our header nor our TLS.
+	covered, exempt := pod.spec.At(address.Port())
+	if covered {
+		// Also at an address that is not the pod's, so that callers find out by the certificate.
+		endpoint.Identity = pod.identity
+		endpoint.Exempt = exempt
+	}
+	if !slices.Contains(pod.ips, address.Addr()) {
+		return endpoint
+	}
+	endpoint.Tie = mesh.Tied
+	if pod.ended {
+		endpoint.Tie = mesh.Ended
 	}
 	endpoint.Workload = pod.workload
 	endpoint.Template = pod.template
@@ -139,11 +159,8 @@ func translateEndpoint(e discoveryv1.Endpoint, address netip.AddrPort, pods map[
 	if pod.spec.ServesTLS {
 		endpoint.Evidence.ByPod = routing.TCP // callers speak TLS to it themselves
 	}
-	// A port that the sidecar cannot take must get neither our header nor our TLS.
-	if covered, exempt := pod.spec.At(address.Port()); covered {
+	if covered {
 		endpoint.Name = string(ref.UID)
-		endpoint.Identity = pod.identity
-		endpoint.Exempt = exempt
 		endpoint.Group = pod.group
 		endpoint.Bypassed = pod.bypass
 		protocol, _ := endpoint.Evidence.Decide()

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"fmt"
+	"net/netip"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,7 +50,10 @@ ports: [{name: http-web, port: 9090}]
 endpoints: [{addresses: ["fd00::2"], conditions: {ready: false}}]`),
 	}
 	got := ""
-	pods := map[types.UID]*podInfo{"old": {spec: podspec.Pod{SkipInbound: []uint16{6379}}}}
+	pods := map[types.UID]*podInfo{"old": {
+		spec: podspec.Pod{SkipInbound: []uint16{6379}},
+		ips:  []netip.Addr{netip.MustParseAddr("10.0.0.1")},
+	}}
 	for _, s := range translate(service, slices, pods, routing.TLSOff, claimedHosts(service)) {
 		got += fmt.Sprintln(s.Name, s.Protocol, s.ClusterIPs, s.Hosts, "exposed:", s.Exposed)
 		for _, e := range s.Endpoints {
