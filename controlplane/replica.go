@@ -25,7 +25,6 @@ import (
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/trust"
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/xds"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 const (
@@ -66,8 +65,8 @@ func newReplica(o *options, log *slog.Logger) *replica {
 	services := mesh.New(cache)
 	sidecars := &leave.Sidecars{}
 	record := history.New(registry, log)
-	handler := admin.New(services, cache, sidecars, registry)
-	handler.Handle("GET "+statusapi.HistoryPath, record)
+	handler := admin.New(services, cache, sidecars, record, registry)
+	handler.OpenToAll = o.services != ""
 	return &replica{
 		options:  o,
 		log:      log,

@@ -107,7 +107,7 @@ func newPrivateMesh(t testing.TB, flags []string, settings ...string) (*space, *
 		system:  system.name,
 		relay:   newAPIRelay(t),
 		address: fmt.Sprint(nodeIP, ":", port),
-		admin:   fmt.Sprint(nodeIP, ":", port+1),
+		admin:   fmt.Sprint("127.0.0.1:", port+1),
 	}
 	Must(command(fmt.Sprintf(`---
 {apiVersion: v1, kind: Service, metadata: {name: lameduck-controlplane}, spec: {ports: [{name: tls, port: 15010}]}}

@@ -1,4 +1,4 @@
-// Package admin serves a replica's /live, /ready, /metrics and /status.
+// Package admin serves a replica's /live, /ready, /metrics, /status and /history.
 package admin
 
 import (
@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"slices"
 	"sync/atomic"
 
@@ -30,7 +31,10 @@ type SourceHealth struct {
 
 // Handler is the admin port's HTTP handler.
 type Handler struct {
-	*http.ServeMux
+	// OpenToAll serves /status and /history beyond loopback. It is for hosts, where the user chose the address.
+	OpenToAll bool
+
+	mux      *http.ServeMux
 	mesh     *mesh.Mesh
 	cache    *xds.Cache
 	sidecars *leave.Sidecars
@@ -39,22 +43,51 @@ type Handler struct {
 }
 
 // New returns a handler that is not ready yet. It adds the replica's gauges to the registry that it serves.
-func New(services *mesh.Mesh, cache *xds.Cache, sidecars *leave.Sidecars, registry *prometheus.Registry) *Handler {
-	routes := http.NewServeMux()
-	h := &Handler{ServeMux: routes, mesh: services, cache: cache, sidecars: sidecars}
+func New(
+	services *mesh.Mesh, cache *xds.Cache, sidecars *leave.Sidecars,
+	history http.Handler, registry *prometheus.Registry,
+) *Handler {
+	h := &Handler{mux: http.NewServeMux(), mesh: services, cache: cache, sidecars: sidecars}
 	h.registerGauges(registry)
-	routes.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
-	routes.HandleFunc("GET /live", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "live")
-	})
-	routes.HandleFunc("GET /ready", h.whenReady(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "ready")
-	}))
-	routes.HandleFunc("GET /status", h.whenReady(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(h.status()) // it fails only if the client has hung up
-	}))
+	for pattern, serve := range h.routes(history, registry) {
+		h.mux.Handle(pattern, serve)
+	}
 	return h
+}
+
+func (h *Handler) routes(history http.Handler, registry prometheus.Gatherer) map[string]http.HandlerFunc {
+	return map[string]http.HandlerFunc{
+		"GET /metrics":                 promhttp.HandlerFor(registry, promhttp.HandlerOpts{}).ServeHTTP,
+		"GET /live":                    say("live"),
+		"GET /ready":                   h.whenReady(say("ready")),
+		"GET /status":                  h.forOperators(h.whenReady(h.serveStatus)),
+		"GET " + statusapi.HistoryPath: h.forOperators(history.ServeHTTP),
+	}
+}
+
+func (h *Handler) ServeHTTP(w http.ResponseWriter, request *http.Request) {
+	h.mux.ServeHTTP(w, request)
+}
+
+func say(word string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, word) }
+}
+
+func (h *Handler) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(h.status()) // it fails only if the client has hung up
+}
+
+// forOperators guards a route that names pods and addresses. A port-forward comes from loopback.
+func (h *Handler) forOperators(handle http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, request *http.Request) {
+		from, _ := netip.ParseAddrPort(request.RemoteAddr) // the zero address is not loopback
+		if !h.OpenToAll && !from.Addr().IsLoopback() {
+			http.Error(w, "this is served only to loopback; use a port-forward", http.StatusForbidden)
+			return
+		}
+		handle(w, request)
+	}
 }
 
 // SetReady is called once the source has listed every Service, and sidecars can connect.

@@ -22,7 +22,8 @@ import (
 func TestTheRoutesBeforeAndAfterTheFirstSync(t *testing.T) {
 	cache := xds.NewCache(time.Minute, slog.New(slog.DiscardHandler))
 	services := mesh.New(cache)
-	handler := admin.New(services, cache, &leave.Sidecars{}, prometheus.NewRegistry())
+	handler := admin.New(services, cache, &leave.Sidecars{}, http.NotFoundHandler(), prometheus.NewRegistry())
+	handler.OpenToAll = true
 	want := func(path string, code int, text string) {
 		t.Helper()
 		response := httptest.NewRecorder()
