@@ -89,7 +89,7 @@ func (o *options) table() settings.Table {
 		},
 		{
 			Name: "hook-token",
-			Help: "What X-Lameduck-Token must hold to start a drain. Without it any call starts one.",
+			Help: "What X-Lameduck-Token must hold to start a drain. Without it, only this host can start one.",
 			Set:  settings.Text(&o.hookToken),
 		},
 		{

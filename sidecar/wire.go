@@ -207,9 +207,11 @@ func (p *parts) wireLifecycle(o *options, log *slog.Logger) {
 		Reporter:  reporter,
 		Metrics:   reporter.Metrics(drainMetrics, &requests.Collector{Histograms: p.proxy.Admin.Histograms}),
 		Token:     o.hookToken,
+		NoHook:    o.gateway && o.pod != nil,
 		Pod:       o.pod,
 		RunProbe:  actions.Run,
 		SetBypass: p.traffic.setBypass,
+		Log:       log,
 	}
 }
 

@@ -18,7 +18,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -184,9 +183,8 @@ func TestWhyNamesIngressModeForAMeshedCallerThatDialsPods(t *testing.T) {
 	caller := s.run("proxy")
 	web := s.await("web", 1)[0]
 	Call{URL: web.address, Dial: caller.dialer()}.Want(t)
-	Await(t, "the caller to be sampled", func() bool {
-		return len(GetJSON[statusapi.Why](t, web.sidecar.HookAddress+statusapi.WhyPath).Outside) > 0
-	})
+	inside := web.dialer()
+	Await(t, "the caller to be sampled", func() bool { return len(askWhy(t, inside).Outside) > 0 })
 	web.delete()
 	web.sidecar.AwaitHeld("quiet-period", 0)
 	text := web.wantWhy("outside")

@@ -32,11 +32,12 @@ func TestALongDeleteIsNotTakenForARestartWithNoControlPlane(t *testing.T) {
 	// Being alive 10 s after the pod's own grace period is otherwise a sign that there was no delete.
 	ownGrace := float64(*p.Spec.TerminationGracePeriodSeconds) // the injector has added to it
 	p.sidecar.AwaitHeld("requests", ownGrace+10.5)
+	inside := p.dialer()
 	p.tell("/free")
 	WantOK(t, request)
 	s.ledger.Await("web", "sigterm", 1)
 	Await(t, "a second after the SIGTERM", func() bool {
-		why := GetJSON[statusapi.Why](t, p.sidecar.HookAddress+statusapi.WhyPath)
+		why := askWhy(t, inside)
 		if why.State == statusapi.Serving {
 			t.Fatal("the deleted pod serves again")
 		}
@@ -96,7 +97,7 @@ func TestARestartedSidecarStillWaitsForOutsideCallers(t *testing.T) {
 	})
 	p.sidecar.AwaitReady()
 	p.sidecar.AwaitStatus("the control plane", func(s statusapi.Status) bool {
-		return s.Replicas > 0 && len(s.Unreachable) == 0
+		return s.Replicas > 0 && p.sidecar.Metric("lameduck_unreachable_replicas") == 0
 	})
 	p.delete()
 	// A last pod that knew of no outside caller would be released on guard.

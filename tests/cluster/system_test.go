@@ -53,7 +53,7 @@ func TestTheControlPlaneIsRolledDuringARollout(t *testing.T) {
 			t.Fatalf("%s got no sidecar", p.Name)
 		}
 		p.sidecar.AwaitStatus("both new replicas", func(s statusapi.Status) bool {
-			return s.Replicas == 2 && len(s.Unreachable) == 0
+			return s.Replicas == 2 && p.sidecar.Metric("lameduck_unreachable_replicas") == 0
 		})
 	}
 }

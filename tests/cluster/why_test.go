@@ -3,7 +3,9 @@
 package cluster_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -26,6 +28,13 @@ func (p *pod) wantWhy(cause string, args ...string) string {
 	return WantWhy(p.space.t, cause, append(args, "-n", p.Namespace, p.Name)...)
 }
 
+// askWhy reads a sidecar's /why from inside its pod. It returns the zero value if that fails.
+func askWhy(t testing.TB, inside Dialer) (answer statusapi.Why) {
+	call := Call{URL: "127.0.0.1:8022" + statusapi.WhyPath, Dial: inside}
+	_ = json.Unmarshal([]byte(call.Do(t.Context()).Body), &answer)
+	return answer
+}
+
 // user may read pods and Events, and do what else is given, as verb=resource.
 func (s *space) user(name string, rights ...string) string {
 	s.t.Helper()
@@ -42,7 +51,6 @@ func TestWhyFollowsAPodToItsEnd(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off", "quiet-period=1s", "guard=1s")
 	forwarder := s.user("forwarder", "create,get=pods/portforward")
-	viewer := s.user("viewer", "get=pods/proxy")
 	stranger := s.user("stranger")
 	p := s.run("web", unhurried, keepRecord, flags("--ignore-term"))
 	request := Call{URL: p.address + "/hold?key=SECRET"}.Start(t)
@@ -50,10 +58,12 @@ func TestWhyFollowsAPodToItsEnd(t *testing.T) {
 	p.delete()
 	p.sidecar.AwaitHeld("requests", 0)
 	WantText(t, p.wantWhy("requests", forwarder), "GET /hold from 10.244.0.1:", "lameduck.dev/stream-paths")
-	hidden := p.wantWhy("requests", viewer)
-	WantText(t, hidden, "GET from", "paths are shown only")
-	if strings.Contains(hidden+Get(t, p.sidecar.HookAddress+statusapi.WhyPath).Body, "/hold") {
-		t.Error("a path was shown without a port-forward")
+	for _, url := range []string{
+		p.sidecar.HookAddress + statusapi.WhyPath, replicaAdmin(t) + "/status", replicaAdmin(t) + statusapi.HistoryPath,
+	} {
+		if answer := Get(t, url); answer.Status != http.StatusForbidden {
+			t.Errorf("without a port-forward, %s gave %+v", url, answer)
+		}
 	}
 	WantText(t, p.wantWhy("unreachable", stranger), "pods/portforward")
 

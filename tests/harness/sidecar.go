@@ -19,6 +19,8 @@ type Sidecar struct {
 	*Process
 	t                    testing.TB
 	Address, HookAddress string
+	// HookToken is what Hook sends. A call from another host needs one.
+	HookToken string
 	// FilterMayFail is for tests that break the filter. Any other test fails if its filter does, because the sidecar
 	// then falls back to Envoy's own counters, and the test could pass on those.
 	FilterMayFail bool
@@ -105,7 +107,8 @@ func (s *Sidecar) WantRelease(reason string) statusapi.DrainStatus {
 
 // Hook calls the hook as kubelet does.
 func (s *Sidecar) Hook() *Pending[Answer] {
-	return Call{URL: s.HookAddress + podspec.HookPath}.Start(s.t)
+	token := map[string]string{podspec.TokenHeader: s.HookToken}
+	return Call{URL: s.HookAddress + podspec.HookPath, Header: token}.Start(s.t)
 }
 
 // Metric reads one series.

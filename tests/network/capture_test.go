@@ -314,7 +314,8 @@ func TestBypassWithNoControlPlaneTakesEnvoyOutAndLosesNothing(t *testing.T) {
 		seenAs *netPod
 	}{{"on", client}, {"off", server}, {"on", client}, {"off", server}} {
 		url := fmt.Sprint("127.0.0.1:", podspec.HookPort, statusapi.BypassPath, step.bypass)
-		Call{URL: url, Body: []byte{}, Dial: server.Dial}.Want(t)
+		token := map[string]string{podspec.TokenHeader: hookToken}
+		Call{URL: url, Header: token, Body: []byte{}, Dial: server.Dial}.Want(t)
 		// It waits for no caller, which would take 3 s at least.
 		AwaitFor(t, 2500*time.Millisecond, "bypass "+step.bypass, func() bool {
 			return client.seenAs(server.at(ipv4, 8080)) == step.seenAs.ips[ipv4] &&

@@ -153,6 +153,7 @@ func (p *netPod) sidecarCommand(args ...string) *exec.Cmd {
 	command.Env = append(os.Environ(),
 		"LAMEDUCK_ENVOY="+Built(p.t, "envoy"),
 		"LAMEDUCK_WASM="+Built(p.t, "lameduck.wasm"),
+		"LAMEDUCK_HOOK_TOKEN="+hookToken,
 		podspec.PodVariable+"="+string(Must(json.Marshal(p.spec))(p.t)),
 		podspec.PodIPsVariable+"="+strings.Join(p.ips[:], ","),
 		podspec.PodUIDVariable+"="+p.link,
@@ -182,7 +183,14 @@ func (p *netPod) setHas(set string, port int) bool {
 	return slices.Contains(strings.Fields(strings.ReplaceAll(elements, ",", " ")), strconv.Itoa(port))
 }
 
-func (p *netPod) hook() *Sidecar { return SidecarAt(p.t, p.at(ipv4, podspec.HookPort)) }
+// hookToken lets the test start a drain from outside the pod, as kubelet does.
+const hookToken = "kubelet"
+
+func (p *netPod) hook() *Sidecar {
+	sidecar := SidecarAt(p.t, p.at(ipv4, podspec.HookPort))
+	sidecar.HookToken = hookToken
+	return sidecar
+}
 
 // port is what /status says of one of the app's ports.
 func (p *netPod) port(number int) statusapi.Port {

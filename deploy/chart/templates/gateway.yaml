@@ -41,7 +41,7 @@ spec:
       {{- include "lameduck.podSpec" (list . $name $values) | nindent 6 }}
       terminationGracePeriodSeconds: {{ $values.terminationGracePeriodSeconds }}
       containers:
-        # SIGTERM starts its drain, so it needs no hook.
+        # SIGTERM starts its drain, so it serves no hook.
         - name: lameduck-sidecar
           {{- include "lameduck.container" (list . $values) | nindent 10 }}
           command: [/usr/local/bin/lameduck-sidecar, gateway]
@@ -61,7 +61,7 @@ spec:
             - {name: LAMEDUCK_POD, value: {{ dict "mode" "explicit" "system" .Release.Namespace | toJson | quote }}}
             - {name: LAMEDUCK_POD_IPS, valueFrom: {fieldRef: {fieldPath: status.podIPs}}}
             - {name: LAMEDUCK_POD_CPUS, valueFrom: {resourceFieldRef: {resource: requests.cpu, divisor: "1"}}}
-            # Other pods cannot know it, and it is the same at each rendering.
+            # For orders by a port-forward. It starts no drain, and is the same at each rendering.
             - {name: LAMEDUCK_HOOK_TOKEN, valueFrom: {fieldRef: {fieldPath: metadata.uid}}}
             {{- if not (($values.resources).limits).memory }}
             # Any number of outside clients may stall. A flag from the settings wins over this.

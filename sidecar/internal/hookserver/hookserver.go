@@ -8,13 +8,12 @@ import (
 	"crypto/subtle"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/netip"
-	"strconv"
 	"time"
 
-	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/lifecycle"
@@ -41,14 +40,19 @@ type Server struct {
 	Lifecycle Lifecycle
 	Reporter  Reporter
 	Metrics   http.Handler
-	// Token is what a call must hold to start a drain. With none, any call does.
+	// Token is what a call must hold to start a drain. With none, only the pod's own host can start one.
 	Token string
+	// NoHook leaves the hook out. A gateway in Kubernetes drains on SIGTERM, and nothing would undo another drain.
+	NoHook bool
 	// Pod is nil outside Kubernetes.
 	Pod *podspec.Pod
 	// RunProbe does what kubelet would have.
 	RunProbe func(ctx context.Context, action podspec.Action, userAgent string) error
 	// SetBypass reports whether the pod is then bypassed.
 	SetBypass func(on bool) bool
+	Log       *slog.Logger
+
+	probeFailures probeFailures
 }
 
 // Serve serves until ctx ends.
@@ -65,21 +69,27 @@ func (s *Server) Serve(ctx context.Context, socket net.Listener) {
 
 // Handler returns the routes. Work that several calls share runs under ctx, so that it outlasts any one of them.
 func (s *Server) Handler(ctx context.Context) http.Handler {
-	routes := http.NewServeMux()
-	// Any method, since an error would be an answer too.
-	routes.HandleFunc(podspec.HookPath, s.serveHook)
-	routes.HandleFunc("GET /ready", s.serveReady)
-	routes.HandleFunc("GET /status", func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, s.Reporter.Status(r.Context()))
-	})
-	routes.HandleFunc("GET "+statusapi.WhyPath, func(w http.ResponseWriter, r *http.Request) {
-		writeJSON(w, s.hidePaths(r, s.Reporter.Why(ctx)))
-	})
-	routes.HandleFunc("GET "+podspec.ProbePath+"{index}", s.serveProbe)
-	routes.HandleFunc("POST "+statusapi.ReleasePath, s.forOperators(s.serveRelease))
-	routes.HandleFunc("POST "+statusapi.BypassPath+"on", s.forOperators(s.switchBypass(true)))
-	routes.HandleFunc("POST "+statusapi.BypassPath+"off", s.forOperators(s.switchBypass(false)))
-	routes.Handle("GET /metrics", s.Metrics)
+	mux := http.NewServeMux()
+	for pattern, serve := range s.routes(ctx) {
+		mux.Handle(pattern, serve)
+	}
+	return mux
+}
+
+func (s *Server) routes(ctx context.Context) map[string]http.HandlerFunc {
+	routes := map[string]http.HandlerFunc{
+		"GET /ready":                           s.serveReady,
+		"GET /status":                          s.serveStatus,
+		"GET /metrics":                         s.Metrics.ServeHTTP,
+		"GET " + statusapi.WhyPath:             s.serveWhy(ctx),
+		"GET " + podspec.ProbePath + "{index}": s.serveProbe,
+		"POST " + statusapi.ReleasePath:        s.forOperators(s.serveRelease),
+		"POST " + statusapi.BypassPath + "on":  s.forOperators(s.switchBypass(true)),
+		"POST " + statusapi.BypassPath + "off": s.forOperators(s.switchBypass(false)),
+	}
+	if !s.NoHook {
+		routes[podspec.HookPath] = s.serveHook // any method, since an error would be an answer too
+	}
 	return routes
 }
 
@@ -100,7 +110,7 @@ func (s *Server) serveHook(w http.ResponseWriter, r *http.Request) {
 }
 
 func (s *Server) hasToken(r *http.Request) bool {
-	if s.Token == podspec.InPodToken && !s.isFromOwnHost(r) {
+	if (s.Token == "" || s.Token == podspec.InPodToken) && !s.isFromOwnHost(r) {
 		return false
 	}
 	given := r.Header.Get(podspec.TokenHeader)
@@ -115,27 +125,27 @@ func (s *Server) serveReady(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ready")
 }
 
-// serveProbe runs a probe or a hook that the pod declares, and that would mislead if it went through Envoy.
-// It gives only the outcome, as anyone may run a probe. A hook takes the token.
-func (s *Server) serveProbe(w http.ResponseWriter, r *http.Request) {
-	index, err := strconv.Atoi(r.PathValue("index"))
-	exists := err == nil && s.Pod != nil && index >= 0 && index < len(s.Pod.Probes)
-	if !exists || s.Pod.Probes[index].IsHook && !s.hasToken(r) {
-		http.NotFound(w, r)
-		return
+// serveStatus is open to all, but names replicas and callers only to the pod's own host.
+func (s *Server) serveStatus(w http.ResponseWriter, r *http.Request) {
+	status := s.Reporter.Status(r.Context())
+	if !s.isFromOwnHost(r) {
+		status.Unreachable = nil
+		if status.Drain != nil {
+			status.Drain.Behind = nil
+		}
 	}
-	if err := s.RunProbe(r.Context(), s.Pod.Probes[index], r.UserAgent()); err != nil {
-		http.Error(w, err.Error(), http.StatusServiceUnavailable)
-	}
+	writeJSON(w, status)
 }
 
-// hidePaths shows the paths of open requests only to the pod's own host.
-func (s *Server) hidePaths(r *http.Request, why statusapi.Why) statusapi.Why {
-	if !s.isFromOwnHost(r) {
-		why.Open = exitreport.WithoutPaths(why.Open)
-		why.PathsHidden = true
+// serveWhy answers only the pod's own host, since the answer has callers' addresses and their requests' paths.
+func (s *Server) serveWhy(ctx context.Context) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if !s.isFromOwnHost(r) {
+			http.Error(w, "this is served only to the pod's own host", http.StatusForbidden)
+			return
+		}
+		writeJSON(w, s.Reporter.Why(ctx))
 	}
-	return why
 }
 
 // isFromOwnHost is true for a port-forward, which comes from loopback, and outside Kubernetes for the pod's own
