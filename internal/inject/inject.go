@@ -13,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
@@ -21,7 +22,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/version"
 )
 
-// Config is the part of an injection that is the same for every pod.
+// Config is the part of an injection that does not come from the pod or its Namespace object.
 type Config struct {
 	Image      string
 	PullPolicy corev1.PullPolicy
@@ -33,6 +34,8 @@ type Config struct {
 	TLS routing.TLSMode
 	// Mode is that of pods whose annotations set none. Empty means AutoMode.
 	Mode podspec.Mode
+	// Policies are those of the pod's namespace. Only explicit mode reads them.
+	Policies []networkingv1.NetworkPolicy
 }
 
 // Result is the outcome of injecting one pod.
@@ -126,6 +129,13 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 
 // HasSidecar reports whether a pod has been injected.
 func HasSidecar(pod *corev1.Pod) bool { return sidecarIndex(pod) >= 0 }
+
+// IsGateway reports whether a pod runs the sidecar's program as its app.
+func IsGateway(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		return c.Name == podspec.SidecarContainer
+	})
+}
 
 func sidecarIndex(pod *corev1.Pod) int {
 	return slices.IndexFunc(pod.Spec.InitContainers, func(c corev1.Container) bool {

@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
@@ -35,13 +37,17 @@ var templatePaths = map[string][]string{
 }
 
 // Manifests injects every workload in a stream of YAML or JSON documents, and brings those that were injected before
-// up to date. A Namespace in the stream gives its defaults to the workloads that follow it.
+// up to date. A Namespace in the stream gives its defaults to the workloads that follow it. A NetworkPolicy
+// counts wherever it is in the stream.
 func Manifests(input io.Reader, config Config) (output []byte, warnings []string, err error) {
 	file, err := manifest.Read(input)
 	if err != nil {
 		return nil, nil, err
 	}
 	m := &manifestInjector{config: config, namespaces: map[string]*corev1.Namespace{}}
+	for _, document := range file.Documents {
+		m.notePolicies(document.Object)
+	}
 	for _, document := range file.Documents {
 		if err := m.injectObject(document, nil, document.Object); err != nil {
 			return nil, nil, err
@@ -58,8 +64,51 @@ func Manifests(input io.Reader, config Config) (output []byte, warnings []string
 type manifestInjector struct {
 	config      Config
 	namespaces  map[string]*corev1.Namespace
+	policies    []networkingv1.NetworkPolicy
 	warnings    []string
 	sawWorkload bool
+}
+
+// notePolicies remembers a NetworkPolicy, or those in a List.
+func (m *manifestInjector) notePolicies(o manifest.Object) {
+	u := &unstructured.Unstructured{Object: o}
+	items, _ := o["items"].([]any)
+	for _, item := range items {
+		if inner, ok := item.(manifest.Object); ok && strings.HasSuffix(u.GetKind(), "List") {
+			inheritKind(inner, u)
+			m.notePolicies(inner)
+		}
+	}
+	if u.GroupVersionKind().GroupKind().String() != "NetworkPolicy.networking.k8s.io" {
+		return
+	}
+	var policy networkingv1.NetworkPolicy
+	policy.Name = cmp.Or(u.GetName(), "with no name")
+	policy.Namespace = u.GetNamespace()
+	text, err := json.Marshal(o["spec"])
+	if err == nil {
+		err = utiljson.Unmarshal(text, &policy.Spec)
+	}
+	if err != nil {
+		m.warnings = append(m.warnings,
+			exitreport.Printable(fmt.Sprintf("NetworkPolicy %s: it is ignored: %v", policy.Name, err)))
+		return
+	}
+	m.policies = append(m.policies, policy)
+}
+
+// policiesIn returns those that may apply in a namespace. An object that names none may be put into any.
+func (m *manifestInjector) policiesIn(namespace string) []networkingv1.NetworkPolicy {
+	if namespace == "" {
+		return m.policies
+	}
+	var found []networkingv1.NetworkPolicy
+	for _, policy := range m.policies {
+		if policy.Namespace == "" || policy.Namespace == namespace {
+			found = append(found, policy)
+		}
+	}
+	return found
 }
 
 // injectObject changes a workload, or the workloads in a List, in place. It remembers a Namespace.
@@ -161,7 +210,9 @@ func (m *manifestInjector) injectWorkload(
 	if err != nil {
 		return nil, err
 	}
-	result, err := Pod(pod, namespace, m.config)
+	config := m.config
+	config.Policies = m.policiesIn(workload.GetNamespace())
+	result, err := Pod(pod, namespace, config)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
@@ -128,11 +129,11 @@ func (in *injection) assignListenPorts() {
 // for every port that would otherwise lose its TLS.
 func MovesName(spec podspec.Pod, number uint16) bool {
 	protocol, _ := spec.Evidence(number).Decide()
-	return protocol == routing.HTTP || spec.ServesTLS || spec.TLS == routing.TLSStrict
+	return protocol == routing.HTTP || needsTLS(spec)
 }
 
 // movePorts moves the names of a container's ports to Envoy's where MovesName says so, so that a Service whose
-// targetPort is such a name reaches Envoy. It is for explicit mode.
+// targetPort is such a name reaches Envoy. It leaves those that have a KeepingPolicy. It is for explicit mode.
 //
 // The names stay on the same container. Before Kubernetes 1.33 a name on the sidecar would leave the Service empty.
 func (in *injection) movePorts(c podContainer) {
@@ -143,15 +144,25 @@ func (in *injection) movePorts(c podContainer) {
 		}
 		listener := corev1.ContainerPort{ContainerPort: int32(port.Listen), Protocol: corev1.ProtocolTCP}
 		moves := MovesName(in.spec, port.App)
+		keptFor := KeepingPolicy(in.config.Policies, in.pod, in.spec, *port)
 		switch {
+		case keptFor != "":
+			in.warn("the NetworkPolicy %s opens port %d by its number, so explicit mode leaves that port untouched, "+
+				"and its requests hold no drain; write the port's name in the policy",
+				exitreport.Printable(keptFor), port.App)
 		case moves && declared.Name != "":
+			if policy := BlockingPolicy(in.config.Policies, in.pod, *port, PortNames(in.pod, port.App)); policy != "" {
+				in.warn("the NetworkPolicy %s opens port %d by its number, but for TLS that traffic must come to %d, "+
+					"where it is blocked; write the port's name in the policy",
+					exitreport.Printable(policy), port.App, port.Listen)
+			}
 			listener.Name = declared.Name
 			in.patch.remove(fmt.Sprintf("%s/ports/%d/name", c.path, i))
 			in.patch.set(c.path+"/ports/-", listener)
 			continue
 		case moves:
-			in.warn("port %d has no name, so in explicit mode its Service must change its targetPort to %d",
-				port.App, port.Listen)
+			in.warn("port %d has no name, so in explicit mode its Service bypasses the sidecar; "+
+				"name it, and use that name as targetPort", port.App)
 		case port.Protocol == routing.Unknown && declared.Name == "":
 			in.warn("port %d has no name, so explicit mode leaves it untouched; "+
 				"if it is HTTP, name it http and use that as targetPort", port.App)

@@ -112,9 +112,9 @@ func TestExplicitModeMovesANameOnlyForHTTPOrTLS(t *testing.T) {
 	}
 }
 
-func TestExplicitModeAsksForANewTargetPortOnlyForHTTP(t *testing.T) {
+func TestExplicitModeAsksForANamedTargetPortOnlyForHTTP(t *testing.T) {
 	for protocols, want := range map[string]string{
-		"80=http": "must change its targetPort to 8012",
+		"80=http": "name it, and use that name as targetPort",
 		"81=tcp":  "leaves it untouched; if it is HTTP, name it http",
 		"80=tcp":  "",
 	} {

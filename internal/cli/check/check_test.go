@@ -142,7 +142,7 @@ func TestProblemsOfWorkloads(t *testing.T) {
 		{"bare pod", []string{object("v1", "Pod", "", plainApp)}, "warning no-sidecar: it has no sidecar yet"},
 		{"old pod", []string{plain, object("v1", "Pod", ofReplicaSet, plainApp)}, "warning no-sidecar: pods with no"},
 		{"a Rollout's pod", []string{object("v1", "Pod", owned, "hostNetwork: true")}, "error skipped"},
-		{"a policy by number", []string{explicit, policy("8080")}, "error policy"},
+		{"a policy by number", []string{explicit, service("web", "http"), policy("8080")}, "warning bypass"},
 		{"a policy by name", []string{explicit, policy("http")}, ""},
 		{"a policy with both ports", []string{explicit, policy("8000, endPort: 8080")}, ""},
 		{"a policy under capture", []string{plain, policy("8080")}, ""},

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes"
 )
 
@@ -31,6 +32,21 @@ type workload struct {
 	pod *corev1.Pod
 	// selector finds its pods. It is nil for a kind that `kubectl rollout restart` does not take.
 	selector *metav1.LabelSelector
+}
+
+// podsOf returns the pods of a workload that are not being deleted. It finds none for one with no selector.
+func (inv *inventory) podsOf(w workload) []*corev1.Pod {
+	selector, err := metav1.LabelSelectorAsSelector(w.selector) // a nil selector matches nothing
+	if err != nil {
+		return nil
+	}
+	var pods []*corev1.Pod
+	for i, pod := range inv.pods {
+		if selector.Matches(labels.Set(pod.Labels)) && pod.DeletionTimestamp == nil {
+			pods = append(pods, &inv.pods[i])
+		}
+	}
+	return pods
 }
 
 // readInventory lists what a namespace holds. It fails if any list does, since a part could mislead.

@@ -8,10 +8,10 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
+
+	"github.com/lameduck-mesh/lameduck/internal/inject"
+	"github.com/lameduck-mesh/lameduck/internal/podspec"
 )
 
 // checkCilium warns of socket-level load balancing. Each sidecar also tests for it, whatever the network plugin.
@@ -31,49 +31,39 @@ func (c *checker) checkCilium(ctx context.Context) {
 
 // checkPolicies finds the ports that NetworkPolicies open, and whose traffic explicit mode moves to one that they
 // do not. The pods would stay Ready, since no policy applies to kubelet.
-func checkPolicies(r recorder, ports []appPort, w workload, policies []networkingv1.NetworkPolicy) {
+//
+// It also looks at the pods that run, since a policy may have come after their names moved.
+func checkPolicies(r recorder, ports []appPort, w workload, inv *inventory) {
+	reported := map[uint16]bool{}
+	report := func(pod *corev1.Pod, port podspec.Port, names []string) {
+		policy := inject.BlockingPolicy(inv.policies, pod, port, names)
+		if policy == "" || reported[port.App] {
+			return
+		}
+		reported[port.App] = true
+		fix := fmt.Sprintf("Add port %d to the policy.", port.Listen)
+		if len(names) > 0 {
+			fix = "Write the port's name in the policy. The name leads to the right port with a sidecar or without."
+		}
+		r.failf("the NetworkPolicy %s opens port %d, but in explicit mode that traffic comes to %d",
+			policy, port.App, port.Listen).fix(fix)
+	}
 	for _, port := range ports {
 		if !port.isDialledAtListener() {
 			continue
 		}
-		var opensApp string
-		var opensEnvoy bool
-		for _, policy := range policies {
-			selector, err := metav1.LabelSelectorAsSelector(&policy.Spec.PodSelector)
-			if err != nil || !selector.Matches(labels.Set(w.pod.Labels)) {
-				continue
-			}
-			if opens(policy, port.number) {
-				opensApp = policy.Name
-			}
-			opensEnvoy = opensEnvoy || opens(policy, port.listener)
+		names := inject.PortNames(w.pod, port.listener)
+		if port.nameMoves && !inject.HasSidecar(w.pod) {
+			names = inject.PortNames(w.pod, port.number)
 		}
-		if opensApp != "" && !opensEnvoy {
-			r.failf("the NetworkPolicy %s opens port %d, but in explicit mode that traffic comes to %d",
-				opensApp, port.number, port.listener).
-				fix(fixPolicy(port))
-		}
+		report(w.pod, podspec.Port{App: port.number, Listen: port.listener}, names)
 	}
-}
-
-func fixPolicy(port appPort) string {
-	if port.nameMoves {
-		return fmt.Sprintf("Add port %d to the policy, or use the port's name, which moves with it.", port.listener)
-	}
-	return fmt.Sprintf("Add port %d to the policy.", port.listener)
-}
-
-// opens reports whether a policy lists a port by its number.
-func opens(policy networkingv1.NetworkPolicy, number uint16) bool {
-	for _, rule := range policy.Spec.Ingress {
-		for _, port := range rule.Ports {
-			if port.Port == nil || ptr.Deref(port.Protocol, corev1.ProtocolTCP) != corev1.ProtocolTCP {
-				continue
-			}
-			if first := port.Port.IntVal; first <= int32(number) && int32(number) <= ptr.Deref(port.EndPort, first) {
-				return true
+	for _, pod := range inv.podsOf(w) {
+		spec, _ := inject.SpecOf(pod)
+		for _, port := range spec.Ports {
+			if names := inject.PortNames(pod, port.Listen); len(names) > 0 {
+				report(pod, port, names)
 			}
 		}
 	}
-	return false
 }

@@ -28,6 +28,8 @@ type appPort struct {
 	listener uint16
 	// nameMoves is true if this version's injector moves the port's name to the listener.
 	nameMoves bool
+	// nameKept is true if it would, but for a NetworkPolicy that opens the port by its number.
+	nameKept  bool
 	servesTLS bool
 	exempt    bool
 }
@@ -46,7 +48,7 @@ func (p appPort) isDialledAtListener() bool {
 }
 
 // portsOf returns the ports that a pod declares or probes, or that a Service points at, by their numbers.
-func portsOf(spec podspec.Pod, pod *corev1.Pod, services []corev1.Service) []appPort {
+func portsOf(spec podspec.Pod, pod *corev1.Pod, inv *inventory) []appPort {
 	if spec.Mode == podspec.Ingress {
 		return nil
 	}
@@ -55,13 +57,14 @@ func portsOf(spec podspec.Pod, pod *corev1.Pod, services []corev1.Service) []app
 		p := appPort{number: port.App, evidence: spec.Evidence(port.App)}
 		if spec.Mode == podspec.Explicit {
 			p.listener = port.Listen
-			p.nameMoves = inject.MovesName(spec, port.App)
+			p.nameKept = isNameKept(spec, pod, port, inv)
+			p.nameMoves = inject.MovesName(spec, port.App) && !p.nameKept
 			p.servesTLS = spec.ServesTLS
 			p.exempt = port.Exempt
 		}
 		ports = append(ports, p)
 	}
-	for _, service := range services {
+	for _, service := range inv.services {
 		if !selects(service, pod) {
 			continue
 		}
@@ -87,6 +90,14 @@ func portsOf(spec podspec.Pod, pod *corev1.Pod, services []corev1.Service) []app
 	}
 	slices.SortFunc(ports, func(a, b appPort) int { return cmp.Compare(a.number, b.number) })
 	return ports
+}
+
+// isNameKept goes by the policies for a pod that is still to be injected, and otherwise by where the name is.
+func isNameKept(spec podspec.Pod, pod *corev1.Pod, port podspec.Port, inv *inventory) bool {
+	if !inject.HasSidecar(pod) {
+		return inject.KeepingPolicy(inv.policies, pod, spec, port) != ""
+	}
+	return inject.MovesName(spec, port.App) && len(inject.PortNames(pod, port.App)) > 0
 }
 
 func declaredBy(port corev1.ServicePort) routing.Protocol {
@@ -148,7 +159,8 @@ func reportPorts(r recorder, spec podspec.Pod, ports []appPort) {
 	}
 }
 
-// checkTargetPorts finds the Services that, in explicit mode, send straight to a port of the app's that needs Envoy.
+// checkTargetPorts finds the Services that, in explicit mode, send straight to a port of the app's that needs Envoy,
+// and those that need the sidecar to work at all.
 func checkTargetPorts(r recorder, ports []appPort, isStrict bool) {
 	for _, port := range ports {
 		if port.listener == 0 {
@@ -162,6 +174,9 @@ func checkTargetPorts(r recorder, ports []appPort, isStrict bool) {
 		}
 		for _, t := range port.targets {
 			switch {
+			case !t.byName && t.atListener:
+				r.warnf("the Service %s has targetPort %d, which is the sidecar's, so it breaks for any pod "+
+					"without one, as after an uninstall", t.service, port.listener).fix(fixTargetPort(port))
 			case !t.byName && !t.atListener && (protocol == routing.HTTP || needsTLS):
 				r.failf("in explicit mode the Service %s bypasses the sidecar with targetPort %d, so %s",
 					t.service, port.number, harm).fix(fixTargetPort(port))
@@ -169,6 +184,10 @@ func checkTargetPorts(r recorder, ports []appPort, isStrict bool) {
 				r.failf("it was not injected for strict TLS, so the Service %s sends plaintext to port %d",
 					t.service, port.number).
 					fix("Create the pod again, or run `lameduck inject` on it with its Namespace first in the input.")
+			case port.nameKept:
+				r.warnf("the name of port %d stays with the app for a NetworkPolicy that opens it by its number, "+
+					"so the Service %s bypasses the sidecar, and %s", port.number, t.service, harm).
+					fix("Write the port's name in the policy. " + fixInjectAgain)
 			case t.byName && !port.nameMoves && protocol == routing.HTTP:
 				r.warnf("only the Service %s says that port %d is HTTP, so in explicit mode it bypasses the sidecar",
 					t.service, port.number).fix(porttext.HowToDeclare([]uint16{port.number}, nil))
@@ -177,10 +196,24 @@ func checkTargetPorts(r recorder, ports []appPort, isStrict bool) {
 	}
 }
 
+const fixInjectAgain = "Then restart the pods, or if `lameduck inject` wrote the manifest, run that again."
+
+// fixTargetPort gives the steps in order, since a Service has no endpoint for a pod that lacks the name.
 func fixTargetPort(port appPort) string {
-	name := "Give the containerPort a name"
-	if !port.nameMoves {
-		name = "Name the containerPort http"
+	name := "a name"
+	if !port.nameMoves && !port.nameKept {
+		name = "the name http"
 	}
-	return fmt.Sprintf("%s and use that as targetPort, or change targetPort to %d.", name, port.listener)
+	return fmt.Sprintf("Give containerPort %d %s and roll that out. Then use the name as targetPort.",
+		port.number, name)
+}
+
+// checkStrictMode finds the pair that cannot keep strict's promise.
+func checkStrictMode(r recorder, level Level, spec podspec.Pod, isStrict bool) {
+	if isStrict && spec.Mode == podspec.Explicit {
+		r.addf(level, "strict TLS does not hold in explicit mode: the app's own ports still take plaintext, "+
+			"and its calls go in plaintext, which strict pods refuse").
+			fix("Use a mode with capture, which Pod Security's baseline and restricted levels forbid, " +
+				"or annotate the namespace with " + routing.TLSAnnotation + ": permissive.")
+	}
 }

@@ -79,18 +79,24 @@ func TestExplicitModeNeedsEnvoyOnlyForHTTPAndTLS(t *testing.T) {
 		spec: {containers: [{name: app, ports: [{name: odd, containerPort: 8080}]}],
 		initContainers: [{name: lameduck-sidecar, env: [{name: LAMEDUCK_POD,
 		value: '{"mode": "explicit", "ports": [{"app": 8080, "listen": 8012, "protocol": "sniff"}]}'}]}]}`
+	const breaks = "warning bypass: the Service web has targetPort 8012, which is the sidecar's"
+	const notStrict = "error strict: strict TLS does not hold in explicit mode"
 	byName := webService("port: 80, targetPort: odd")
 	byNumber := webService("port: 80, targetPort: 8080")
 	atListener := webService("name: http, port: 80, targetPort: 8012")
 	for name, test := range map[string]struct{ objects, want []string }{
-		"unknown, by number":     {objects: []string{optedIn, web, byNumber, policy("8080")}},
-		"unknown, by name":       {objects: []string{optedIn, web, byName, policy("8080")}},
-		"HTTP at the listener":   {objects: []string{optedIn, web, atListener}},
-		"strict, by name":        {objects: []string{strict, web, byName}},
-		"a policy on a listener": {[]string{optedIn, web, atListener, policy("8080")}, []string{"error policy"}},
-		"strict, by number":      {[]string{strict, web, byNumber}, []string{"error bypass"}},
+		"unknown, by number":   {objects: []string{optedIn, web, byNumber, policy("8080")}},
+		"unknown, by name":     {objects: []string{optedIn, web, byName, policy("8080")}},
+		"HTTP at the listener": {[]string{optedIn, web, atListener}, []string{breaks}},
+		"strict, by name":      {[]string{strict, web, byName}, []string{notStrict}},
+		"a policy on a listener": {
+			[]string{optedIn, web, atListener, policy("8080")}, []string{breaks, "error policy"},
+		},
+		"strict, by number":     {[]string{strict, web, byNumber}, []string{"error bypass", notStrict}},
+		"strict, with a policy": {[]string{strict, web, byName, policy("8080")}, []string{"error policy", notStrict}},
 		"strict since the injection": {
-			[]string{strict, injectedPod, byName}, []string{"error bypass: it was not injected for strict TLS"},
+			[]string{strict, injectedPod, byName},
+			[]string{"error bypass: it was not injected for strict TLS", notStrict},
 		},
 		"HTTP only by its Service": {
 			[]string{optedIn, web, webService("name: http, port: 80, targetPort: odd")},
@@ -98,7 +104,42 @@ func TestExplicitModeNeedsEnvoyOnlyForHTTPAndTLS(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expectProblems(t, cluster{objects: test.objects}.run(t, "shop"), test.want...)
+			report := cluster{objects: test.objects}.run(t, "shop")
+			expectProblems(t, report, test.want...)
+			for _, finding := range report.Findings {
+				if strings.Contains(finding.Fix, "targetPort") && strings.Contains(finding.Fix, "8012") {
+					t.Errorf("it advises the sidecar's port: %s", finding.Fix)
+				}
+			}
+		})
+	}
+}
+
+func TestAPolicyByNumberIsAnErrorOnlyWhereTheNameHasMoved(t *testing.T) {
+	web := deployment("lameduck.dev/mode: explicit", plainApp)
+	pod := func(metadata, ports string) string {
+		return object("v1", "Pod", metadata, `containers: [{name: app, ports: [`+ports+`]}],
+			initContainers: [{name: lameduck-sidecar, env: [{name: LAMEDUCK_POD,
+			value: '{"mode": "explicit", "ports": [{"app": 8080, "listen": 8012, "protocol": "http"}]}'}]}]`)
+	}
+	const (
+		bare    = "labels: {app: web}"
+		owned   = "labels: {app: web, pod-template-hash: a}, ownerReferences: [{kind: ReplicaSet, controller: true}]"
+		moved   = "{containerPort: 8080}, {name: http, containerPort: 8012}"
+		stayed  = "{name: http, containerPort: 8080}"
+		kept    = "warning bypass: the name of port 8080 stays with the app"
+		blocked = "error policy: the NetworkPolicy web opens port 8080"
+	)
+	for name, test := range map[string]struct{ objects, want []string }{
+		"no pod yet":               {[]string{web}, []string{kept}},
+		"the policy came first":    {[]string{web, pod(owned, stayed)}, []string{kept}},
+		"the policy came later":    {[]string{web, pod(owned, moved)}, []string{kept, blocked}},
+		"a bare pod, policy first": {[]string{pod(bare, stayed)}, []string{kept}},
+		"a bare pod, policy later": {[]string{pod(bare, moved)}, []string{blocked}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			objects := slices.Concat(test.objects, []string{optedIn, service("web", "http"), policy("8080")})
+			expectProblems(t, cluster{objects: objects}.run(t, "shop"), test.want...)
 		})
 	}
 }

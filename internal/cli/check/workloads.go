@@ -3,12 +3,11 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
@@ -22,21 +21,24 @@ const memoryHeadroom = 32 << 20
 func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	subject := fmt.Sprintf("%s/%s in %s", w.kind, w.name, inv.namespace.Name)
 	about := func(check string) recorder { return c.report.about(check, subject) }
+	// A failed injection or a wrong mode is an error only for a workload that relies on the mesh.
+	level := Warning
+	if optedIn {
+		level = Error
+	}
 	checkTraffic := func(spec podspec.Pod) {
-		ports := portsOf(spec, w.pod, inv.services)
+		ports := portsOf(spec, w.pod, inv)
 		reportPorts(about("ports"), spec, ports)
 		checkTargetPorts(about("bypass"), ports, c.isStrict(inv.namespace))
-		checkPolicies(about("policy"), ports, w, inv.policies)
+		checkPolicies(about("policy"), ports, w, inv)
+		if !inject.IsGateway(w.pod) {
+			checkStrictMode(about("strict"), level, spec, c.isStrict(inv.namespace))
+		}
 		c.checkPortWaits(about("wait"), spec, w, inv)
 	}
 	if spec, injected := inject.PortsOf(w.pod); injected {
 		checkTraffic(spec)
 		return
-	}
-	// A failed injection is an error only for a workload that relies on the mesh.
-	level := Warning
-	if optedIn {
-		level = Error
 	}
 	result, err := c.inject(inv, w)
 	if err != nil {
@@ -64,7 +66,7 @@ func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 
 // inject runs the injector as the installed webhook would.
 func (c *checker) inject(inv *inventory, w workload) (inject.Result, error) {
-	config := inject.Config{System: c.systemNamespace, Mode: c.defaultMode, TLS: c.defaultTLS}
+	config := inject.Config{System: c.systemNamespace, Mode: c.defaultMode, TLS: c.defaultTLS, Policies: inv.policies}
 	return inject.Pod(w.pod, inv.namespace, config)
 }
 
@@ -78,16 +80,7 @@ func checkPodsHaveSidecars(r recorder, inv *inventory, w workload) {
 		r.warnf("it has no sidecar yet").fix("Create it again, or restart what made it.")
 		return
 	}
-	selector, err := metav1.LabelSelectorAsSelector(w.selector) // a nil selector matches nothing
-	if err != nil {
-		return
-	}
-	lacking := 0
-	for _, pod := range inv.pods {
-		if selector.Matches(labels.Set(pod.Labels)) && !inject.HasSidecar(&pod) && pod.DeletionTimestamp == nil {
-			lacking++
-		}
-	}
+	lacking := len(slices.DeleteFunc(inv.podsOf(w), inject.HasSidecar))
 	if lacking > 0 {
 		r.warnf("pods with no sidecar yet: %d", lacking).
 			fix(fmt.Sprintf("kubectl -n %s rollout restart %s/%s", inv.namespace.Name, w.kind, w.name))
