@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,12 +16,30 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/lameduck-mesh/lameduck/internal/chart"
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
 
 // maxDirectOrders is how many pods are told at once.
 const maxDirectOrders = 16
+
+const bypassDelay = "That takes a few seconds, and applies to new connections. " +
+	"`lameduck status` lists the pods that are bypassed."
+
+// bypassPlan is what will become of one pod.
+type bypassPlan struct {
+	pod *corev1.Pod
+	// asked is true if the pod, its namespace or the cluster has the annotation.
+	asked bool
+	// ignoredFor is why the pod is never bypassed, or empty.
+	ignoredFor string
+}
+
+func (p bypassPlan) name() string     { return p.pod.Namespace + "/" + p.pod.Name }
+func (p bypassPlan) isBypassed() bool { return p.asked && p.ignoredFor == "" }
 
 // bypassScope is a pod, or with no pod a namespace, or with neither the cluster.
 type bypassScope struct{ namespace, pod string }
@@ -67,22 +87,67 @@ func (c *cluster) bypass(ctx context.Context, out io.Writer, target string, on, 
 	if err != nil {
 		return fmt.Errorf("the annotation is written, but its pods cannot be listed: %w", err)
 	}
-	wanted := c.wantedBypass(ctx, pods.Items)
-	count := 0
-	for _, isOn := range wanted {
-		if isOn {
-			count++
+	plans := c.planBypass(ctx, pods.Items)
+	if on {
+		err = reportBypassOn(out, plans)
+	} else {
+		c.reportBypassOff(out, plans)
+	}
+	if err != nil || !direct {
+		return err
+	}
+	return c.orderBypass(ctx, plans)
+}
+
+// reportBypassOn fails if every pod ignores it.
+func reportBypassOn(out io.Writer, plans []bypassPlan) error {
+	var taking []bypassPlan
+	for _, plan := range plans {
+		if plan.ignoredFor == "" {
+			taking = append(taking, plan)
+		} else {
+			fmt.Fprintf(out, "%s ignores bypass: %s.\n", plan.name(), plan.ignoredFor)
 		}
 	}
-	fmt.Fprintf(out, "Bypass is asked of %d of the %d pods there. The change takes a few seconds, and applies to new "+
-		"connections. `lameduck status` lists the pods for which bypass is in effect.\n", count, len(wanted))
-	if !on && count > 0 {
-		fmt.Fprintf(out, "They, their namespace or %s still have %s.\n", c.systemNamespace, podspec.BypassAnnotation)
+	switch {
+	case len(plans) == 0:
+		fmt.Fprintln(out, "No pod with a sidecar runs there now. The annotation is written, and holds for later ones.")
+	case len(taking) == 0:
+		return errors.New("no pod is bypassed; the annotation is written all the same, " +
+			"and holds for a pod that stops being strict, until `lameduck bypass off` removes it")
+	default:
+		fmt.Fprintf(out, "Turning bypass on for %s. %s\n", describePods(taking), bypassDelay)
 	}
-	if !direct {
-		return nil
+	return nil
+}
+
+func (c *cluster) reportBypassOff(out io.Writer, plans []bypassPlan) {
+	var freed, held []bypassPlan
+	for _, plan := range plans {
+		if plan.isBypassed() {
+			held = append(held, plan)
+		} else {
+			freed = append(freed, plan)
+		}
 	}
-	return c.orderBypass(ctx, pods.Items, wanted)
+	if len(plans) == 0 {
+		fmt.Fprintln(out, "The annotation is removed. No pod with a sidecar runs there now.")
+	}
+	if len(freed) > 0 {
+		fmt.Fprintf(out, "Turning bypass off for %s. %s\n", describePods(freed), bypassDelay)
+	}
+	if len(held) > 0 {
+		fmt.Fprintf(out, "Bypass stays on for %s, since %s is still on the pod, its namespace or %s.\n",
+			describePods(held), podspec.BypassAnnotation, c.systemNamespace)
+	}
+}
+
+// describePods names one pod, and counts more.
+func describePods(plans []bypassPlan) string {
+	if len(plans) == 1 {
+		return plans[0].name()
+	}
+	return fmt.Sprintf("%d pods", len(plans))
 }
 
 func (c *cluster) bypassScope(ctx context.Context, target string) (bypassScope, error) {
@@ -122,42 +187,86 @@ func (c *cluster) annotateBypass(ctx context.Context, scope bypassScope, on bool
 	return err
 }
 
-// wantedBypass says for each pod what the control plane would. A namespace that cannot be read asks for nothing.
-func (c *cluster) wantedBypass(ctx context.Context, pods []corev1.Pod) []bool {
-	known := map[string]bool{}
-	bypasses := func(name string) bool {
+// planBypass says for each pod what the control plane would. A namespace that cannot be read asks for nothing. Where
+// the present TLS mode cannot be read, the one with which the pod was injected stands for it.
+func (c *cluster) planBypass(ctx context.Context, pods []corev1.Pod) []bypassPlan {
+	known := map[string]*corev1.Namespace{}
+	namespaceOf := func(name string) *corev1.Namespace {
 		if _, ok := known[name]; !ok {
 			namespace, err := c.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
-			known[name] = err == nil && podspec.Bypasses(namespace.Annotations)
+			if err != nil {
+				namespace = nil
+			}
+			known[name] = namespace
 		}
 		return known[name]
 	}
-	var wanted []bool
-	for _, pod := range pods {
-		byNamespace := bypasses(pod.Namespace) || bypasses(c.systemNamespace)
-		wanted = append(wanted, byNamespace || podspec.Bypasses(pod.Annotations))
+	bypasses := func(name string) bool {
+		namespace := namespaceOf(name)
+		return namespace != nil && podspec.Bypasses(namespace.Annotations)
 	}
-	return wanted
+	defaultTLS := c.defaultTLS(ctx)
+	var plans []bypassPlan
+	for _, pod := range pods {
+		plan := bypassPlan{pod: &pod}
+		plan.asked = podspec.Bypasses(pod.Annotations) || bypasses(pod.Namespace) || bypasses(c.systemNamespace)
+		spec, _ := inject.SpecOf(&pod)
+		mode := spec.TLS
+		if namespace := namespaceOf(pod.Namespace); namespace != nil {
+			present := cmp.Or(routing.TLSMode(namespace.Annotations[routing.TLSAnnotation]), defaultTLS)
+			if slices.Contains(routing.TLSModes(), present) {
+				mode = present
+			}
+		}
+		switch {
+		case inject.IsGateway(&pod):
+			plan.ignoredFor = "it is a gateway"
+		case mode == routing.TLSStrict:
+			plan.ignoredFor = "it is strict; set " + routing.TLSAnnotation + ": permissive on its namespace first"
+		}
+		plans = append(plans, plan)
+	}
+	return plans
 }
 
-// orderBypass tells every pod, also if some fail.
-func (c *cluster) orderBypass(ctx context.Context, pods []corev1.Pod, wanted []bool) error {
-	failures := make([]error, len(pods))
+// defaultTLS returns the mode of namespaces that set none, or "" if it cannot be read.
+func (c *cluster) defaultTLS(ctx context.Context) routing.TLSMode {
+	deployments := c.client.AppsV1().Deployments(c.systemNamespace)
+	deployment, err := deployments.Get(ctx, chart.ControlPlaneService, metav1.GetOptions{})
+	if err != nil {
+		return ""
+	}
+	for _, container := range deployment.Spec.Template.Spec.Containers {
+		for _, arg := range container.Args {
+			if mode, ok := strings.CutPrefix(arg, "--tls="); ok {
+				return routing.TLSMode(mode)
+			}
+		}
+	}
+	return ""
+}
+
+// orderBypass tells every pod but the gateways, also if some fail.
+func (c *cluster) orderBypass(ctx context.Context, plans []bypassPlan) error {
+	failures := make([]error, len(plans))
 	var orders errgroup.Group
 	orders.SetLimit(maxDirectOrders)
-	for i, pod := range pods {
+	for i, plan := range plans {
+		if inject.IsGateway(plan.pod) {
+			continue
+		}
 		path := statusapi.BypassPath + "off"
-		if wanted[i] {
+		if plan.isBypassed() {
 			path = statusapi.BypassPath + "on"
 		}
 		orders.Go(func() error {
 			var bypassed bool
-			err := c.orderPod(ctx, &pod, path, &bypassed)
-			if err == nil && bypassed != wanted[i] {
-				err = errors.New("a strict pod or a gateway is never bypassed")
+			err := c.orderPod(ctx, plan.pod, path, &bypassed)
+			if err == nil && bypassed != plan.isBypassed() {
+				err = errors.New("it ignores bypass, since its sidecar is still strict")
 			}
 			if err != nil {
-				failures[i] = fmt.Errorf("%s/%s: %w", pod.Namespace, pod.Name, err)
+				failures[i] = fmt.Errorf("%s: %w", plan.name(), err)
 			}
 			return nil
 		})

@@ -134,7 +134,11 @@ func TestAStrictPodIsNotBypassedAndStillTakesABypassedCaller(t *testing.T) {
 	p := strict.run("web")
 	s := newSpace(t, "filter=off", "tls=permissive", "bypass=true")
 	caller := s.run("caller")
-	switchBypass(t, "on", "namespace/"+strict.name)
+	text, status := Lameduck(t, "bypass", "on", "namespace/"+strict.name)
+	WantText(t, text, strict.name+"/web ignores bypass")
+	if status != 1 {
+		t.Errorf("the status is %d, though every pod ignored it", status)
+	}
 	strict.awaitEvent("web", "BypassIgnored")
 	if try(t, nil, p.address).OK() || !caller.sidecar.Status().Bypassed {
 		t.Error("want the strict pod closed, and its caller bypassed")
