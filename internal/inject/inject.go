@@ -108,6 +108,7 @@ func Pod(pod *corev1.Pod, namespace *corev1.Namespace, config Config) (Result, e
 			in.movePorts(c)
 		}
 		in.rewriteHooks(c)
+		in.raiseProbeGrace(c, addedGraceSeconds(in.options.Settings))
 	}
 	in.raisePodResources()
 	in.addContainers()
@@ -195,12 +196,14 @@ const maxGraceSeconds = int64(settings.MaxDuration / time.Second)
 // that it had.
 func (in *injection) graceSeconds() int64 {
 	own := ptr.Deref(in.pod.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	added := int64(in.options.Policy.AddedGrace() / time.Second)
+	added := addedGraceSeconds(in.options.Settings)
 	if own > maxGraceSeconds-added {
 		return own
 	}
 	return max(own, 0) + added
 }
+
+func addedGraceSeconds(s settings.Settings) int64 { return int64(s.Policy.AddedGrace() / time.Second) }
 
 // grace is the grace period that the sidecar is told of.
 func (in *injection) grace() time.Duration {

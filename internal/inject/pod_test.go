@@ -116,3 +116,24 @@ func TestEveryProbeThatWouldReachEnvoyGoesToTheSidecar(t *testing.T) {
 		})
 	}
 }
+
+func TestAProbesOwnGracePeriodGrowsAsThePodsDoes(t *testing.T) {
+	const probe = "{exec: {command: [date]}, terminationGracePeriodSeconds: 5}"
+	container := func(name string) string {
+		return "containers: [{name: " + name + ", startupProbe: " + probe + ", livenessProbe: " + probe + "}]"
+	}
+	manifest := pod("annotations: {lameduck.dev/min-drain: 90s}", "terminationGracePeriodSeconds: 5, "+container("a"))
+	got := injected(t, manifest, inject.Config{})
+	got.Spec.Containers = append(got.Spec.Containers, parse(t, pod("", container("late"))).Spec.Containers...)
+	for range 2 {
+		got = patched(t, got, &corev1.Namespace{}, inject.Config{})
+	}
+	want := *got.Spec.TerminationGracePeriodSeconds
+	for _, c := range got.Spec.Containers {
+		for _, probe := range []*corev1.Probe{c.StartupProbe, c.LivenessProbe} {
+			if seconds := *probe.TerminationGracePeriodSeconds; seconds != want || seconds <= 5 {
+				t.Errorf("a probe of %s has %d s, and the pod %d s", c.Name, seconds, want)
+			}
+		}
+	}
+}

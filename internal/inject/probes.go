@@ -37,6 +37,36 @@ func (in *injection) rewriteProbe(c podContainer, path string, probe *corev1.Pro
 	}
 }
 
+// probeGrace is a probe's own grace period, which takes the place of the pod's when that probe fails.
+type probeGrace struct {
+	path    string
+	seconds int64
+}
+
+// probeGraces returns those that bound a drain, which only an app container has.
+func probeGraces(c podContainer) []probeGrace {
+	var graces []probeGrace
+	add := func(name string, probe *corev1.Probe) {
+		if c.isApp && probe != nil && probe.TerminationGracePeriodSeconds != nil {
+			path := c.path + "/" + name + "/terminationGracePeriodSeconds"
+			graces = append(graces, probeGrace{path: path, seconds: *probe.TerminationGracePeriodSeconds})
+		}
+	}
+	add("startupProbe", c.StartupProbe)
+	add("livenessProbe", c.LivenessProbe)
+	return graces
+}
+
+// raiseProbeGrace adds to probes' grace periods what is added to the pod's, so that the app keeps the time that it had.
+func (in *injection) raiseProbeGrace(c podContainer, added int64) {
+	for _, grace := range probeGraces(c) {
+		if grace.seconds > 0 && grace.seconds <= maxGraceSeconds {
+			in.patch.set(grace.path, grace.seconds+added)
+			in.spec.ProbeGraceAdded = added
+		}
+	}
+}
+
 // probeAction describes a probe of the pod's own port to the sidecar. The action has no port for any other probe.
 // Replaced is the path of the probe's handler, unless that is an httpGet.
 func probeAction(c podContainer, probe *corev1.Probe) (action podspec.Action, replaced string) {

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -37,6 +36,7 @@ func removal(pod *corev1.Pod) []Operation {
 		r.restoreProbe(c.path+"/startupProbe", c.StartupProbe)
 		r.restoreProbe(c.path+"/readinessProbe", c.ReadinessProbe)
 		r.restoreProbe(c.path+"/livenessProbe", c.LivenessProbe)
+		r.restoreProbeGrace(c)
 		r.restoreHooks(c)
 		r.restorePorts(c)
 		removeWhere(&r.patch, c.path+"/volumeMounts", c.VolumeMounts, isHookMount)
@@ -99,6 +99,15 @@ func (r *remover) restoreProbe(path string, probe *corev1.Probe) {
 		r.patch.set(path+"/tcpSocket", corev1.TCPSocketAction{Port: intstr.FromInt(int(action.Port))})
 	default:
 		r.patch.set(path+"/httpGet", httpGetOf(action))
+	}
+}
+
+// restoreProbeGrace leaves a period that raiseProbeGrace cannot have written, since that is the user's own.
+func (r *remover) restoreProbeGrace(c podContainer) {
+	for _, grace := range probeGraces(c) {
+		if own := grace.seconds - r.spec.ProbeGraceAdded; own > 0 && own <= maxGraceSeconds {
+			r.patch.set(grace.path, own)
+		}
 	}
 }
 
@@ -196,15 +205,20 @@ func (r *remover) restoreGrace(pod *corev1.Pod) {
 	if total == nil || *total > maxGraceSeconds {
 		return
 	}
-	earlier := settings.Default()
-	for _, setting := range earlier.Table() {
-		if text := envOf(r.sidecar, setting.Variable()); text != "" {
-			_ = setting.Set(text) // a value that was edited into a wrong one counts as the default
-		}
-	}
-	added := int64(earlier.Policy.AddedGrace() / time.Second)
+	added := addedGraceSeconds(settingsOf(r.sidecar))
 	// No injection leaves less than it added, so a shorter period is the user's own.
 	if *total >= added {
 		r.patch.set("/spec/terminationGracePeriodSeconds", *total-added)
 	}
+}
+
+// settingsOf returns the settings with which a sidecar was injected.
+func settingsOf(sidecar *corev1.Container) settings.Settings {
+	earlier := settings.Default()
+	for _, setting := range earlier.Table() {
+		if text := envOf(sidecar, setting.Variable()); text != "" {
+			_ = setting.Set(text) // a value that was edited into a wrong one counts as the default
+		}
+	}
+	return earlier
 }
