@@ -40,7 +40,7 @@ type Facts struct {
 	Workload string
 	// Bypass is true if the pod, its namespace or the cluster asks for it.
 	Bypass bool
-	// TLS is the mode of the pod's namespace.
+	// TLS is the mode of the pod's namespace, or mesh.ModeUnknown.
 	TLS routing.TLSMode
 }
 

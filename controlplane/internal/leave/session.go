@@ -299,6 +299,7 @@ func (s *session) settlePorts(routing mesh.RoutingStatus) {
 // buildUpdate returns all of an update but its verdict, and a channel that is closed when the roots in it change.
 func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Update, rootsChanged <-chan struct{}) {
 	facts := s.readFacts()
+	facts.TLS = s.modeOfPod(facts.TLS)
 	update = &protocol.Update{
 		Replicas: facts.Replicas,
 		Restarts: facts.Restarts,
@@ -318,6 +319,22 @@ func (s *session) buildUpdate(routing mesh.RoutingStatus) (update *protocol.Upda
 		update.Roots, rootsChanged = s.server.Roots.Roots()
 	}
 	return update, rootsChanged
+}
+
+// modeOfPod is the mode that the pod is told. While its namespace's is unknown, a pod that refuses plaintext is strict,
+// and so ignores bypass. Any other is told no mode, and keeps its own.
+func (s *session) modeOfPod(namespace routing.TLSMode) routing.TLSMode {
+	if namespace != mesh.ModeUnknown {
+		return namespace
+	}
+	if ports := s.report.Ports; ports != nil {
+		for _, acceptance := range ports.Accepts {
+			if acceptance == routing.AcceptsOnlyTLS {
+				return routing.TLSStrict
+			}
+		}
+	}
+	return ""
 }
 
 // takeBypass reports whether the pod is to be bypassed. A strict one is not, and gets an Event.

@@ -198,7 +198,8 @@ func (m *Mesh) withReports(record *serviceRecord) Service {
 // publish sends a Service to its callers, with the endpoints that get its traffic.
 func (m *Mesh) publish(record *serviceRecord, service Service, routed []Endpoint) {
 	provisional := !m.warm && slices.ContainsFunc(service.Endpoints, func(e Endpoint) bool {
-		return m.pod(e.Pod).ports == nil && (mayUseOptionalTLS(service, e) || mayHaveLearned(e))
+		guessesTLS := service.Mode == ModeUnknown && e.Identity != ""
+		return m.pod(e.Pod).ports == nil && (guessesTLS || mayUseOptionalTLS(service, e) || mayHaveLearned(e))
 	})
 	described := describe(service, record.published)
 	described.Outage = m.describeOutage(record)

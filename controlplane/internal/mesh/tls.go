@@ -8,13 +8,20 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 )
 
+// ModeUnknown is the mode of a namespace whose annotation has had a bad value ever since this replica first saw it.
+// Its pods keep the mode that they have, and callers use TLS unless a pod reports that it takes none.
+const ModeUnknown routing.TLSMode = "unknown"
+
+// mayBeStrict is true if callers must not be the ones to choose plaintext.
+func (s Service) mayBeStrict() bool { return s.Mode == routing.TLSStrict || s.Mode == ModeUnknown }
+
 // UseTLS says whether callers use mutual TLS to one endpoint. Ports is what its pod has reported, or nil.
 // The report counts for more than the namespace's mode, so that callers never change before the pod has.
 func UseTLS(service Service, e Endpoint, ports *protocol.PortsReport) routing.TLSUse {
 	if e.Identity == "" {
 		return ""
 	}
-	strict := service.Mode == routing.TLSStrict && !e.Exempt
+	strict := service.mayBeStrict() && !e.Exempt
 	if ports == nil {
 		if strict {
 			return routing.TLSRequired
@@ -86,7 +93,7 @@ func describe(service Service, last routing.Service) routing.Service {
 		described.Meshed = last.Meshed || allTakeMarks(service.Endpoints)
 	}
 	switch {
-	case serving == 0 && service.Mode == routing.TLSStrict && len(described.Identities) > 0:
+	case serving == 0 && service.mayBeStrict() && len(described.Identities) > 0:
 		described.TLS = routing.TLSRequired
 	case serving == 0 && service.Mode == routing.TLSOff:
 		described.TLS = ""

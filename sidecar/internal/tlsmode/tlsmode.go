@@ -60,15 +60,18 @@ func (c *Controller) Run(ctx context.Context) {
 	}
 }
 
-// wantedStage is strict only if every replica that answers says so. With none it is unknown.
+// wantedStage is strict only if every replica that names a mode says so. With none it is unknown. A replica names
+// none if it has started while the namespace's annotation has a bad value.
 func (c *Controller) wantedStage() (stage envoy.Stage, known bool) {
 	pod := c.Config.Applied().Pod
-	updates := c.View().Updates
 	stage = envoy.Strict
-	for _, update := range updates {
-		stage = min(stage, pod.StageFor(update.TLS))
+	for _, update := range c.View().Updates {
+		if update.TLS != "" {
+			stage = min(stage, pod.StageFor(update.TLS))
+			known = true
+		}
 	}
-	return stage, len(updates) > 0
+	return stage, known
 }
 
 // changeStage takes both plain and TLS until the callers know of it, and only then moves to the wanted stage.

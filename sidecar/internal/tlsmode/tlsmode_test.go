@@ -84,11 +84,26 @@ func (p *pod) want(stage envoy.Stage) {
 }
 
 func strict() protocol.Update { return protocol.Update{TLS: routing.TLSStrict} }
+func off() protocol.Update    { return protocol.Update{TLS: routing.TLSOff} }
+
+func TestAReplicaThatNamesNoModeChangesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := start(t, false)
+		p.hear(protocol.Update{})
+		p.want(envoy.Lenient)
+		p.hear(strict(), protocol.Update{})
+		p.want(envoy.Strict)
+		p.hear(protocol.Update{})
+		p.want(envoy.Strict)
+		p.hear(off(), protocol.Update{})
+		p.want(envoy.Lenient)
+	})
+}
 
 func TestStrictWaitsForEveryReplicaAndThenForCallers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, true)
-		p.hear(strict(), protocol.Update{})
+		p.hear(strict(), off())
 		p.want(envoy.Lenient)
 		p.hear(strict(), strict())
 		time.Sleep(ackTimeout - 1)
@@ -122,7 +137,7 @@ func TestAChangeThatIsTakenBackNeverReachesStrict(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, true)
 		p.hear(strict())
-		p.hear(protocol.Update{})
+		p.hear(off())
 		p.callersHear <- struct{}{}
 		p.want(envoy.Changing)
 		p.callersHear <- struct{}{}

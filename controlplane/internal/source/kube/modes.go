@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"sync"
 
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
 )
@@ -29,9 +30,9 @@ func (m *tlsModes) of(namespace string) routing.TLSMode {
 	return cmp.Or(m.annotated[namespace], m.defaultMode)
 }
 
-// set takes a namespace's annotation, and reports whether its mode has changed.
-// A bad annotation keeps the last good mode, so that a typo never turns TLS off.
-func (m *tlsModes) set(namespace, annotation string) (changed bool) {
+// set takes a namespace's annotation, and reports whether its mode has changed. A bad annotation keeps the last good
+// mode, so that a typo never turns TLS off. For a namespace that is new to this replica, that mode is unknown.
+func (m *tlsModes) set(namespace, annotation string, isNew bool) (changed bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	before := cmp.Or(m.annotated[namespace], m.defaultMode)
@@ -40,6 +41,9 @@ func (m *tlsModes) set(namespace, annotation string) (changed bool) {
 		return before != m.defaultMode
 	}
 	mode := before
+	if isNew {
+		mode = mesh.ModeUnknown
+	}
 	if err := settings.Choice(&mode, routing.TLSModes()...)(annotation); err != nil {
 		m.log.Error("a namespace keeps its last TLS mode",
 			"namespace", namespace, "annotation", routing.TLSAnnotation, "cause", err)

@@ -122,7 +122,7 @@ func (o *objects) namespaceChanged(old, current *corev1.Namespace) {
 	if current == nil {
 		current = &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: old.Name}}
 	}
-	modeChanged := o.modes.set(current.Name, current.Annotations[routing.TLSAnnotation])
+	modeChanged := o.modes.set(current.Name, current.Annotations[routing.TLSAnnotation], old == nil)
 	bypassChanged := podspec.Bypasses(current.Annotations) != (old != nil && podspec.Bypasses(old.Annotations))
 	var concerned []string
 	if bypassChanged && current.Name == o.system {

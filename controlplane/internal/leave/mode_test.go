@@ -1,0 +1,36 @@
+package leave_test
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/leave"
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/mesh"
+	"github.com/lameduck-mesh/lameduck/internal/protocol"
+	"github.com/lameduck-mesh/lameduck/internal/routing"
+	. "github.com/lameduck-mesh/lameduck/tests/harness"
+)
+
+// fixedFacts are those of every pod.
+type fixedFacts leave.Facts
+
+func (f fixedFacts) WatchPod(context.Context, auth.Peer, func()) func() leave.Facts {
+	return func() leave.Facts { return leave.Facts(f) }
+}
+
+func TestAPodKeepsItsModeWhileItsNamespacesIsUnknown(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newReplica(t)
+		r.sessions.Pods = fixedFacts{TLS: mesh.ModeUnknown, Bypass: true}
+		if update := Must(r.connect(podA, acceptingTLS(0)).last())(t); update.TLS != "" || !update.Bypass {
+			t.Errorf("a pod that takes plaintext is told %+v", update)
+		}
+		onlyTLS := &protocol.PortsReport{Accepts: map[uint16]routing.Acceptance{80: routing.AcceptsOnlyTLS}}
+		update := Must(r.connect(podB, protocol.Report{Ports: onlyTLS}).last())(t)
+		if update.TLS != routing.TLSStrict || update.Bypass {
+			t.Errorf("a strict pod is told %+v", update)
+		}
+	})
+}
