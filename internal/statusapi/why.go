@@ -14,9 +14,6 @@ type Why struct {
 	Left float64 `json:"left"`
 	// Open holds the oldest exchanges. Those under a second old may be missing.
 	Open []exitreport.Exchange `json:"open,omitempty"`
-	// PathsHidden is true if Open has no paths, because the request came neither by a port-forward nor from the pod's
-	// own host.
-	PathsHidden bool `json:"pathsHidden,omitempty"`
 	// Outside lists recent callers from outside the mesh.
 	Outside []Source `json:"outside,omitempty"`
 	// SawOutside is true if there has been such a caller, even if Outside has no address for it yet.

@@ -105,8 +105,5 @@ func listOpen(sidecar *statusapi.Why, streams bool, total int64) []string {
 	if unlisted := total - int64(len(items)); unlisted > 0 {
 		items = append(items, plural(unlisted, "newer one"))
 	}
-	if sidecar.PathsHidden {
-		items = append(items, "paths are shown only to someone who may port-forward to the pod, or is on its host")
-	}
 	return items
 }

@@ -72,10 +72,6 @@ func TestExplain(t *testing.T) {
 			name: "streams", sidecar: draining("streams", "streams: 3, "+twoOpen),
 			want: "draining streams", says: "TCP from b, open for 0 s 2 newer ones", omits: "/slow",
 		},
-		{
-			name: "hidden paths", sidecar: draining("requests", "pathsHidden: true"),
-			want: "draining requests", says: "paths are shown only",
-		},
 		{name: "last pod", sidecar: draining("replacement", ""), want: "draining replacement", says: "up to 20 s"},
 		{name: "a flag on a host", sidecar: draining("min-drain", ""), want: "draining min-drain", says: "--min-drain"},
 		{
