@@ -50,6 +50,8 @@ rules:
   - {apiGroups: [apps], resources: [replicasets, deployments, statefulsets, daemonsets], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [networking.k8s.io], resources: [servicecidrs], verbs: [list]}
+  # So that explicit mode moves no port out from under a policy.
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [list]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   # To set its caBundle.

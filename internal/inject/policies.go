@@ -28,6 +28,12 @@ func KeepingPolicy(policies []networkingv1.NetworkPolicy, pod *corev1.Pod, spec 
 	return BlockingPolicy(policies, pod, port, names)
 }
 
+// movesNames reports whether a plan, which may be nil, is one that NetworkPolicies could change.
+func (p *Plan) movesNames() bool {
+	return p != nil && p.Pod.Mode == podspec.Explicit &&
+		slices.ContainsFunc(p.Pod.Ports, func(port podspec.Port) bool { return MovesName(p.Pod, port.App) })
+}
+
 func needsTLS(spec podspec.Pod) bool { return spec.ServesTLS || spec.TLS == routing.TLSStrict }
 
 // BlockingPolicy returns the name of a policy that opens the app's port by its number, to clients for which no policy

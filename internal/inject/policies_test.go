@@ -1,8 +1,21 @@
 package inject_test
 
 import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/lameduck-mesh/lameduck/internal/inject"
 )
 
 func TestExplicitModeLeavesANameThatAPolicyWouldBlock(t *testing.T) {
@@ -53,5 +66,45 @@ func TestExplicitModeLeavesANameThatAPolicyWouldBlock(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestTheWebhookReadsPoliciesOnlyWhereANameWouldMove(t *testing.T) {
+	webhook := inject.Webhook{
+		Config:    func() inject.Config { return inject.Config{} },
+		Namespace: func(context.Context, string) (*corev1.Namespace, error) { return &corev1.Namespace{}, nil },
+		Policies: func(_ context.Context, namespace string) (list []networkingv1.NetworkPolicy, err error) {
+			switch namespace {
+			case "unreadable":
+				err = errors.New("timeout")
+			case "guarded":
+				err = yaml.Unmarshal([]byte("[{metadata: {name: a}, spec: {ingress: [{ports: [{port: 80}]}]}}]"), &list)
+			}
+			return list, err
+		},
+	}
+	for _, test := range []struct {
+		namespace, mode string
+		status          int
+		moves           bool
+	}{
+		{"open", "explicit", http.StatusOK, true},
+		{"guarded", "explicit", http.StatusOK, false},
+		{"unreadable", "explicit", http.StatusInternalServerError, false},
+		{"unreadable", "transparent", http.StatusOK, false},
+	} {
+		manifest := pod("annotations: {lameduck.dev/mode: "+test.mode+"}",
+			"containers: [{name: a, ports: [{name: http, containerPort: 80}]}]")
+		body := fmt.Sprintf(`{"request": {"namespace": %q, "object": %s}}`,
+			test.namespace, must(yaml.YAMLToJSON([]byte(manifest)))(t))
+		recorder := httptest.NewRecorder()
+		webhook.ServeHTTP(recorder,
+			httptest.NewRequestWithContext(t.Context(), http.MethodPost, "/", strings.NewReader(body)))
+		var answer admissionv1.AdmissionReview
+		moves := json.Unmarshal(recorder.Body.Bytes(), &answer) == nil &&
+			strings.Contains(string(answer.Response.Patch), "/ports/0/name")
+		if recorder.Code != test.status || moves != test.moves {
+			t.Errorf("%+v: got the status %d, and the name moves: %t", test, recorder.Code, moves)
+		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 )
@@ -23,6 +24,8 @@ type Webhook struct {
 	Config func() Config
 	// Namespace looks up a pod's namespace.
 	Namespace func(ctx context.Context, name string) (*corev1.Namespace, error)
+	// Policies lists a namespace's NetworkPolicies. It is called only for a pod in explicit mode.
+	Policies func(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error)
 	// Skipped is called for a pod that cannot take the sidecar, except in a dry run.
 	Skipped func(about corev1.ObjectReference, message string)
 }
@@ -61,7 +64,15 @@ func (h Webhook) admit(
 	if err != nil {
 		return nil, fmt.Errorf("reading the pod's namespace: %w", err)
 	}
-	result, refusal := Pod(pod, namespace, h.Config())
+	config := h.Config()
+	result, refusal := Pod(pod, namespace, config)
+	if result.Plan.movesNames() {
+		config.Policies, err = h.Policies(ctx, request.Namespace)
+		if err != nil {
+			return nil, fmt.Errorf("reading the NetworkPolicies of the pod's namespace: %w", err)
+		}
+		result, refusal = Pod(pod, namespace, config)
+	}
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: refusal == nil, Warnings: result.Warnings}
 	if refusal != nil {
 		response.Result = &metav1.Status{Code: http.StatusBadRequest, Message: refusal.Error()}

@@ -9,8 +9,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
@@ -30,6 +32,8 @@ type Warner interface {
 
 // NewServer returns the webhook's server. It fills in config.Mesh for each pod, since the roots can change.
 func NewServer(config inject.Config, client kubernetes.Interface, trust Trust, events Warner) *http.Server {
+	// Anyone can call the webhook, so it may spend only a part of the API budget that drains need.
+	policyBudget := flowcontrol.NewTokenBucketRateLimiter(100, 200)
 	handler := inject.Webhook{
 		Config: func() inject.Config {
 			current := config
@@ -38,6 +42,16 @@ func NewServer(config inject.Config, client kubernetes.Interface, trust Trust, e
 		},
 		Namespace: func(ctx context.Context, name string) (*corev1.Namespace, error) {
 			return client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+		},
+		Policies: func(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
+			if err := policyBudget.Wait(ctx); err != nil {
+				return nil, err
+			}
+			list, err := client.NetworkingV1().NetworkPolicies(namespace).List(ctx, metav1.ListOptions{})
+			if err != nil {
+				return nil, err
+			}
+			return list.Items, nil
 		},
 		Skipped: func(about corev1.ObjectReference, message string) {
 			// A workload gets one Event a minute, however many pods it creates.
