@@ -54,6 +54,8 @@ type Endpoint struct {
 	Terminating bool
 	// Identity is the pod's SPIFFE identity. It is empty without a sidecar.
 	Identity string
+	// Uninjected is true for a pod that has opted in, and is not known to have a sidecar.
+	Uninjected bool
 	// Exempt is true when strict TLS does not apply to the port.
 	Exempt bool
 	// TakesPlaintext is true if its pod has reported that it does, if only until its callers have changed to TLS.
@@ -85,7 +87,8 @@ func (e Endpoint) forCallers() routing.Endpoint {
 	return published
 }
 
-// Route picks the endpoints that get a Service's traffic. Of those that serve, it takes the first group that has any:
+// Route picks the endpoints that get a Service's traffic. It never picks an uninjected pod of a strict namespace, which
+// could only be called in the clear. Of the others that serve, it takes the first group that has any:
 //
 //   - Pods that are staying, and accept connections.
 //   - Last pods that accept connections. So the last old pod is held until a new one accepts.
@@ -97,7 +100,7 @@ func Route(service Service, reportOf func(PodID) Report) []Endpoint {
 		report := reportOf(e.Pod)
 		stays := report.Intent == Staying && !e.Terminating
 		switch {
-		case !e.Serving || report.Intent == Leaving:
+		case !e.Serving || report.Intent == Leaving || e.Uninjected && service.mayBeStrict():
 			continue
 		case stays && report.accepts(e):
 			staying = append(staying, e)

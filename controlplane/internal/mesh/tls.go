@@ -57,6 +57,19 @@ func isPartWayToStrict(endpoints []Endpoint) bool {
 	return slices.ContainsFunc(endpoints, lags) && !slices.ContainsFunc(endpoints, insists)
 }
 
+// mayReachUninjected reports whether kube-proxy may lead a call to an uninjected pod of a strict namespace. Calls by
+// the ClusterIP then use TLS, and fail there. It is false if a meshed pod takes the port only in the clear.
+func mayReachUninjected(service Service) bool {
+	isReady := func(e Endpoint) bool { return e.Serving && !e.Terminating }
+	anyReady := slices.ContainsFunc(service.Endpoints, isReady)
+	mayBeReached := func(e Endpoint) bool {
+		return e.Uninjected && (isReady(e) || !anyReady && (e.Serving || !e.Terminating))
+	}
+	needsPlaintext := func(e Endpoint) bool { return e.Serving && e.Tie != Untied && e.TLS == "" }
+	return service.mayBeStrict() && slices.ContainsFunc(service.Endpoints, mayBeReached) &&
+		!slices.ContainsFunc(service.Endpoints, needsPlaintext)
+}
+
 // describe returns what callers need for calls by the ClusterIP, which may reach any of the Service's pods.
 // While no pod serves, it goes by what was last published, and by the pods that are listed but not ready.
 func describe(service Service, last routing.Service) routing.Service {
@@ -93,6 +106,8 @@ func describe(service Service, last routing.Service) routing.Service {
 		described.Meshed = last.Meshed || allTakeMarks(service.Endpoints)
 	}
 	switch {
+	case mayReachUninjected(service):
+		described.TLS = routing.TLSRequired
 	case serving == 0 && service.mayBeStrict() && len(described.Identities) > 0:
 		described.TLS = routing.TLSRequired
 	case serving == 0 && service.Mode == routing.TLSOff:

@@ -31,6 +31,8 @@ type objects struct {
 	pods       *store[*corev1.Pod, *podInfo]
 	namespaces *store[*corev1.Namespace, *corev1.Namespace]
 	modes      *tlsModes
+	// labelledPods are those that labelledSelector selects.
+	labelledPods *store[*corev1.Pod, *labelledPod]
 	// system is the control plane's namespace.
 	system string
 	// queue has the keys of the Services that must be translated again.
@@ -55,6 +57,9 @@ func newObjects(system string, defaultMode routing.TLSMode, log *slog.Logger) *o
 	})
 	o.pods = newStore(trimPod, o.podChanged, map[string]index[*podInfo]{
 		byPodUID: func(pod *podInfo) []string { return []string{string(pod.UID)} },
+	})
+	o.labelledPods = newStore(trimLabelledPod, o.labelledPodChanged, map[string]index[*labelledPod]{
+		byPodUID: func(pod *labelledPod) []string { return []string{string(pod.UID)} },
 	})
 	o.namespaces = newStore(trimNamespace, o.namespaceChanged, nil)
 	return o
@@ -101,13 +106,15 @@ func (o *objects) podChanged(old, current *podInfo) {
 		o.subscribers.podDeleted(old.UID)
 		o.queueServicesOf(old.UID)
 	}
-	if current == nil || !current.hasSidecar {
+	if current == nil {
 		return
 	}
-	o.subscribers.podUpdated(current)
+	if current.hasSidecar {
+		o.subscribers.podUpdated(current)
+	}
 	// A slice may have listed the pod before we saw it. Of what a Service takes from a pod, only these change.
 	if !samePod || old.group != current.group || old.template != current.template || old.bypass != current.bypass ||
-		old.ended != current.ended || !slices.Equal(old.ips, current.ips) {
+		old.ended != current.ended || !slices.Equal(old.ips, current.ips) || old.injectLabel != current.injectLabel {
 		o.queueServicesOf(current.UID)
 	}
 }
@@ -127,7 +134,7 @@ func (o *objects) namespaceChanged(old, current *corev1.Namespace) {
 	var concerned []string
 	if bypassChanged && current.Name == o.system {
 		concerned = o.namespaces.indexer.ListKeys()
-	} else if bypassChanged || modeChanged {
+	} else if bypassChanged || modeChanged || optsIn(old) != optsIn(current) {
 		concerned = []string{current.Name}
 	}
 	for _, namespace := range concerned {
@@ -180,6 +187,7 @@ func trimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 
 func trimNamespace(namespace *corev1.Namespace) *corev1.Namespace {
 	trimmed := &corev1.Namespace{ObjectMeta: trimMeta(namespace.ObjectMeta)}
+	trimmed.Labels = map[string]string{podspec.InjectLabel: namespace.Labels[podspec.InjectLabel]}
 	trimmed.Annotations = map[string]string{
 		routing.TLSAnnotation:    namespace.Annotations[routing.TLSAnnotation],
 		podspec.BypassAnnotation: namespace.Annotations[podspec.BypassAnnotation],
@@ -202,7 +210,8 @@ type podInfo struct {
 	bypass     bool
 	ips        []netip.Addr
 	// ended is true once the pod has given its IPs back. Its status still shows them.
-	ended bool
+	ended       bool
+	injectLabel string
 }
 
 func trimPod(pod *corev1.Pod) *podInfo {
@@ -221,6 +230,7 @@ func trimPod(pod *corev1.Pod) *podInfo {
 		bypass:   podspec.Bypasses(pod.Annotations),
 		ended:    pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed,
 	}
+	info.injectLabel = pod.Labels[podspec.InjectLabel]
 	for _, podIP := range pod.Status.PodIPs {
 		if ip, err := netip.ParseAddr(podIP.IP); err == nil {
 			info.ips = append(info.ips, ip)

@@ -1,8 +1,8 @@
 // Package kube is the source that follows Kubernetes.
 //
-// A follower for each of Services, EndpointSlices, meshed Pods and Namespaces runs client-go's reflector, and makes
-// its watch prove that it is current. The reflector fills an indexer. Each change there queues the Services that it
-// concerns, and one goroutine translates those and passes them to the mesh.
+// A follower for each of Services, EndpointSlices, meshed Pods, other Pods with the inject label, and Namespaces runs
+// client-go's reflector, and makes its watch prove that it is current. The reflector fills an indexer. Each change
+// there queues the Services that it concerns, and one goroutine translates those and passes them to the mesh.
 package kube
 
 import (
@@ -67,6 +67,7 @@ func New(o Options) *Source {
 	services := apiOf(core.Services(""), core.Services(o.Namespace), "")
 	slices := apiOf(discovery.EndpointSlices(""), discovery.EndpointSlices(o.Namespace), "")
 	pods := apiOf(core.Pods(""), core.Pods(o.Namespace), podspec.SidecarLabel)
+	labelledPods := apiOf(core.Pods(""), core.Pods(o.Namespace), labelledSelector)
 	namespaces := apiOf(core.Namespaces(), core.Namespaces(), "")
 	return &Source{
 		objects: objects,
@@ -75,6 +76,7 @@ func New(o Options) *Source {
 			newFollower("services", services, objects.services, o),
 			newFollower("endpointslices", slices, objects.slices, o),
 			newFollower("pods", pods, objects.pods, o),
+			newFollower("labelledpods", labelledPods, objects.labelledPods, o),
 			newFollower("namespaces", namespaces, objects.namespaces, o),
 		},
 		synced: make(chan struct{}),

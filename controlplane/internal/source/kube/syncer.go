@@ -88,6 +88,7 @@ func (s *syncer) syncService(key string) (ports []mesh.Service, removed []string
 		var hosts []string
 		hosts, next.lostHosts = s.assignHosts(service, last.lostHosts)
 		ports = translate(service, endpointSlices, next.pods, s.objects.modes.of(service.Namespace), hosts)
+		s.objects.markUninjected(ports, endpointSlices, next.pods)
 		next.annotated = s.readSettings(service, last.annotated)
 		for i, port := range ports {
 			ports[i].Bypassed = s.objects.bypassesNamespace(service.Namespace)
