@@ -11,13 +11,16 @@ import (
 	"hash/fnv"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/util/flowcontrol"
 
 	"github.com/lameduck-mesh/lameduck/controlplane/internal/auth"
 	"github.com/lameduck-mesh/lameduck/internal/exitreport"
@@ -31,6 +34,9 @@ const (
 	maxNameBytes       = 200
 	maxMessageBytes    = 1000
 	maxAnnotationBytes = 8 << 10
+	// One pod's reports may cause podBurst Events at once, and then one each podInterval. A drain causes a few.
+	podBurst    = 30
+	podInterval = 5 * time.Second
 )
 
 // Recorder queues Events and writes them. None of its methods but Run blocks.
@@ -38,6 +44,10 @@ type Recorder struct {
 	client kubernetes.Interface
 	log    *slog.Logger
 	queue  chan write
+
+	mu sync.Mutex
+	// limiters are by the pod's UID. One expires when it would be full again.
+	limiters *cache.Expiring
 }
 
 type write struct {
@@ -49,7 +59,7 @@ type write struct {
 
 // NewRecorder returns a recorder that writes nothing until Run.
 func NewRecorder(client kubernetes.Interface, log *slog.Logger) *Recorder {
-	return &Recorder{client: client, log: log, queue: make(chan write, queueLength)}
+	return &Recorder{client: client, log: log, queue: make(chan write, queueLength), limiters: cache.NewExpiring()}
 }
 
 // Run writes the queued Events until ctx ends.
@@ -67,6 +77,9 @@ func (r *Recorder) Run(ctx context.Context) {
 // RecordExit writes a drain's Event at the release, and completes it when the app has exited.
 // An app that outlasts its SIGTERM gets a warning too.
 func (r *Recorder) RecordExit(pod auth.Peer, exit exitreport.Exit) {
+	if !r.allows(pod) {
+		return
+	}
 	about := referenceTo(pod)
 	occasion := fmt.Sprintf("%s%d", pod.UID, exit.Hook.UnixNano())
 	if len(exit.Lingering) > 0 {
@@ -90,7 +103,21 @@ func (r *Recorder) RecordExit(pod auth.Peer, exit exitreport.Exit) {
 func (r *Recorder) RecordIgnoredBypass(pod auth.Peer) {
 	const message = "It takes only mutual TLS, so it is not bypassed. Set " + routing.TLSAnnotation +
 		" to permissive on its namespace first."
-	r.Warn(referenceTo(pod), exitreport.ReasonBypassIgnored, message, pod.UID)
+	if r.allows(pod) {
+		r.Warn(referenceTo(pod), exitreport.ReasonBypassIgnored, message, pod.UID)
+	}
+}
+
+// allows reports whether a pod may cause an Event now. The limit leaves room in the queue for those of other pods.
+func (r *Recorder) allows(pod auth.Peer) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	limiter, known := r.limiters.Get(pod.UID)
+	if !known {
+		limiter = flowcontrol.NewTokenBucketPassiveRateLimiter(float32(1/podInterval.Seconds()), podBurst)
+	}
+	r.limiters.Set(pod.UID, limiter, podBurst*podInterval)
+	return limiter.(flowcontrol.PassiveRateLimiter).TryAccept()
 }
 
 func referenceTo(pod auth.Peer) corev1.ObjectReference {

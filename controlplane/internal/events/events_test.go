@@ -83,3 +83,25 @@ func TestLongNamesAndMessagesAreCut(t *testing.T) {
 		}
 	})
 }
+
+func TestOnePodCannotFillTheQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		client := fake.NewSimpleClientset()
+		recorder := events.NewRecorder(client, slog.New(slog.DiscardHandler))
+		for n := range 2000 {
+			recorder.RecordExit(pod, exitreport.Exit{Hook: time.Unix(int64(n), 0)})
+			recorder.RecordIgnoredBypass(pod)
+		}
+		recorder.RecordExit(auth.Peer{Namespace: "shop", Name: "web-1", UID: "b"}, exitreport.Exit{})
+		go recorder.Run(t.Context())
+		all := written(t, client)
+		if !slices.ContainsFunc(all, func(event corev1.Event) bool { return event.InvolvedObject.Name == "web-1" }) {
+			t.Fatalf("another pod's Event is not among the %d", len(all))
+		}
+		time.Sleep(time.Minute)
+		recorder.RecordExit(pod, exitreport.Exit{Hook: time.Now()})
+		if later := written(t, client); len(later) != len(all)+1 {
+			t.Errorf("a minute later, the pod's exit added %d Events", len(later)-len(all))
+		}
+	})
+}

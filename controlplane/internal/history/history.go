@@ -24,6 +24,9 @@ const (
 	maxExitBytes   = 4 << 10
 	maxLossRecords = 10_000
 	maxSeries      = 2000
+	// These are one pod's share, so that it cannot push out what others have reported.
+	maxExitsOfPod       = 100
+	maxLossRecordsOfPod = 1000
 )
 
 // History is one replica's.
@@ -34,9 +37,34 @@ type History struct {
 	mu sync.Mutex
 	// since moves up when something is forgotten.
 	since  time.Time
-	exits  []statusapi.ExitRecord
-	losses []statusapi.LossRecord
-	series map[statusapi.LossKind]bool
+	exits  []keptExit
+	losses []keptLoss
+	series map[series]bool
+	// lossRecordsOf counts the records in losses by their reporter.
+	lossRecordsOf map[Reporter]int
+}
+
+// Reporter is the pod that reports a loss. A loss is only that pod's word, so the metric names its namespace.
+type Reporter struct{ Namespace, Pod string }
+
+// series is the labels of the metric.
+type series struct {
+	statusapi.LossKind
+	reporterNamespace string
+}
+
+type keptExit struct {
+	statusapi.ExitRecord
+	// heard is by the replica's clock, since the times in a report are only the pod's word.
+	heard time.Time
+	// since is when the last of the pod's earlier exits that have been forgotten was heard.
+	since time.Time
+}
+
+type keptLoss struct {
+	statusapi.LossRecord
+	// reporter is the first pod that added to the record.
+	reporter Reporter
 }
 
 // New returns an empty one, and registers its metric.
@@ -44,8 +72,14 @@ func New(registry prometheus.Registerer, log *slog.Logger) *History {
 	lost := promauto.With(registry).NewCounterVec(prometheus.CounterOpts{
 		Name: "lameduck_lost_requests_total",
 		Help: "Requests that lameduck failed. Those seen by a caller are exact, and those seen by a pod a lower bound.",
-	}, []string{"target_namespace", "target_workload", "target_service", "cause", "seen_by"})
-	return &History{log: log, lost: lost, since: time.Now(), series: map[statusapi.LossKind]bool{}}
+	}, []string{"target_namespace", "target_workload", "target_service", "cause", "seen_by", "reporter_namespace"})
+	return &History{
+		log:           log,
+		lost:          lost,
+		since:         time.Now(),
+		series:        map[series]bool{},
+		lossRecordsOf: map[Reporter]int{},
+	}
 }
 
 // AddExit keeps a drain's latest report, and logs it once it is final.
@@ -56,17 +90,25 @@ func (h *History) AddExit(record statusapi.ExitRecord) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	index := slices.IndexFunc(h.exits, func(other statusapi.ExitRecord) bool {
-		return other.Pod == record.Pod && other.Workload == record.Workload && other.Exit.Hook.Equal(record.Exit.Hook)
-	})
-	wasFinal := index >= 0 && isFinal(h.exits[index].Exit)
-	if index >= 0 {
-		h.exits[index] = record
-	} else {
-		h.exits = append(h.exits, record)
+	var own []int
+	for i := range h.exits {
+		if h.exits[i].Pod == record.Pod && h.exits[i].Workload == record.Workload {
+			own = append(own, i)
+		}
+	}
+	same := slices.IndexFunc(own, func(i int) bool { return h.exits[i].Exit.Hook.Equal(record.Exit.Hook) })
+	wasFinal := same >= 0 && isFinal(h.exits[own[same]].Exit)
+	switch {
+	case same >= 0:
+		h.exits[own[same]].ExitRecord = record
+	case len(own) >= maxExitsOfPod:
+		h.exits = append(h.exits, keptExit{ExitRecord: record, heard: time.Now(), since: h.exits[own[0]].heard})
+		h.exits = slices.Delete(h.exits, own[0], own[0]+1)
+	default:
+		h.exits = append(h.exits, keptExit{ExitRecord: record, heard: time.Now()})
 	}
 	if len(h.exits) > maxExits {
-		h.forgetUntil(h.exits[0].Exit.Hook)
+		h.forgetUntil(h.exits[0].heard)
 		h.exits = slices.Delete(h.exits, 0, 1)
 	}
 	if isFinal(record.Exit) && !wasFinal {
@@ -79,17 +121,18 @@ func (h *History) AddExit(record statusapi.ExitRecord) {
 // isFinal is true at once for a report stored by version 0.1, which does not say whether more will come.
 func isFinal(exit exitreport.Exit) bool { return !exit.Pending }
 
-// AddLoss counts some requests.
-func (h *History) AddLoss(kind statusapi.LossKind, count int64) {
+// AddLoss counts some requests that a pod has reported.
+func (h *History) AddLoss(reporter Reporter, kind statusapi.LossKind, count int64) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	series := kind
-	if !h.series[series] && len(h.series) >= maxSeries {
-		series = statusapi.LossKind{Workload: statusapi.Workload{Name: "other"}, Cause: kind.Cause, SeenBy: kind.SeenBy}
+	labels := series{kind, reporter.Namespace}
+	if !h.series[labels] && len(h.series) >= maxSeries {
+		labels.Workload = statusapi.Workload{Name: "other"}
+		labels.Service, labels.reporterNamespace = "", ""
 	}
-	h.series[series] = true
-	h.lost.WithLabelValues(series.Namespace, series.Name, series.Service, string(series.Cause), string(series.SeenBy)).
-		Add(float64(count))
+	h.series[labels] = true
+	h.lost.WithLabelValues(labels.Namespace, labels.Name, labels.Service, string(labels.Cause), string(labels.SeenBy),
+		labels.reporterNamespace).Add(float64(count))
 
 	minute := time.Now().Truncate(time.Minute)
 	for i := len(h.losses) - 1; i >= 0 && h.losses[i].Minute.Equal(minute); i-- {
@@ -98,11 +141,44 @@ func (h *History) AddLoss(kind statusapi.LossKind, count int64) {
 			return
 		}
 	}
-	h.losses = append(h.losses, statusapi.LossRecord{LossKind: kind, Minute: minute, Count: count})
+	if h.lossRecordsOf[reporter] >= maxLossRecordsOfPod && !h.mergeOldLosses(reporter) {
+		return
+	}
+	record := statusapi.LossRecord{LossKind: kind, Minute: minute, Count: count}
+	h.losses = append(h.losses, keptLoss{LossRecord: record, reporter: reporter})
+	h.lossRecordsOf[reporter]++
 	if len(h.losses) > maxLossRecords {
 		h.forgetUntil(h.losses[0].Minute.Add(time.Minute))
-		h.losses = slices.Delete(h.losses, 0, 1)
+		h.removeLoss(0)
 	}
+}
+
+// mergeOldLosses makes room for one of a pod's records, by adding an old one to an older one of the same kind. So
+// totals stay right, and only old losses move in time. It is false if no two are of one kind.
+func (h *History) mergeOldLosses(reporter Reporter) bool {
+	oldest := map[statusapi.LossKind]*keptLoss{}
+	for i := range h.losses {
+		record := &h.losses[i]
+		if record.reporter != reporter {
+			continue
+		}
+		if older := oldest[record.LossKind]; older != nil {
+			older.Count += record.Count
+			h.removeLoss(i)
+			return true
+		}
+		oldest[record.LossKind] = record
+	}
+	return false
+}
+
+func (h *History) removeLoss(index int) {
+	reporter := h.losses[index].reporter
+	h.lossRecordsOf[reporter]--
+	if h.lossRecordsOf[reporter] == 0 {
+		delete(h.lossRecordsOf, reporter)
+	}
+	h.losses = slices.Delete(h.losses, index, index+1)
 }
 
 func (h *History) forgetUntil(t time.Time) {
@@ -118,12 +194,15 @@ func (h *History) Of(workload statusapi.Workload) statusapi.History {
 	kept := statusapi.History{Since: h.since}
 	for _, record := range h.exits {
 		if record.Workload == workload {
-			kept.Exits = append(kept.Exits, record)
+			kept.Exits = append(kept.Exits, record.ExitRecord)
+			if record.since.After(kept.Since) {
+				kept.Since = record.since
+			}
 		}
 	}
 	for _, record := range h.losses {
 		if record.Workload == workload {
-			kept.Losses = append(kept.Losses, record)
+			kept.Losses = append(kept.Losses, record.LossRecord)
 		}
 	}
 	return kept

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,6 +17,24 @@ import (
 )
 
 var web = statusapi.Workload{Namespace: "shop", Name: "deployment/web"}
+
+var caller = Reporter{Namespace: "front", Pod: "a"}
+
+func TestALossNamesTheNamespaceThatReportedIt(t *testing.T) {
+	registry := prometheus.NewRegistry()
+	New(registry, slog.New(slog.DiscardHandler)).AddLoss(caller, statusapi.LossKind{Workload: web}, 1)
+	families, err := registry.Gather()
+	if err != nil {
+		t.Fatal(err)
+	}
+	labels := map[string]string{}
+	for _, pair := range families[0].GetMetric()[0].GetLabel() {
+		labels[pair.GetName()] = pair.GetValue()
+	}
+	if labels["reporter_namespace"] != "front" || labels["target_namespace"] != "shop" {
+		t.Errorf("got %v", labels)
+	}
+}
 
 func countSeries(t *testing.T, registry *prometheus.Registry) (count int) {
 	t.Helper()
@@ -47,14 +66,18 @@ func TestADrainIsKeptOnceAndLoggedOnce(t *testing.T) {
 }
 
 func TestOldExitsAreForgottenAndItSaysSo(t *testing.T) {
-	h := New(prometheus.NewRegistry(), slog.New(slog.DiscardHandler))
-	first := time.Now().Add(time.Hour)
-	for n := range maxExits + 1 {
-		h.AddExit(statusapi.ExitRecord{Workload: web, Exit: exitreport.Exit{Hook: first.Add(time.Duration(n))}})
-	}
-	if kept := h.Of(web); len(kept.Exits) != maxExits || !kept.Since.Equal(first) {
-		t.Errorf("it keeps %d, since %v", len(kept.Exits), kept.Since)
-	}
+	synctest.Test(t, func(t *testing.T) {
+		h := New(prometheus.NewRegistry(), slog.New(slog.DiscardHandler))
+		first := time.Now().Add(time.Second)
+		for n := range maxExits + 1 {
+			time.Sleep(time.Second)
+			claimed := exitreport.Exit{Hook: time.Now().Add(time.Hour)}
+			h.AddExit(statusapi.ExitRecord{Workload: web, Pod: fmt.Sprint("web-", n), Exit: claimed})
+		}
+		if kept := h.Of(web); len(kept.Exits) != maxExits || !kept.Since.Equal(first) {
+			t.Errorf("it keeps %d, since %v", len(kept.Exits), kept.Since)
+		}
+	})
 }
 
 func TestSeriesGrowWithWorkloadsUpToABoundAndNotWithRollouts(t *testing.T) {
@@ -63,7 +86,7 @@ func TestSeriesGrowWithWorkloadsUpToABoundAndNotWithRollouts(t *testing.T) {
 	roll := func(times int) int {
 		for n := range times {
 			h.AddExit(statusapi.ExitRecord{Workload: web, Pod: fmt.Sprint("web-", times, "-", n)})
-			h.AddLoss(statusapi.LossKind{Workload: web, Cause: loss.Reset, SeenBy: statusapi.ByCaller}, 1)
+			h.AddLoss(caller, statusapi.LossKind{Workload: web, Cause: loss.Reset, SeenBy: statusapi.ByCaller}, 1)
 		}
 		return countSeries(t, registry)
 	}
@@ -71,7 +94,7 @@ func TestSeriesGrowWithWorkloadsUpToABoundAndNotWithRollouts(t *testing.T) {
 		t.Errorf("%d series after 2 rollouts, and %d after 200", few, many)
 	}
 	for n := range 2 * maxSeries {
-		h.AddLoss(statusapi.LossKind{Service: fmt.Sprint(n), Cause: loss.Reset, SeenBy: statusapi.ByCaller}, 1)
+		h.AddLoss(caller, statusapi.LossKind{Service: fmt.Sprint(n), Cause: loss.Reset, SeenBy: statusapi.ByCaller}, 1)
 	}
 	if got := countSeries(t, registry); got != maxSeries+1 {
 		t.Errorf("got %d series", got)

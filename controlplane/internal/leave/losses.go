@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lameduck-mesh/lameduck/controlplane/internal/history"
 	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 )
@@ -33,7 +34,8 @@ func (s *session) recordLosses(counts []loss.Count) {
 			counted = max(count.Heard, 0)
 		}
 		if count.Total > counted {
-			s.server.History.AddLoss(s.kindOf(count), count.Total-counted)
+			reporter := history.Reporter{Namespace: s.peer.Namespace, Pod: string(s.pods[0])}
+			s.server.History.AddLoss(reporter, s.kindOf(count), count.Total-counted)
 		}
 		s.lossesCounted[key] = max(count.Total, counted)
 	}
