@@ -25,7 +25,9 @@ const (
 )
 
 // Causes lists them.
-func Causes() []Cause { return []Cause{NoPod, WaitExpired, Reset, Gate, HandOff, Overloaded, Plaintext} }
+func Causes() []Cause {
+	return []Cause{NoPod, WaitExpired, Reset, Gate, HandOff, Overloaded, Plaintext}
+}
 
 // Header is on each answer that lameduck gives in an app's place, and holds the Cause.
 const Header = "x-lameduck-failure"
