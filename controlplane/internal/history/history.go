@@ -141,7 +141,10 @@ func (h *History) AddLoss(reporter Reporter, kind statusapi.LossKind, count int6
 			return
 		}
 	}
-	if h.lossRecordsOf[reporter] >= maxLossRecordsOfPod && !h.mergeOldLosses(reporter) {
+	if h.lossRecordsOf[reporter] >= maxLossRecordsOfPod/2 {
+		h.mergeOldLosses(reporter, kind)
+	}
+	if h.lossRecordsOf[reporter] >= maxLossRecordsOfPod {
 		return
 	}
 	record := statusapi.LossRecord{LossKind: kind, Minute: minute, Count: count}
@@ -153,23 +156,21 @@ func (h *History) AddLoss(reporter Reporter, kind statusapi.LossKind, count int6
 	}
 }
 
-// mergeOldLosses makes room for one of a pod's records, by adding an old one to an older one of the same kind. So
-// totals stay right, and only old losses move in time. It is false if no two are of one kind.
-func (h *History) mergeOldLosses(reporter Reporter) bool {
-	oldest := map[statusapi.LossKind]*keptLoss{}
+// mergeOldLosses makes one of a pod's two oldest records of a kind. Totals stay right, and only old losses move in
+// time.
+func (h *History) mergeOldLosses(reporter Reporter, kind statusapi.LossKind) {
+	var oldest *keptLoss
 	for i := range h.losses {
-		record := &h.losses[i]
-		if record.reporter != reporter {
-			continue
-		}
-		if older := oldest[record.LossKind]; older != nil {
-			older.Count += record.Count
+		switch record := &h.losses[i]; {
+		case record.LossKind != kind || record.reporter != reporter:
+		case oldest == nil:
+			oldest = record
+		default:
+			oldest.Count += record.Count
 			h.removeLoss(i)
-			return true
+			return
 		}
-		oldest[record.LossKind] = record
 	}
-	return false
 }
 
 func (h *History) removeLoss(index int) {
