@@ -44,21 +44,27 @@ func olderFirst(a, b *corev1.Service) int {
 	return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(keyOf(a), keyOf(b)))
 }
 
-// assignHosts gives a Service each Host that no older Service claims, so that a new Service cannot take another's
-// traffic. Lost has the owner of each of the rest. The Service is warned of those that are not in lostBefore.
+// assignHosts gives a Service each Host that its namespace holds, and that no older Service there claims. Lost says
+// who has each of the rest. The Service is warned of those that are not in lostBefore.
 func (s *syncer) assignHosts(
 	service *corev1.Service, lostBefore map[string]string,
 ) (won []string, lost map[string]string) {
 	lost = map[string]string{}
+	holders := s.objects.holders.Get()
 	for _, host := range claimedHosts(service) {
-		claimants := append(s.objects.services.find(byHost, host), service)
-		owner := keyOf(slices.MinFunc(claimants, olderFirst))
-		if owner == keyOf(service) {
+		holder := holders.of(host)
+		neighbours := inNamespace(s.objects.services.find(byHost, host), service.Namespace)
+		oldest := keyOf(slices.MinFunc(append(neighbours, service), olderFirst))
+		switch {
+		case holder == "": // the Service is queued again once that is decided
+		case holder != service.Namespace:
+			lost[host] = "the namespace " + holder
+		case oldest != keyOf(service):
+			lost[host] = "the older Service " + oldest
+		default:
 			won = append(won, host)
-			continue
 		}
-		lost[host] = owner
-		if lostBefore[host] != owner {
+		if owner := lost[host]; owner != "" && owner != lostBefore[host] {
 			s.warnOfConflict(service, host, owner)
 		}
 	}
@@ -66,8 +72,8 @@ func (s *syncer) assignHosts(
 }
 
 func (s *syncer) warnOfConflict(loser *corev1.Service, host, owner string) {
-	s.log.Warn("two Services claim one Host; the older keeps it", "host", host, "owner", owner, "loser", keyOf(loser))
-	message := fmt.Sprintf("The gateway routes the Host %s to the older Service %s. Remove it from %s on one of them.",
+	s.log.Warn("a Service claims a Host that is taken", "host", host, "owner", owner, "loser", keyOf(loser))
+	message := fmt.Sprintf("The Host %s, or a wildcard above it, belongs to %s. Remove it from %s here or there.",
 		host, owner, hostsAnnotation)
 	s.events.Warn(referenceTo(loser), reasonHostConflict, message, string(loser.UID)+message)
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/inject"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -38,6 +39,9 @@ type objects struct {
 	// queue has the keys of the Services that must be translated again.
 	queue       *workqueue.Typed[string]
 	subscribers *subscribers
+	// claimsChanged is notified when a Service that claims a Host, or did, has changed.
+	claimsChanged change.Signal
+	holders       change.Value[hostHolders]
 }
 
 func newObjects(system string, defaultMode routing.TLSMode, log *slog.Logger) *objects {
@@ -83,6 +87,7 @@ func (o *objects) serviceChanged(old, current *corev1.Service) {
 		o.queue.Add(keyOf(service))
 		// Another Service may win or lose a Host by this change.
 		for _, host := range claimedHosts(service) {
+			o.claimsChanged.Notify()
 			for _, rival := range o.services.find(byHost, host) {
 				o.queue.Add(keyOf(rival))
 			}

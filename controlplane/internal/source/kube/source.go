@@ -55,6 +55,7 @@ type Options struct {
 type Source struct {
 	objects   *objects
 	syncer    *syncer
+	hosts     hostRecorder
 	followers []*follower
 	synced    chan struct{}
 }
@@ -69,11 +70,18 @@ func New(o Options) *Source {
 	pods := apiOf(core.Pods(""), core.Pods(o.Namespace), podspec.SidecarLabel)
 	labelledPods := apiOf(core.Pods(""), core.Pods(o.Namespace), labelledSelector)
 	namespaces := apiOf(core.Namespaces(), core.Namespaces(), "")
+	serviceFollower := newFollower("services", services, objects.services, o)
 	return &Source{
 		objects: objects,
-		syncer:  newSyncer(objects, o),
+		hosts: hostRecorder{
+			objects:    objects,
+			configMaps: core.ConfigMaps(o.Namespace),
+			isCurrent:  func() bool { return !serviceFollower.stale.Load() },
+			log:        o.Log,
+		},
+		syncer: newSyncer(objects, o),
 		followers: []*follower{
-			newFollower("services", services, objects.services, o),
+			serviceFollower,
 			newFollower("endpointslices", slices, objects.slices, o),
 			newFollower("pods", pods, objects.pods, o),
 			newFollower("labelledpods", labelledPods, objects.labelledPods, o),
@@ -97,6 +105,13 @@ func (s *Source) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+	}
+	holdersKnown := make(chan struct{})
+	tasks.Go(func() { s.hosts.run(ctx, sync.OnceFunc(func() { close(holdersKnown) })) })
+	select {
+	case <-holdersKnown:
+	case <-ctx.Done():
+		return
 	}
 	s.syncer.syncQueued()
 	close(s.synced)

@@ -30,7 +30,7 @@ type syncedService struct {
 	names []string
 	// pods are the meshed pods that it listed.
 	pods map[types.UID]*podInfo
-	// lostHosts has, for each Host that it claimed in vain, the key of the Service that has it.
+	// lostHosts has, for each Host that it claimed in vain, who has it.
 	lostHosts map[string]string
 	annotated annotated
 }
