@@ -26,16 +26,17 @@ import (
 func (r *replica) startKubernetes(ctx context.Context) (platform, error) {
 	o := r.options
 	klog.SetSlogLogger(r.log) // for client-go's own lines
-	client, closeConnections, err := kube.NewClient(o.kubeconfig)
+	clients, err := kube.NewClients(o.kubeconfig)
 	if err != nil {
 		return platform{}, err
 	}
+	client := clients.Main
 	recorder := events.NewRecorder(client, r.log)
 	r.spawn(ctx, recorder.Run)
 
 	source := kube.New(kube.Options{
 		Client:           client,
-		CloseConnections: closeConnections,
+		CloseConnections: clients.CloseConnections,
 		Mesh:             r.mesh,
 		Events:           recorder,
 		Namespace:        o.namespace,
@@ -69,13 +70,13 @@ func (r *replica) startKubernetes(ctx context.Context) (platform, error) {
 		config := inject.Config{
 			Image: o.image, PullPolicy: corev1.PullPolicy(o.pullPolicy), System: o.namespace, TLS: o.tls, Mode: o.mode,
 		}
-		server := webhook.NewServer(config, client, manager, recorder)
+		server := webhook.NewServer(config, clients.Webhook, manager, recorder)
 		if err := r.serveHTTP(ctx, "--webhook", o.webhook, server); err != nil {
 			return platform{}, err
 		}
 	}
 
-	r.sessions.Auth = auth.NewByToken(client)
+	r.sessions.Auth = auth.NewByToken(clients.Tokens)
 	r.sessions.Pods = source
 	r.sessions.Departures = kube.Departures{Client: client, Log: r.log}
 	r.sessions.Exits = recorder

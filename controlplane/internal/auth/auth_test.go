@@ -62,7 +62,8 @@ func TestATokenNamesItsPodAndIsReviewedOnceAMinute(t *testing.T) {
 		for _, wantReviews := range []int{1, 1, 2} {
 			pod := Must(authenticate(t, by, "good"))(t)
 			got := fmt.Sprintf("%s %s %s", pod.FullName(), pod.Identity(), pod.PodIDs([]string{"10.0.0.1:80"}))
-			if got != "shop/web-0 spiffe://cluster.local/ns/shop/sa/web [shop/a]" || len(client.Actions()) != wantReviews {
+			const want = "shop/web-0 spiffe://cluster.local/ns/shop/sa/web [shop/a]"
+			if got != want || len(client.Actions()) != wantReviews {
 				t.Errorf("got %s after %d reviews", got, len(client.Actions()))
 			}
 			time.Sleep(40 * time.Second)

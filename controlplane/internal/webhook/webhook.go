@@ -34,6 +34,8 @@ type Warner interface {
 func NewServer(config inject.Config, client kubernetes.Interface, trust Trust, events Warner) *http.Server {
 	// Anyone can call the webhook, so it may spend only a part of the API budget that drains need.
 	policyBudget := flowcontrol.NewTokenBucketRateLimiter(100, 200)
+	// Anyone may call the webhook, and the reports of drains must still find room in the queue of Events.
+	eventLimit := flowcontrol.NewTokenBucketPassiveRateLimiter(1, 100)
 	handler := inject.Webhook{
 		Config: func() inject.Config {
 			current := config
@@ -54,6 +56,9 @@ func NewServer(config inject.Config, client kubernetes.Interface, trust Trust, e
 			return list.Items, nil
 		},
 		Skipped: func(about corev1.ObjectReference, message string) {
+			if !eventLimit.TryAccept() {
+				return
+			}
 			// A workload gets one Event a minute, however many pods it creates.
 			occasion := string(about.UID) + message + time.Now().Truncate(time.Minute).String()
 			events.Warn(about, exitreport.ReasonNotInjected, message, occasion)
