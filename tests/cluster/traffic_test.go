@@ -247,6 +247,12 @@ func TestTheGatewayRoutesAndDrains(t *testing.T) {
 	if answer.Status != http.StatusNotFound {
 		t.Errorf("a Service that has not asked for it is exposed: %+v", answer)
 	}
+	ip, uid, _ := strings.Cut(system("get", "pods", "-l", "app.kubernetes.io/component=gateway",
+		"-o", "jsonpath={.items[0].status.podIP} {.items[0].metadata.uid}"), " ")
+	hook := Call{URL: ip + ":8022" + podspec.HookPath, Header: map[string]string{podspec.TokenHeader: uid}}
+	if answer := hook.Do(t.Context()); answer.Status != http.StatusNotFound {
+		t.Errorf("a gateway serves the hook: %+v", answer)
+	}
 
 	traffic := s.ledger.Load(load.Options{
 		URL: "http://" + address + "/?sleep=100ms", Host: "web.example.com", Clients: 8,
