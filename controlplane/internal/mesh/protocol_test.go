@@ -278,6 +278,9 @@ func TestThePodTableFollowsAnAddress(t *testing.T) {
 		first, second := podOf(1, "v1"), podOf(2, "v1")
 		want := func(when string, pod mesh.Endpoint, want routing.Protocol) {
 			t.Helper()
+			// A timer publishes too, so this read must come between two uses of the mesh's lock.
+			m.Listings()
+			defer m.Listings()
 			if got := out.tables[routing.PodTableName].At(pod.Address); got != want {
 				t.Errorf("%s: got %q, want %q", when, got, want)
 			}
@@ -293,12 +296,7 @@ func TestThePodTableFollowsAnAddress(t *testing.T) {
 		update(m, webOf(successor))
 		want("just after it has gone", first, routing.HTTP)
 		want("once a pod with no sidecar has its address", second, "")
-		expired := make(chan struct{})
-		time.AfterFunc(time.Hour, func() {
-			m.Listings() // takes the lock under which the table was published
-			close(expired)
-		})
-		<-expired
+		time.Sleep(time.Hour)
 		want("long after it has gone", first, "")
 	})
 }

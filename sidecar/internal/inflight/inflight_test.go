@@ -200,7 +200,7 @@ func TestAnswersLeaveOutProbesAndSecondAttempts(t *testing.T) {
 		envoy.Probes.Total():   100,
 		envoy.StatFailed:       3,
 	}
-	if got, ok := p.reader().Answers(t.Context()); !ok || got != (Answers{Total: 14, Failed: 3}) {
+	if got, ok := p.reader().Answers(t.Context()); !ok || got != (Answers{Total: 14, Failed: 3, Probes: 100}) {
 		t.Errorf("got %+v, %t", got, ok)
 	}
 }
