@@ -96,11 +96,12 @@ func (e Endpoint) forCallers() routing.Endpoint {
 func Route(service Service, reportOf func(PodID) Report) []Endpoint {
 	staying := make([]Endpoint, 0, len(service.Endpoints))
 	var last, refusing []Endpoint
+	shunsUninjected := service.shunsUninjected()
 	for _, e := range service.Endpoints {
 		report := reportOf(e.Pod)
 		stays := report.Intent == Staying && !e.Terminating
 		switch {
-		case !e.Serving || report.Intent == Leaving || e.Uninjected && service.mayBeStrict():
+		case !e.Serving || report.Intent == Leaving || e.Uninjected && shunsUninjected:
 			continue
 		case stays && report.accepts(e):
 			staying = append(staying, e)

@@ -15,6 +15,13 @@ const ModeUnknown routing.TLSMode = "unknown"
 // mayBeStrict is true if callers must not be the ones to choose plaintext.
 func (s Service) mayBeStrict() bool { return s.Mode == routing.TLSStrict || s.Mode == ModeUnknown }
 
+// shunsUninjected is true if pods that missed their sidecar get no calls. With an unknown mode that holds unless one of
+// the Service's pods shows, by taking plaintext, that the namespace is not strict.
+func (s Service) shunsUninjected() bool {
+	isLenient := func(e Endpoint) bool { return e.Identity != "" && !e.Exempt && e.TakesPlaintext }
+	return s.Mode == routing.TLSStrict || s.Mode == ModeUnknown && !slices.ContainsFunc(s.Endpoints, isLenient)
+}
+
 // UseTLS says whether callers use mutual TLS to one endpoint. Ports is what its pod has reported, or nil.
 // The report counts for more than the namespace's mode, so that callers never change before the pod has.
 func UseTLS(service Service, e Endpoint, ports *protocol.PortsReport) routing.TLSUse {
@@ -58,15 +65,15 @@ func isPartWayToStrict(endpoints []Endpoint) bool {
 }
 
 // mayReachUninjected reports whether kube-proxy may lead a call to an uninjected pod of a strict namespace. Calls by
-// the ClusterIP then use TLS, and fail there. It is false if a meshed pod takes the port only in the clear.
+// the ClusterIP then use TLS, and fail there. It is false if another pod takes the port only in the clear.
 func mayReachUninjected(service Service) bool {
 	isReady := func(e Endpoint) bool { return e.Serving && !e.Terminating }
 	anyReady := slices.ContainsFunc(service.Endpoints, isReady)
 	mayBeReached := func(e Endpoint) bool {
 		return e.Uninjected && (isReady(e) || !anyReady && (e.Serving || !e.Terminating))
 	}
-	needsPlaintext := func(e Endpoint) bool { return e.Serving && e.Tie != Untied && e.TLS == "" }
-	return service.mayBeStrict() && slices.ContainsFunc(service.Endpoints, mayBeReached) &&
+	needsPlaintext := func(e Endpoint) bool { return e.Serving && !e.Uninjected && e.TLS == "" }
+	return service.shunsUninjected() && slices.ContainsFunc(service.Endpoints, mayBeReached) &&
 		!slices.ContainsFunc(service.Endpoints, needsPlaintext)
 }
 
