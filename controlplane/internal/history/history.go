@@ -142,7 +142,7 @@ func (h *History) AddLoss(reporter Reporter, kind statusapi.LossKind, count int6
 		}
 	}
 	if h.lossRecordsOf[reporter] >= maxLossRecordsOfPod/2 {
-		h.mergeOldLosses(reporter, kind)
+		h.mergeOldLosses(reporter)
 	}
 	if h.lossRecordsOf[reporter] >= maxLossRecordsOfPod {
 		return
@@ -156,17 +156,17 @@ func (h *History) AddLoss(reporter Reporter, kind statusapi.LossKind, count int6
 	}
 }
 
-// mergeOldLosses makes one of a pod's two oldest records of a kind. Totals stay right, and only old losses move in
-// time.
-func (h *History) mergeOldLosses(reporter Reporter, kind statusapi.LossKind) {
-	var oldest *keptLoss
+// mergeOldLosses makes one of a pod's two oldest records that are of one kind. Totals stay right, and only its oldest
+// losses move in time.
+func (h *History) mergeOldLosses(reporter Reporter) {
+	oldest := map[statusapi.LossKind]*keptLoss{}
 	for i := range h.losses {
 		switch record := &h.losses[i]; {
-		case record.LossKind != kind || record.reporter != reporter:
-		case oldest == nil:
-			oldest = record
+		case record.reporter != reporter:
+		case oldest[record.LossKind] == nil:
+			oldest[record.LossKind] = record
 		default:
-			oldest.Count += record.Count
+			oldest[record.LossKind].Count += record.Count
 			h.removeLoss(i)
 			return
 		}
