@@ -111,10 +111,10 @@ func (r hostRecorder) record(ctx context.Context, ready func()) error {
 	if err == nil {
 		_ = json.Unmarshal([]byte(config.Annotations[holdersAnnotation]), &stored) // there is none at first
 	}
-	last := stored
-	if last == nil {
-		last = r.objects.holders.Get()
-	}
+	// What could not be stored still holds, unless another replica has stored otherwise.
+	last := hostHolders{}
+	maps.Copy(last, r.objects.holders.Get())
+	maps.Copy(last, stored)
 	next := last.with(r.objects.claims())
 	r.objects.setHolders(next)
 	ready()
