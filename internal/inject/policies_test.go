@@ -90,7 +90,7 @@ func TestTheWebhookReadsPoliciesOnlyWhereANameWouldMove(t *testing.T) {
 	}{
 		{"open", "explicit", http.StatusOK, true},
 		{"guarded", "explicit", http.StatusOK, false},
-		{"unreadable", "explicit", http.StatusInternalServerError, false},
+		{"unreadable", "explicit", http.StatusOK, true},
 		{"unreadable", "transparent", http.StatusOK, false},
 	} {
 		manifest := pod("annotations: {lameduck.dev/mode: "+test.mode+"}",

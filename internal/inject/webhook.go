@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +17,9 @@ import (
 )
 
 const maxReviewBytes = 8 << 20
+
+// policiesTimeout leaves time to inject without them. Otherwise a failed read would cost the pod its sidecar.
+const policiesTimeout = 2 * time.Second
 
 // Webhook is the mutating admission webhook. It injects every pod that the API server sends it; the selectors in the
 // chart choose which pods those are.
@@ -67,11 +71,15 @@ func (h Webhook) admit(
 	config := h.Config()
 	result, refusal := Pod(pod, namespace, config)
 	if result.Plan.movesNames() {
-		config.Policies, err = h.Policies(ctx, request.Namespace)
-		if err != nil {
-			return nil, fmt.Errorf("reading the NetworkPolicies of the pod's namespace: %w", err)
-		}
+		reading, cancel := context.WithTimeout(ctx, policiesTimeout)
+		defer cancel()
+		var readErr error
+		config.Policies, readErr = h.Policies(reading, request.Namespace)
 		result, refusal = Pod(pod, namespace, config)
+		if readErr != nil {
+			result.Warnings = append(result.Warnings, "lameduck could not read the namespace's NetworkPolicies; "+
+				"`lameduck check` says whether one blocks a port whose name has moved")
+		}
 	}
 	response := &admissionv1.AdmissionResponse{UID: request.UID, Allowed: refusal == nil, Warnings: result.Warnings}
 	if refusal != nil {

@@ -32,8 +32,6 @@ type Warner interface {
 
 // NewServer returns the webhook's server. It fills in config.Mesh for each pod, since the roots can change.
 func NewServer(config inject.Config, client kubernetes.Interface, trust Trust, events Warner) *http.Server {
-	// Anyone can call the webhook, so it may spend only a part of the API budget that drains need.
-	policyBudget := flowcontrol.NewTokenBucketRateLimiter(100, 200)
 	// Anyone may call the webhook, and the reports of drains must still find room in the queue of Events.
 	eventLimit := flowcontrol.NewTokenBucketPassiveRateLimiter(1, 100)
 	handler := inject.Webhook{
@@ -46,9 +44,6 @@ func NewServer(config inject.Config, client kubernetes.Interface, trust Trust, e
 			return client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
 		},
 		Policies: func(ctx context.Context, namespace string) ([]networkingv1.NetworkPolicy, error) {
-			if err := policyBudget.Wait(ctx); err != nil {
-				return nil, err
-			}
 			list, err := client.NetworkingV1().NetworkPolicies(namespace).List(ctx, metav1.ListOptions{})
 			if err != nil {
 				return nil, err
