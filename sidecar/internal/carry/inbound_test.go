@@ -332,7 +332,7 @@ func TestAPortWithAPeerAcceptsForADeadAppOnlyIfThatHasListened(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, podspec.Transparent)
 		peer := protocol.Peer{Address: netip.MustParseAddrPort("10.0.0.2:80")}
-		p.Config.SetMesh(envoyconfig.Mesh{Peers: map[uint16][]protocol.Peer{80: {peer}}})
+		p.Config.SetMesh(envoyconfig.Mesh{Roots: "roots", Peers: map[uint16][]protocol.Peer{80: {peer}}})
 		pass(envoyTakes)
 		before := p.captured.Get().HandOff
 		p.hasListened.Store(true)

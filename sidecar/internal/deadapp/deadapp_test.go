@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
+	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
@@ -122,7 +123,8 @@ func TestAPortIsLeftOpenForAsLongAsItHasAPeer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := start(t, podspec.Explicit)
 		peer := protocol.Peer{Address: netip.MustParseAddrPort("10.0.0.2:8012")}
-		p.Config.SetMesh(envoyconfig.Mesh{Peers: map[uint16][]protocol.Peer{port: {peer}}})
+		p.Config.SetIdentity(envoyconfig.Identity{Pair: &certs.Pair{}})
+		p.Config.SetMesh(envoyconfig.Mesh{Roots: "roots", Peers: map[uint16][]protocol.Peer{port: {peer}}})
 		p.Config.AwaitAnswered(t.Context())
 		p.listenAndDie()
 		p.wantAfter(time.Minute, connpolicy.KeepAlive)

@@ -94,7 +94,8 @@ func (in Inputs) AppPorts() []envoy.Port {
 
 // peersAt returns a port's peers in such a way that a request cannot reach whoever has since got a peer's address.
 func (in Inputs) peersAt(port uint16) []protocol.Peer {
-	if in.ControlPlaneGone {
+	lacksCertificate := in.Pod.Spec != nil && in.UsableIdentity().Pair == nil
+	if in.ControlPlaneGone || lacksCertificate {
 		return nil
 	}
 	peers := slices.Clone(in.Mesh.Peers[port])

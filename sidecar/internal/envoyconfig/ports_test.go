@@ -6,6 +6,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/podspec"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
@@ -89,6 +90,7 @@ func TestAPodHasPeersOnlyIfEachHTTPPortOfAServiceHasOne(t *testing.T) {
 	for other, want := range map[routing.Protocol]int{routing.HTTP: 0, routing.TCP: 1, routing.Unknown: 1} {
 		in := Inputs{Pod: injected(podspec.Transparent), Mesh: servicesAt(protocols{80: routing.HTTP, 81: other})}
 		in.Pod.Settings.HandOff = true
+		in.Identity.Pair, in.Mesh.Roots = &certs.Pair{}, "roots"
 		in.Mesh.Peers = map[uint16][]protocol.Peer{80: peers}
 		if got := in.HandOffPeers(); len(got) != want || !slices.Equal(in.HandOffPorts(), []uint16{80}) {
 			t.Errorf("beside %s: got the peers %v and the ports %v", other, got, in.HandOffPorts())
@@ -100,6 +102,10 @@ func TestAHandOffCannotReachWhoeverHasAPeersAddress(t *testing.T) {
 	peers := map[uint16][]protocol.Peer{80: {{Address: netip.MustParseAddrPort("10.0.0.2:80")}}}
 	pod := Inputs{Pod: injected(podspec.Transparent), Mesh: servicesAt(protocols{80: routing.HTTP})}
 	pod.Mesh.Peers = peers
+	if got := pod.AppPorts()[0].Peers; len(got) > 0 {
+		t.Errorf("with no certificate, a pod has the peers %v", got)
+	}
+	pod.Identity.Pair, pod.Mesh.Roots = &certs.Pair{}, "roots"
 	if got := pod.AppPorts()[0].Peers; len(got) != 1 || got[0].TLS != routing.TLSRequired {
 		t.Errorf("with TLS off, a pod has the peers %v", got)
 	}
