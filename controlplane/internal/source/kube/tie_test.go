@@ -164,7 +164,7 @@ func TestAPodThatIsListedBeforeItsIPIsKnownDrainsSafely(t *testing.T) {
 		starting.Status.PodIPs = nil
 		c, out := startWithMesh(t, newService("shop", "web"), newSlice("1", "a", "b"), starting, replica("b"))
 		pod := out.register("a")
-		c.wantPods("a b+")
+		c.wantPods("a+ b+")
 		if status := pod.Status(); !status.Routed || len(status.Peers) > 0 {
 			t.Errorf("want it routed, with no peers; got %+v", status)
 		}

@@ -142,9 +142,13 @@ func translateEndpoint(
 	// A port that the sidecar cannot take must get neither our header nor our TLS.
 	covered, exempt := pod.spec.At(address.Port())
 	if covered {
-		// Also at an address that is not the pod's, so that callers find out by the certificate.
+		// Also at an address that is not the pod's, so that whoever has it fails the handshake or turns calls back.
+		endpoint.Name = string(ref.UID)
 		endpoint.Identity = pod.identity
 		endpoint.Exempt = exempt
+		endpoint.Bypassed = pod.bypass
+		protocol, _ := pod.spec.Evidence(address.Port()).Decide()
+		endpoint.Unmarked = protocol != routing.HTTP
 	}
 	if !slices.Contains(pod.ips, address.Addr()) {
 		return endpoint
@@ -160,11 +164,7 @@ func translateEndpoint(
 		endpoint.Evidence.ByPod = routing.TCP // callers speak TLS to it themselves
 	}
 	if covered {
-		endpoint.Name = string(ref.UID)
 		endpoint.Group = pod.group
-		endpoint.Bypassed = pod.bypass
-		protocol, _ := endpoint.Evidence.Decide()
-		endpoint.Unmarked = protocol != routing.HTTP
 	}
 	return endpoint
 }
