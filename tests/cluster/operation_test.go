@@ -38,6 +38,8 @@ const (
 	// With requests that take longer than their interval, a lone app always has a GET and a POST inside.
 	requestInterval = 50 * time.Millisecond
 	requestPath     = "/?sleep=80ms"
+	// Traefik takes three pods in turn, so only a request that outlasts a round is inside when the next one comes.
+	roundLongPath = "/?sleep=220ms"
 	// clientTimeout is shorter than pod-wait, so a call that waits in vain for a pod ends in the client's own timeout.
 	clientTimeout = 25 * time.Second
 	// settleTime is how long a pod must have been ready for kubelet to stop it promptly.
@@ -93,10 +95,14 @@ func startTrial(s *space, from Dialer, r row) *trial {
 		edits = append(edits, withLivenessProbe)
 	}
 	w.create(s, edits...)
+	path := requestPath
+	if o == appCrashed && r.caller != fromAPod {
+		path = roundLongPath
+	}
 	tr := &trial{space: s, workload: w, operation: o, pods: s.await("web", int(w.replicas))}
 	s.awaitAnswer(from, address)
 	tr.traffic = load.StartOpenLoop(s.t.Context(), load.OpenLoopOptions{
-		URL: "http://" + address + requestPath, Interval: requestInterval, Timeout: clientTimeout, Dial: from,
+		URL: "http://" + address + path, Interval: requestInterval, Timeout: clientTimeout, Dial: from,
 	})
 	s.t.Cleanup(func() { tr.traffic.Stop() })
 	tr.awaitServing(tr.pods)
