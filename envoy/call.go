@@ -133,10 +133,18 @@ type Way struct {
 }
 
 const (
-	// SmallBody is how many bytes of any request's body Envoy buffers for a retry.
+	// SmallBody is how many bytes of a request's body Envoy usually buffers for a retry.
 	SmallBody = 1 << 20
-	// LargeBody replaces SmallBody for a request for which the sidecar has reserved memory.
+	// LargeBody replaces SmallBody if the sidecar has reserved that much memory for the request.
 	LargeBody = 16 << 20
-	// KeepBodyHeader is set on a request by the sidecar when it has reserved that memory.
+	// LeastBody replaces SmallBody if the sidecar has no memory left for bodies. Envoy asks the sidecar about each body
+	// that may be larger than this.
+	LeastBody = 256 << 10
+)
+
+// The sidecar sets KeepBodyHeader on a request to choose LargeBody or LeastBody.
+const (
 	KeepBodyHeader = "x-lameduck-keep-body"
+	KeepLarge      = "large"
+	KeepLeast      = "least"
 )

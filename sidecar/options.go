@@ -251,6 +251,16 @@ func (o *options) retryMemory() int64 {
 	return usual
 }
 
+// smallBodyMemory bounds the first mebibytes of large bodies, which are buffered beside retryMemory. It is well below
+// the amount at which the sidecar resets streams or refuses requests.
+func (o *options) smallBodyMemory() int64 {
+	const usual = 128 << 20
+	if o.memoryLimit > 0 {
+		return min(o.memoryLimit/4, usual)
+	}
+	return usual
+}
+
 // name is how people and the control plane refer to this sidecar.
 func (o *options) name() string {
 	host, _ := os.Hostname()

@@ -78,7 +78,7 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 	})
 	p.catalog = link.NewCatalog(p.link, portTables(inputs.Pod)...)
 	p.calls = &outbound.Router{Catalog: p.catalog}
-	p.bodies = &bodies.Budget{Limit: o.retryMemory()}
+	p.bodies = &bodies.Budget{Limit: o.retryMemory(), SmallLimit: o.smallBodyMemory()}
 	p.losses = &losses.Ledger{Label: p.calls.Label, Report: p.link.ReportLosses}
 	p.proxy, err = proxy.New(proxy.Options{
 		Envoy:       envoyPath,

@@ -102,7 +102,7 @@ func (s *Settings) Table() Table {
 		{
 			Name:    "retry-memory",
 			Default: "auto",
-			Help: "The memory in which this pod's calls keep bodies of over 1 MB for retries, all together. " +
+			Help: "The memory in which this pod's calls keep bodies of over 1 MiB for retries, all together. " +
 				"With auto it is 64Mi, or an eighth of the sidecar's memory limit if that is less.",
 			Set: OrAuto(&s.RetryMemory, Bytes(&s.RetryMemory, "1024Gi")),
 		},

@@ -38,8 +38,12 @@ func (a *app) routes() http.Handler {
 		w.WriteHeader(max(number(r, "status"), http.StatusOK))
 		fmt.Fprint(w, a.name)
 	})
+	// It answers at the next /free. With ?read, it first reads the request's body.
 	routes.HandleFunc("/hold", func(w http.ResponseWriter, r *http.Request) {
 		freed := a.nextFree()
+		if r.URL.Query().Has("read") {
+			_, _ = io.Copy(io.Discard, r.Body)
+		}
 		a.write("holding", "")
 		select {
 		case <-freed:

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -121,5 +122,41 @@ func TestStalledStreamsTakeBoundedMemory(t *testing.T) {
 	t.Logf("the gateway took %.0f MiB, and %d of 300 ended whole", peak, whole)
 	if peak > 640 || whole == 300 {
 		t.Error("want some reset, and 640 MiB at most")
+	}
+}
+
+// A gateway, and a pod that has a peer, keep each body for a retry until its answer begins.
+func TestBodiesKeptForRetriesAreBoundedWithoutRefusingAnyone(t *testing.T) {
+	const uploads = 800
+	m := NewMesh(t)
+	limitMemory(t, m, 2048)
+	pod := m.Pod("--filter", "off")
+	peer := m.Pod("--filter", "off")
+	m.List(pod, peer)
+	pod.AwaitStatus("its peer", func(status statusapi.Status) bool { return status.Peers == 1 })
+	limitMemory(t, m, 2048)
+	gateway := m.Gateway()
+	gateway.AwaitPod(pod)
+	for name, sidecar := range map[string]*Sidecar{"sidecar": &pod.Sidecar, "gateway": &gateway.Sidecar} {
+		upload := Call{URL: sidecar.Address + "/hold?read", Host: "web", Body: make([]byte, 1<<20)}
+		var answers []*Pending[Answer]
+		held := len(m.Ledger.Events("", "holding"))
+		for range uploads / 100 {
+			for range 100 {
+				answers = append(answers, upload.Start(t))
+			}
+			m.Ledger.Await("", "holding", held+len(answers))
+		}
+		memory := Memory(t, sidecar.Family()...)
+		t.Logf("the %s took %.0f MiB", name, memory)
+		if memory > 512 {
+			t.Error("want 512 MiB at most")
+		}
+		Call{URL: sidecar.Address, Host: "web"}.Want(t)
+		pod.Free()
+		peer.Free()
+		for _, answer := range answers {
+			WantOK(t, answer)
+		}
 	}
 }

@@ -2,9 +2,9 @@ package hop
 
 // This file bounds the memory in which large request bodies are buffered for retries.
 //
-// Envoy has a buffer limit for each request, and none for their sum. So each request gets a small limit. For a body
-// that may be larger, Envoy first asks the sidecar, which tracks the sum, and sets envoy.KeepBodyHeader if the body
-// fits the budget. That header selects a route with the large limit.
+// Envoy has a buffer limit for each request, and none for their sum. So for a body that may be large, Envoy first asks
+// the sidecar, which tracks the sum. The sidecar may set envoy.KeepBodyHeader, which selects a route with a higher or
+// a lower limit than the usual one.
 
 import (
 	"slices"
@@ -21,16 +21,15 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy/internal/pb"
 )
 
-const (
-	KeepBodyFilter = "keep-body"
-)
+// KeepBodyFilter is the name of BodyBudgetFilter.
+const KeepBodyFilter = "keep-body"
 
 // BodyBudgetFilter asks the sidecar to reserve memory for a large request body. Its stream to the sidecar lasts until
 // the answer begins, and so does the reservation.
 func BodyBudgetFilter() *hcmv3.HttpFilter {
 	question := QuestionToSidecar("content-length", ":status")
 	question.MessageTimeout = durationpb.New(2 * envoy.LookupTimeout)
-	// If the sidecar does not answer, the request goes with the small limit.
+	// If the sidecar does not answer, the request goes with the usual limit.
 	question.FailureModeAllow = true
 	filter := pb.HTTPFilter(KeepBodyFilter, question)
 	filter.Disabled = true
@@ -57,21 +56,27 @@ func MayHaveBody() *routev3.HeaderMatcher {
 // MayHaveLargeBody matches a request whose body is large or of unknown length. It excludes gRPC: no gRPC call has a
 // Content-Length, and asking the sidecar would double the cost of each.
 func MayHaveLargeBody() pb.AllHeaders {
-	return pb.AllHeaders{pb.Not(IsGRPC()), pb.Not(pb.HasLengthUnder(1_000_000)), MayHaveBody()}
+	return pb.AllHeaders{pb.Not(IsGRPC()), pb.Not(pb.HasLengthUnder(envoy.LeastBody)), MayHaveBody()}
 }
 
-// WithLargeBodies returns the route after two copies of it. The first has the large buffer limit, and matches once the
-// sidecar has reserved memory. The second enables BodyBudgetFilter, which asks for that reservation.
-func WithLargeBodies(route *routev3.Route) []*routev3.Route {
-	hasRoom := proto.CloneOf(route)
-	hasRoom.Match.Headers = slices.Concat(
-		pb.AllHeaders{pb.HasHeader(envoy.KeepBodyHeader)},
-		route.GetMatch().GetHeaders(),
-	)
-	hasRoom.RequestBodyBufferLimit = wrapperspb.UInt64(envoy.LargeBody)
+// Keeps matches a request for which the sidecar has chosen envoy.KeepLarge, or envoy.KeepLeast.
+func Keeps(choice string) *routev3.HeaderMatcher {
+	return pb.HeaderMatches(envoy.KeepBodyHeader, pb.Exactly(choice))
+}
 
+// WithLargeBodies returns the route after three copies of it. Two have the limits that the sidecar can choose. The
+// third enables BodyBudgetFilter, which asks it to choose.
+func WithLargeBodies(route *routev3.Route) []*routev3.Route {
+	withLimit := func(choice string, limit uint64) *routev3.Route {
+		chosen := proto.CloneOf(route)
+		chosen.Match.Headers = slices.Insert(chosen.Match.Headers, 0, Keeps(choice))
+		chosen.RequestBodyBufferLimit = wrapperspb.UInt64(limit)
+		return chosen
+	}
 	asks := proto.CloneOf(route)
 	asks.Match.Headers = append(asks.Match.Headers, MayHaveLargeBody()...)
 	asks.TypedPerFilterConfig = pb.Enable(KeepBodyFilter)
-	return []*routev3.Route{hasRoom, asks, route}
+	return []*routev3.Route{
+		withLimit(envoy.KeepLarge, envoy.LargeBody), withLimit(envoy.KeepLeast, envoy.LeastBody), asks, route,
+	}
 }

@@ -83,9 +83,7 @@ func (c builder) peersCluster(name string, peers []protocol.Peer) *clusterv3.Clu
 func (c builder) markForPeer(from client) *hcmv3.HttpFilter {
 	forPeer := func(name, value string) []*mutationv3.HeaderMutation {
 		return []*mutationv3.HeaderMutation{
-			pb.RemoveHeader(
-				name,
-			),
+			pb.RemoveHeader(name),
 			pb.Mutate(pb.SetHeader(name, hop.EndpointName)),
 			pb.Mutate(pb.ReplaceHeader(name, value)),
 		}

@@ -31,14 +31,8 @@ func (c builder) commonRoutes(app string, port envoy.Port) []*routev3.Route {
 	if len(c.Names) > 0 {
 		marked = pb.HeaderMatches(traffic.MarkHeader, pb.StartsWith(c.Names[0]+" "))
 	}
-	isGET, isPOST := pb.HeaderMatches(
-		":method",
-		pb.Exactly(http.MethodGet),
-	), pb.HeaderMatches(
-		":method",
-		pb.Exactly(http.MethodPost),
-	)
-
+	isGET := pb.HeaderMatches(":method", pb.Exactly(http.MethodGet))
+	isPOST := pb.HeaderMatches(":method", pb.Exactly(http.MethodPost))
 	wantsEvents := pb.HeaderMatches("accept", pb.Exactly(traffic.EventStream))
 
 	var routes []*routev3.Route
@@ -50,7 +44,7 @@ func (c builder) commonRoutes(app string, port envoy.Port) []*routev3.Route {
 	}{
 		{filterapi.CountGET, pb.AllHeaders{isGET, pb.Not(wantsEvents)}, false},
 		{filterapi.CountPOST, pb.AllHeaders{isPOST, hop.IsGRPC(), hop.IsHTTP2()}, true},
-		{filterapi.CountPOST, pb.AllHeaders{isPOST, pb.HasLengthUnder(envoy.SmallBody)}, false},
+		{filterapi.CountPOST, pb.AllHeaders{isPOST, pb.HasLengthUnder(envoy.LeastBody)}, false},
 	} {
 		mesh, outside := toApp(classCluster(envoy.Requests, app)), toApp(classCluster(envoy.Requests, app))
 		if c.HandsOff(port) {

@@ -15,23 +15,24 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 )
 
-// Budget is the memory that one Envoy may use for all its large bodies.
+// Budget is the memory that one Envoy may use for the bodies that it asks about.
 type Budget struct {
-	// Limit is in bytes.
-	Limit int64
+	// Limit is for the bodies of which Envoy buffers more than envoy.SmallBody. SmallLimit is for the others. Both are
+	// in bytes.
+	Limit, SmallLimit int64
 
 	mu    sync.Mutex
 	stats Stats
-	// guessed is the part of stats.Reserved that is for bodies of unknown length.
-	guessed int64
+	// guessed is the part of stats.Reserved that is for bodies of unknown length. small is the use of SmallLimit.
+	guessed, small int64
 }
 
 // Stats are a Budget's present use, and its totals.
 type Stats struct {
-	// Reserved is in bytes.
+	// Reserved is the use of Limit, in bytes.
 	Reserved int64
-	// Refused counts the bodies that got no reservation. Failed counts those of them whose request then got a 503, or
-	// no response.
+	// Refused counts the bodies that got less than they needed. Failed counts those of them whose request then got a
+	// 503, or no response.
 	Refused, Failed int64
 }
 
@@ -42,17 +43,15 @@ func (b *Budget) Stats() Stats {
 	return b.stats
 }
 
-// Follow tells Envoy whether it may buffer one request's body, and holds the reservation until the response begins or
-// the stream ends.
+// Follow tells Envoy how much it may buffer of one request's body, and holds the reservation until the response begins
+// or the stream ends.
 func (b *Budget) Follow(request *extprocv3.HttpHeaders, stream extprocv3.ExternalProcessor_ProcessServer) error {
-	body := bodyOf(request)
-	hasRoom := b.reserve(body)
+	r := b.reserve(bodyOf(request))
 	status := 0
-	defer func() { b.finish(body, hasRoom, status) }()
-	if err := stream.Send(requestAnswer(hasRoom)); err != nil {
+	defer func() { b.finish(r, status) }()
+	if err := stream.Send(requestAnswer(r.choice)); err != nil {
 		return err
 	}
-
 	response, err := stream.Recv()
 	if err != nil {
 		return nil //nolint:nilerr // the request has ended with no answer from a pod
@@ -62,37 +61,51 @@ func (b *Budget) Follow(request *extprocv3.HttpHeaders, stream extprocv3.Externa
 	return stream.Send(&extprocv3.ProcessingResponse{Response: goOn})
 }
 
-func (b *Budget) reserve(body body) bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	taken := b.stats.Reserved
-	if !body.isGuess {
-		// Most bodies of unknown length are small, so they must not crowd out one that is known to be large.
-		taken -= b.guessed
-	}
-	if taken+body.size > b.Limit {
-		b.stats.Refused++
-		return false
-	}
-	b.add(body, 1)
-	return true
+// reservation is what one body takes of a Budget.
+type reservation struct {
+	// choice is the value of envoy.KeepBodyHeader. It is empty for envoy.SmallBody.
+	choice                string
+	large, guessed, small int64
+	// isShort is true if Envoy may buffer less than the body needs.
+	isShort bool
 }
 
-func (b *Budget) finish(body body, hadRoom bool, status int) {
+func (b *Budget) reserve(body body) (r reservation) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if hadRoom {
-		b.add(body, -1)
-	} else if status == 0 || status == http.StatusServiceUnavailable {
+	taken, guessed := b.stats.Reserved, body.size
+	if !body.isGuess {
+		// Most bodies of unknown length are small, so they must not crowd out one that is known to be large.
+		taken, guessed = taken-b.guessed, 0
+	}
+	switch small := min(body.size, envoy.SmallBody); {
+	case body.size > small && taken+body.size <= b.Limit:
+		r = reservation{choice: envoy.KeepLarge, large: body.size, guessed: guessed}
+	case b.small+small <= b.SmallLimit:
+		r = reservation{small: small, isShort: body.size > small}
+	default:
+		r = reservation{choice: envoy.KeepLeast, isShort: true}
+	}
+	if r.isShort {
+		b.stats.Refused++
+	}
+	b.add(r, 1)
+	return r
+}
+
+func (b *Budget) finish(r reservation, status int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.add(r, -1)
+	if r.isShort && (status == 0 || status == http.StatusServiceUnavailable) {
 		b.stats.Failed++
 	}
 }
 
-func (b *Budget) add(body body, sign int64) {
-	b.stats.Reserved += sign * body.size
-	if body.isGuess {
-		b.guessed += sign * body.size
-	}
+func (b *Budget) add(r reservation, sign int64) {
+	b.stats.Reserved += sign * r.large
+	b.guessed += sign * r.guessed
+	b.small += sign * r.small
 }
 
 // body is the most that Envoy would buffer of one request's body. The size is a guess if there is no Content-Length.
@@ -121,12 +134,12 @@ func header(headers *extprocv3.HttpHeaders, name string) string {
 	return ""
 }
 
-func requestAnswer(hasRoom bool) *extprocv3.ProcessingResponse {
+func requestAnswer(choice string) *extprocv3.ProcessingResponse {
 	answer := &extprocv3.HeadersResponse{}
-	if hasRoom {
-		keep := &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: envoy.KeepBodyHeader, RawValue: []byte("1")}}
+	if choice != "" {
+		keep := &corev3.HeaderValue{Key: envoy.KeepBodyHeader, RawValue: []byte(choice)}
 		answer.Response = &extprocv3.CommonResponse{
-			HeaderMutation:  &extprocv3.HeaderMutation{SetHeaders: []*corev3.HeaderValueOption{keep}},
+			HeaderMutation:  &extprocv3.HeaderMutation{SetHeaders: []*corev3.HeaderValueOption{{Header: keep}}},
 			ClearRouteCache: true,
 		}
 	}

@@ -7,13 +7,16 @@ import (
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+
+	"github.com/lameduck-mesh/lameduck/envoy"
 )
 
 // fakeStream is Envoy's end of one request.
 type fakeStream struct {
 	extprocv3.ExternalProcessor_ProcessServer
-	in   chan *extprocv3.ProcessingRequest
-	kept bool
+	in chan *extprocv3.ProcessingRequest
+	// choice is the value that envoy.KeepBodyHeader was given.
+	choice string
 }
 
 func (s *fakeStream) Recv() (*extprocv3.ProcessingRequest, error) {
@@ -24,7 +27,9 @@ func (s *fakeStream) Recv() (*extprocv3.ProcessingRequest, error) {
 }
 
 func (s *fakeStream) Send(response *extprocv3.ProcessingResponse) error {
-	s.kept = s.kept || response.GetRequestHeaders().GetResponse().GetClearRouteCache()
+	for _, set := range response.GetRequestHeaders().GetResponse().GetHeaderMutation().GetSetHeaders() {
+		s.choice = string(set.GetHeader().GetRawValue())
+	}
 	return nil
 }
 
@@ -46,16 +51,43 @@ func (s *fakeStream) answer(status string) {
 	synctest.Wait()
 }
 
+func wantChoice(t *testing.T, want string, uploads ...*fakeStream) {
+	t.Helper()
+	for i, s := range uploads {
+		if s.choice != want {
+			t.Errorf("upload %d got %q, want %q", i, s.choice, want)
+		}
+	}
+}
+
+func TestSmallerBodiesHaveALimitOfTheirOwn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		b := &Budget{Limit: 4 << 20, SmallLimit: 2 << 20}
+		whole, firstPart := upload(b, "1048576"), upload(b, "9000000")
+		late, large := upload(b, "300000"), upload(b, "2000000")
+		whole.answer("503")
+		next := upload(b, "300000")
+		wantChoice(t, "", whole, firstPart, next)
+		wantChoice(t, envoy.KeepLeast, late)
+		wantChoice(t, envoy.KeepLarge, large)
+		for _, s := range []*fakeStream{firstPart, late, large, next} {
+			s.answer("503")
+		}
+		if got, want := b.Stats(), (Stats{Refused: 2, Failed: 2}); got != want || b.small != 0 {
+			t.Errorf("got %+v and %d bytes of small bodies, want %+v and none", got, b.small, want)
+		}
+	})
+}
+
 func TestBodiesShareTheLimitUntilTheirAnswers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &Budget{Limit: 16<<20 + 3000}
+		b := &Budget{Limit: 16<<20 + 3_000_000, SmallLimit: 8 << 20}
 		huge := upload(b, "999999999999")
-		fits := upload(b, "3000")
-		tooMuch := upload(b, "1")
+		fits := upload(b, "3000000")
+		tooMuch := upload(b, "2000000")
 		chunked := upload(b, "")
-		if !huge.kept || !fits.kept || tooMuch.kept || chunked.kept {
-			t.Errorf("kept: %t, %t, %t, %t", huge.kept, fits.kept, tooMuch.kept, chunked.kept)
-		}
+		wantChoice(t, envoy.KeepLarge, huge, fits)
+		wantChoice(t, "", tooMuch, chunked)
 		tooMuch.answer("200")
 		chunked.answer("503")
 		huge.answer("503")
@@ -71,9 +103,7 @@ func TestABodyOfUnknownLengthCrowdsOutNoKnownOne(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := &Budget{Limit: 16 << 20}
 		for _, s := range []*fakeStream{upload(b, ""), upload(b, "2000000")} {
-			if !s.kept {
-				t.Error("want both kept")
-			}
+			wantChoice(t, envoy.KeepLarge, s)
 			close(s.in)
 		}
 	})
