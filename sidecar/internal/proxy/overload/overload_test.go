@@ -44,6 +44,16 @@ func TestSheddingBeginsNearTheLimitAndEndsWellUnderIt(t *testing.T) {
 	})
 }
 
+func TestTheKernelsMemoryForSocketsCountsAgainstTheLimit(t *testing.T) {
+	for clients, want := range map[int64]bool{100: false, 6000: true} {
+		w := &Watcher{Used: func() int64 { return 210 << 20 }}
+		w.AskEnvoy = func(context.Context) (Usage, bool) { return Usage{Clients: clients}, true }
+		if got := w.look(t.Context(), measures{}, 256<<20); got.shed != want {
+			t.Errorf("with %d clients: got %+v", clients, got)
+		}
+	}
+}
+
 func TestOnlyWhatIsBufferedCountsAgainstTheBound(t *testing.T) {
 	for name, c := range map[string]struct {
 		usage      Usage
