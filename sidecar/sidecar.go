@@ -22,6 +22,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/losses"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/bodies"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/supervisor"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/socketlb"
@@ -36,7 +37,7 @@ const firstContactTimeout = 5 * time.Second
 type parts struct {
 	credentials *identity.Credentials
 	link        *link.Link
-	catalog     *link.Catalog
+	catalog     *catalog.Catalog
 	proxy       *proxy.Proxy
 	config      *envoyconfig.Store
 	app         lifecycle.App

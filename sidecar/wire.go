@@ -30,6 +30,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/losses"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/bodies"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/waitroom"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/peers"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
@@ -76,7 +77,7 @@ func wire(ctx context.Context, o *options, envoyPath string, reaper *child.Reape
 			Run:       rand.Text(),
 		},
 	})
-	p.catalog = link.NewCatalog(p.link, portTables(inputs.Pod)...)
+	p.catalog = catalog.New(p.link, portTables(inputs.Pod)...)
 	p.calls = &outbound.Router{Catalog: p.catalog}
 	p.bodies = &bodies.Budget{Limit: o.retryMemory(), SmallLimit: o.smallBodyMemory()}
 	p.losses = &losses.Ledger{Label: p.calls.Label, Report: p.link.ReportLosses}

@@ -12,6 +12,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy/assemble"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/child"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/admin"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/proxy/localxds"
@@ -26,7 +27,7 @@ type LinkOptions = link.Options
 // NewLink and NewCatalog return parts that do nothing until they are run.
 var (
 	NewLink    = link.New
-	NewCatalog = link.NewCatalog
+	NewCatalog = catalog.New
 )
 
 // RunEnvoy runs Envoy with one worker and a fixed configuration, until ctx ends. It does not serve the slow path, so

@@ -11,13 +11,13 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/capture"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 )
 
 // Calls keeps the capture of the pod's outbound connections in line with the control plane's port tables.
 type Calls struct {
 	// Tables returns the port tables, and TablesChanged is notified when they may have changed.
-	Tables        func() link.Contents
+	Tables        func() catalog.Contents
 	TablesChanged *change.Signal
 	// Inbound knows whether the pod is strict, or bypassed.
 	Inbound *Inbound

@@ -14,7 +14,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/capture"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 )
 
 type byPort = map[uint16]statusapi.Carrier
@@ -69,7 +69,7 @@ func TestPlanCalls(t *testing.T) {
 // caller is a pod, and the calls that it captures. Those are nil until it has set any.
 type caller struct {
 	*pod
-	tables        change.Value[link.Contents]
+	tables        change.Value[catalog.Contents]
 	tablesChanged change.Signal
 	calls         change.Value[*capture.Calls]
 }
@@ -91,7 +91,7 @@ func startCaller(t *testing.T) *caller {
 }
 
 func (c *caller) getTable() {
-	c.tables.Set(link.Contents{TablesRevision: 1, Ports: routing.PortTable{80: {Usual: routing.HTTP}}})
+	c.tables.Set(catalog.Contents{TablesRevision: 1, Ports: routing.PortTable{80: {Usual: routing.HTTP}}})
 	c.tablesChanged.Notify()
 	synctest.Wait()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 )
 
 // FollowMesh copies the replicas' updates to Inputs.Mesh, until ctx ends. It also calls trust with the mesh's roots,
@@ -63,10 +64,10 @@ func (s *Store) FollowControlPlane(ctx context.Context, changed *change.Signal, 
 }
 
 // FollowCatalog copies the catalog's contents to Inputs.Catalog, until ctx ends.
-func (s *Store) FollowCatalog(ctx context.Context, catalog *link.Catalog) {
-	var contents link.Contents
-	for catalog.Changed.Until(ctx, func() bool { return catalog.Contents().Revision != contents.Revision }) {
-		contents = catalog.Contents()
+func (s *Store) FollowCatalog(ctx context.Context, services *catalog.Catalog) {
+	var contents catalog.Contents
+	for services.Changed.Until(ctx, func() bool { return services.Contents().Revision != contents.Revision }) {
+		contents = services.Contents()
 		s.SetCatalog(contents)
 	}
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/internal/settings"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 )
 
 // Inputs are all that Envoy's configuration is built from.
@@ -28,7 +28,7 @@ type Inputs struct {
 	Pod Pod
 	// Mesh is what the control plane says of the pod, and Catalog what it says of the Services that the pod calls.
 	Mesh    Mesh
-	Catalog link.Contents
+	Catalog catalog.Contents
 	// PeersUnreachable turns hand-off off, so that no request waits for a connection to a peer to time out.
 	PeersUnreachable bool
 	// Certificate is the one from --tls-cert, for outside callers. Identity is the pod's own, for mutual TLS.

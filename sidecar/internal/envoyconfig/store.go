@@ -11,7 +11,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/certs"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/drain"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 )
 
 // retryRejectedEvery is how soon an input that Envoy rejected is tried again, in case the cause has passed.
@@ -107,7 +107,7 @@ func (s *Store) SetStage(stage envoy.Stage) { s.set(stageInput, Inputs{Stage: st
 func (s *Store) SetCertificate(pair *certs.Pair) { s.set(certificateInput, Inputs{Certificate: pair}) }
 
 // SetCatalog replaces the Services that the pod calls.
-func (s *Store) SetCatalog(catalog link.Contents) { s.set(catalogInput, Inputs{Catalog: catalog}) }
+func (s *Store) SetCatalog(c catalog.Contents) { s.set(catalogInput, Inputs{Catalog: c}) }
 
 // SetGate sets the gate that Envoy's routes enforce. It does nothing if the value is unchanged.
 func (s *Store) SetGate(gate drain.Gate) {

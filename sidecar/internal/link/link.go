@@ -126,7 +126,7 @@ func (l *Link) changeReport(set func(*protocol.Report)) {
 
 // Sign waits for a replica, and has it sign the pod's public key.
 func (l *Link) Sign(ctx context.Context, publicKey []byte) (chain string, err error) {
-	conn := l.anyReplica(ctx)
+	conn := l.AnyReplica(ctx)
 	if conn == nil {
 		return "", ctx.Err()
 	}
@@ -136,9 +136,9 @@ func (l *Link) Sign(ctx context.Context, publicKey []byte) (chain string, err er
 	return response.Chain, err
 }
 
-// anyReplica waits for a connected replica, and picks one at random to spread the load. It returns nil if ctx ends
+// AnyReplica waits for a connected replica, and picks one at random to spread the load. It returns nil if ctx ends
 // first.
-func (l *Link) anyReplica(ctx context.Context) *grpc.ClientConn {
+func (l *Link) AnyReplica(ctx context.Context) *grpc.ClientConn {
 	var conns []*grpc.ClientConn
 	anyAnswers := func() bool {
 		l.mu.Lock()

@@ -13,12 +13,12 @@ func (l *Link) Relay(envoy discoveryv3.AggregatedDiscoveryService_DeltaAggregate
 	ctx, cancel := context.WithCancel(envoy.Context())
 	defer cancel()
 	// Read Envoy's requests even while no replica is connected. outbound.WithLastResort answers them as they are read.
-	requests := make(chan *request, 64)
+	requests := make(chan *discoveryv3.DeltaDiscoveryRequest, 64)
 	// Returning ends both streams, and with them the goroutines.
 	go func() {
 		defer close(requests)
 		defer cancel()
-		pump(envoy.Recv, func(r *request) error {
+		pump(envoy.Recv, func(r *discoveryv3.DeltaDiscoveryRequest) error {
 			select {
 			case requests <- r:
 			case <-ctx.Done():
@@ -26,7 +26,7 @@ func (l *Link) Relay(envoy discoveryv3.AggregatedDiscoveryService_DeltaAggregate
 			return ctx.Err()
 		})
 	}()
-	conn := l.anyReplica(ctx)
+	conn := l.AnyReplica(ctx)
 	if conn == nil {
 		return ctx.Err()
 	}

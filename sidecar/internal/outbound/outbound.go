@@ -11,13 +11,13 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/loss"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/waitroom"
 )
 
 // Catalog has the Services that the pod calls.
 type Catalog interface {
-	Contents() link.Contents
+	Contents() catalog.Contents
 	Lookup(ctx context.Context, name string) (envoy.Service, bool)
 }
 
@@ -88,9 +88,9 @@ func replaysOf(call envoy.Call, allowed routing.Replay) int {
 
 // way sends an attempt to the Service's pods, or to its ClusterIP, since kube-proxy may know pods that Envoy does not.
 func (r *Router) way(call envoy.Call, hasResumed bool) envoy.Way {
-	applied, catalog := r.Applied(), r.Catalog.Contents()
+	applied, known := r.Applied(), r.Catalog.Contents()
 	config := envoyconfig.Build(applied)
-	service, isKnown := catalog.Services[call.Called]
+	service, isKnown := known.Services[call.Called]
 	address, hasClusterIP := service.ClusterIP(call.Called)
 	isSuspect := service.Outage != nil && !applied.ControlPlaneSilent
 	switch {
@@ -114,7 +114,7 @@ func (r *Router) way(call envoy.Call, hasResumed bool) envoy.Way {
 		}
 	}
 	// With no control plane to ask, the port table still keeps calls to strict Services from going in the clear.
-	way.InTLS = config.Mesh.Uses(service.TLS) || !isKnown && catalog.IsStrict(address)
+	way.InTLS = config.Mesh.Uses(service.TLS) || !isKnown && known.IsStrict(address)
 	return way
 }
 

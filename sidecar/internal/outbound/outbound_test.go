@@ -14,15 +14,15 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/envoyconfig"
-	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/catalog"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/outbound/waitroom"
 )
 
-type catalog link.Contents
+type fixedCatalog catalog.Contents
 
-func (c catalog) Contents() link.Contents { return link.Contents(c) }
+func (c fixedCatalog) Contents() catalog.Contents { return catalog.Contents(c) }
 
-func (c catalog) Lookup(_ context.Context, name string) (envoy.Service, bool) {
+func (c fixedCatalog) Lookup(_ context.Context, name string) (envoy.Service, bool) {
 	service, exists := c.Services[name]
 	return service, exists
 }
@@ -67,7 +67,7 @@ func TestWhereAnAttemptGoes(t *testing.T) {
 		},
 	} {
 		c.service.ClusterIPs = []netip.AddrPort{netip.MustParseAddrPort(web)}
-		known := catalog{Services: map[string]envoy.Service{web: {Service: c.service}}}
+		known := fixedCatalog{Services: map[string]envoy.Service{web: {Service: c.service}}}
 		var applied envoyconfig.Inputs
 		if !c.isNew {
 			applied.Catalog = known.Contents()

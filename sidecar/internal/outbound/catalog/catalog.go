@@ -1,4 +1,6 @@
-package link
+// Package catalog keeps what the control plane says of the Services that a pod calls: their clusters, and the tables of
+// their ports.
+package catalog
 
 import (
 	"cmp"
@@ -18,6 +20,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/change"
 	"github.com/lameduck-mesh/lameduck/internal/routing"
+	"github.com/lameduck-mesh/lameduck/sidecar/internal/link"
 )
 
 const (
@@ -31,7 +34,7 @@ type request = discoveryv3.DeltaDiscoveryRequest
 
 // Catalog follows the clusters of the Services that this pod calls, and keeps them while no replica answers.
 type Catalog struct {
-	link *Link
+	link *link.Link
 	// tables names the port tables to subscribe to. A gateway has none, and subscribes to all Services that have hosts.
 	tables []string
 	// Changed is notified when Contents may have changed.
@@ -67,10 +70,10 @@ func (c Contents) IsStrict(destination netip.AddrPort) bool {
 	return strict
 }
 
-// NewCatalog returns a catalog that does nothing until Run.
-func NewCatalog(link *Link, tables ...string) *Catalog {
+// New returns a catalog that does nothing until Run.
+func New(replicas *link.Link, tables ...string) *Catalog {
 	return &Catalog{
-		link:          link,
+		link:          replicas,
 		tables:        tables,
 		tableVersions: map[string]string{},
 		versions:      map[string]string{},
@@ -127,7 +130,7 @@ func (c *Catalog) runStream(ctx context.Context) error {
 	defer subscribing.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	conn := c.link.anyReplica(ctx)
+	conn := c.link.AnyReplica(ctx)
 	if conn == nil {
 		return ctx.Err()
 	}
