@@ -1,6 +1,5 @@
 #!/usr/bin/env bash
-# Packs programs, and this host's libraries for them, as an image that `docker load`,
-# `ctr images import` and `kind load image-archive` take. Equal files give an equal archive.
+# Packs programs, and this host's libraries for them, as an image.
 # With IMAGE_ARCH set to another architecture, the libraries come from Debian's libc6-arm64-cross or the like.
 set -euo pipefail
 (($# >= 3)) || { echo "usage: image.sh OUT.tar NAME:TAG ENTRYPOINT [FILE...]" >&2; exit 2; }
@@ -46,15 +45,4 @@ for file; do
   if [[ $arch == "$host" ]]; then add_host_libraries "$file"; else add_cross_libraries "$file"; fi
 done
 
-pack() { tar --sort=name --owner=0 --group=0 --numeric-owner --mtime=@0 "$@"; }
-pack -C "$work/root" -cf "$work/layer.tar" .
-cat >"$work/config.json" <<JSON
-{
-  "os": "linux",
-  "architecture": "$arch",
-  "config": {"Env": ["PATH=/usr/local/bin"], "Entrypoint": ["/usr/local/bin/${1##*/}"]},
-  "rootfs": {"type": "layers", "diff_ids": ["sha256:$(sha256sum <"$work/layer.tar" | cut -d' ' -f1)"]}
-}
-JSON
-echo "[{\"Config\": \"config.json\", \"Layers\": [\"layer.tar\"], \"RepoTags\": [\"$name\"]}]" >"$work/manifest.json"
-pack -C "$work" -cf "$out" manifest.json config.json layer.tar
+"$(dirname "$0")/pack-image.sh" "$out" "$name" "$arch" "$work/root" "/usr/local/bin/${1##*/}"
