@@ -124,7 +124,7 @@ soak: test-programs
 # Both rewrite their tables in docs/performance.md. BENCH picks benchmarks by name.
 BENCH ?= .
 bench: build
-	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/peer
+	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/standin
 	$(GO_TEST) -tags bench -v -timeout 0 -bench '$(BENCH)' -benchtime 1x ./tests/bench
 	$(if $(filter 0,$(shell id -u)),$(MAKE) bench-network,@echo 'make bench-network needs root, and was left out')
 
@@ -148,7 +148,7 @@ test-long: test-programs
 	$(MAKE) test-cluster CLUSTER_SKIP= CLUSTER_TIME=4h RUN='$(or $(RUN),^TestLong)'
 
 bench-cluster: image
-	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/peer
+	$(GO_BUILD) -o bin/test/ ./tests/app ./tests/bench/standin
 	go test -trimpath -tags cluster -c -o bin/test/cluster.bench ./tests/cluster
 	tests/cluster/run.sh bin/test/cluster.bench -test.run '^$$' -test.bench '$(BENCH)' -test.benchtime 1x
 

@@ -148,7 +148,7 @@ func TestProblemsOfWorkloads(t *testing.T) {
 		{"bare pod", []string{object("v1", "Pod", "", plainApp)}, "warning no-sidecar: it has no sidecar yet"},
 		{"old pod", []string{plain, object("v1", "Pod", ofReplicaSet, plainApp)}, "warning no-sidecar: pods with no"},
 		{"a Rollout's pod", []string{object("v1", "Pod", owned, "hostNetwork: true")}, "error skipped"},
-		{"a policy by number", []string{explicit, service("web", "http"), policy("8080")}, "warning bypass"},
+		{"a policy by number", []string{explicit, service("web", "http"), policy("8080")}, "warning target-port"},
 		{"a policy by name", []string{explicit, policy("http")}, ""},
 		{"a policy with both ports", []string{explicit, policy("8000, endPort: 8080")}, ""},
 		{"a policy under capture", []string{plain, policy("8080")}, ""},
@@ -166,7 +166,7 @@ func TestProblemsOfWorkloads(t *testing.T) {
 		{"own CPU limit", []string{deployment("lameduck.dev/cpu-limit: 900m", plainApp), limitRange("cpu: 100m")}, ""},
 		{"enough memory", []string{plain, limitRange("memory: 128Mi")}, ""},
 		{"too little memory", []string{plain, limitRange("memory: 127Mi")}, "error limits"},
-		{"targetPort by number", []string{explicit, service("web", "8080")}, "error bypass"},
+		{"targetPort by number", []string{explicit, service("web", "8080")}, "error target-port"},
 		{"targetPort by name", []string{explicit, service("web", "http")}, ""},
 		{"another app's Service", []string{explicit, service("cart", "8080")}, ""},
 	} {

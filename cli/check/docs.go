@@ -6,7 +6,6 @@ func Pages() map[string]string {
 	return map[string]string{ //nolint:gosec // no password
 		"admission":    noSidecar,
 		"annotation":   "docs/reference.md#labels-and-annotations",
-		"bypass":       "docs/kubernetes.md#explicit-mode",
 		"certificates": "docs/security.md#the-ca",
 		"difference":   "docs/opt-in.md#what-changes-for-an-app",
 		"grace":        "docs/drain.md#the-deadline",
@@ -22,6 +21,7 @@ func Pages() map[string]string {
 		"skipped":      noSidecar,
 		"sleep":        "docs/opt-in.md#what-changes-for-an-app",
 		"strict":       "docs/tls.md#strict-in-explicit-mode",
+		"target-port":  "docs/kubernetes.md#explicit-mode",
 		"uninstall":    "docs/upgrade.md#uninstall",
 		"version":      "docs/kubernetes.md#install-on-kubernetes",
 		"wait":         "docs/faults.md#callers-wait-for-a-pod",

@@ -79,7 +79,7 @@ func TestExplicitModeNeedsEnvoyOnlyForHTTPAndTLS(t *testing.T) {
 		spec: {containers: [{name: app, ports: [{name: odd, containerPort: 8080}]}],
 		initContainers: [{name: lameduck-sidecar, env: [{name: LAMEDUCK_POD,
 		value: '{"mode": "explicit", "ports": [{"app": 8080, "listen": 8012, "protocol": "sniff"}]}'}]}]}`
-	const breaks = "warning bypass: the Service web has targetPort 8012, which is the sidecar's"
+	const breaks = "warning target-port: the Service web has targetPort 8012, which is the sidecar's"
 	const notStrict = "error strict: strict TLS does not hold in explicit mode"
 	byName := webService("port: 80, targetPort: odd")
 	byNumber := webService("port: 80, targetPort: 8080")
@@ -92,15 +92,15 @@ func TestExplicitModeNeedsEnvoyOnlyForHTTPAndTLS(t *testing.T) {
 		"a policy on a listener": {
 			[]string{optedIn, web, atListener, policy("8080")}, []string{breaks, "error policy"},
 		},
-		"strict, by number":     {[]string{strict, web, byNumber}, []string{"error bypass", notStrict}},
+		"strict, by number":     {[]string{strict, web, byNumber}, []string{"error target-port", notStrict}},
 		"strict, with a policy": {[]string{strict, web, byName, policy("8080")}, []string{"error policy", notStrict}},
 		"strict since the injection": {
 			[]string{strict, injectedPod, byName},
-			[]string{"error bypass: it was not injected for strict TLS", notStrict},
+			[]string{"error target-port: it was not injected for strict TLS", notStrict},
 		},
 		"HTTP only by its Service": {
 			[]string{optedIn, web, webService("name: http, port: 80, targetPort: odd")},
-			[]string{"warning bypass: only the Service web says that port 8080 is HTTP"},
+			[]string{"warning target-port: only the Service web says that port 8080 is HTTP"},
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -127,7 +127,7 @@ func TestAPolicyByNumberIsAnErrorOnlyWhereTheNameHasMoved(t *testing.T) {
 		owned   = "labels: {app: web, pod-template-hash: a}, ownerReferences: [{kind: ReplicaSet, controller: true}]"
 		moved   = "{containerPort: 8080}, {name: http, containerPort: 8012}"
 		stayed  = "{name: http, containerPort: 8080}"
-		kept    = "warning bypass: the name of port 8080 stays with the app"
+		kept    = "warning target-port: the name of port 8080 stays with the app"
 		blocked = "error policy: the NetworkPolicy web opens port 8080"
 	)
 	for name, test := range map[string]struct{ objects, want []string }{

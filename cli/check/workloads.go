@@ -29,7 +29,7 @@ func (c *checker) checkWorkload(inv *inventory, w workload, optedIn bool) {
 	checkTraffic := func(spec podspec.Pod) {
 		ports := portsOf(spec, w.pod, inv)
 		reportPorts(about("ports"), spec, ports)
-		checkTargetPorts(about("bypass"), ports, c.isStrict(inv.namespace))
+		checkTargetPorts(about("target-port"), ports, c.isStrict(inv.namespace))
 		checkPolicies(about("policy"), ports, w, inv)
 		if !inject.IsGateway(w.pod) {
 			checkStrictMode(about("strict"), level, spec, c.isStrict(inv.namespace))

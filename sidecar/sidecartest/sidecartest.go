@@ -36,7 +36,7 @@ func RunEnvoy(ctx context.Context, envoyPath, wasmPath string, config envoy.Conf
 	p, err := proxy.New(proxy.Options{
 		Envoy:       envoyPath,
 		FindWasm:    func() (string, error) { return wasmPath, nil },
-		Name:        "peer",
+		Name:        "stand-in",
 		Workers:     1,
 		Settings:    config.Settings,
 		MemoryLimit: func() int64 { return 0 },

@@ -1,6 +1,6 @@
 //go:build bench
 
-// Package bench_test measures lameduck beside its peers. docs/performance.md has the method and the results.
+// Package bench_test measures lameduck beside other proxies. docs/performance.md has the method and the results.
 package bench_test
 
 import (
@@ -39,7 +39,7 @@ func ipOf(address string) string { return strings.TrimSuffix(address, ":18000") 
 
 func startBackend(b *testing.B, grpc bool) string {
 	address := newAddress()
-	Run(b, "the backend", Built(b, "test/peer"), "--listen", address, "--http2="+strconv.FormatBool(grpc), "backend")
+	Run(b, "the backend", Built(b, "test/standin"), "--listen", address, "--http2="+strconv.FormatBool(grpc), "backend")
 	return address
 }
 
@@ -112,24 +112,24 @@ func (h hop) certificate(b *testing.B) *Certificate {
 	return h.ca.Issue(b, ipOf(h.listen), time.Hour)
 }
 
-func (h hop) startPeer(b *testing.B, c *Certificate, args ...string) *Process {
-	return Run(b, "a peer", Built(b, "test/peer"), slices.Concat([]string{
+func (h hop) startStandIn(b *testing.B, c *Certificate, args ...string) *Process {
+	return Run(b, "a stand-in", Built(b, "test/standin"), slices.Concat([]string{
 		"--listen", h.listen, "--next", h.next, "--http2=" + strconv.FormatBool(h.grpc),
 		"--tls", h.tls, "--cert", c.CertFile, "--key", c.KeyFile, "--ca", h.ca.CertFile,
 	}, args)...)
 }
 
 func startReverseProxy(b *testing.B, h hop) *Process {
-	return h.startPeer(b, h.certificate(b), "reverse-proxy")
+	return h.startStandIn(b, h.certificate(b), "reverse-proxy")
 }
 
 func startWithMutualTLS(b *testing.B, h hop, filter bool, flags ...string) *Process {
 	c := h.ca.Issue(b, routing.Identity("bench", "web"), time.Hour)
 	flags = append(flags, "--envoy", Built(b, "envoy"))
 	if !filter {
-		return h.startPeer(b, c, append(flags, "lameduck")...)
+		return h.startStandIn(b, c, append(flags, "lameduck")...)
 	}
-	p := h.startPeer(b, c, append(flags, "--wasm", Built(b, "lameduck.wasm"), "lameduck")...)
+	p := h.startStandIn(b, c, append(flags, "--wasm", Built(b, "lameduck.wasm"), "lameduck")...)
 	p.AwaitLog("the filter is on")
 	return p
 }

@@ -98,7 +98,7 @@ func BenchmarkTransparent(b *testing.B) {
 		callee = s.run(name, append(edits, func(p *corev1.PodTemplateSpec) {
 			app(p).Ports = append(app(p).Ports, corev1.ContainerPort{Name: "http-backend", ContainerPort: 9000})
 		})...)
-		Start(b, "the backend", callee.network().Command(Built(b, "test/peer"), "--listen", ":9000", "backend"))
+		Start(b, "the backend", callee.network().Command(Built(b, "test/standin"), "--listen", ":9000", "backend"))
 		return s.run(name+"-caller", edits...), callee, address
 	}
 	var chains []cost.Chain

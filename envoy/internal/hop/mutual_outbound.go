@@ -50,21 +50,26 @@ func (c Builder) CallWithTLS(cluster *clusterv3.Cluster, identities []string) {
 // MutualContext returns a TLS context that requires the other end to have one of the identities. If none is given, it
 // accepts any identity of the mesh.
 func MutualContext(identities []string) *tlsv3.CommonTlsContext {
-	var peers []*tlsv3.SubjectAltNameMatcher
+	var matchers []*tlsv3.SubjectAltNameMatcher
 	allow := func(match *matcherv3.StringMatcher) {
-		peers = append(peers, &tlsv3.SubjectAltNameMatcher{SanType: tlsv3.SubjectAltNameMatcher_URI, Matcher: match})
+		matchers = append(
+			matchers,
+			&tlsv3.SubjectAltNameMatcher{SanType: tlsv3.SubjectAltNameMatcher_URI, Matcher: match},
+		)
 	}
 	for _, identity := range identities {
 		allow(pb.Exactly(identity))
 	}
-	if len(peers) == 0 {
+	if len(matchers) == 0 {
 		allow(pb.StartsWith(routing.IdentityPrefix))
 	}
 	return &tlsv3.CommonTlsContext{
 		TlsCertificateSdsSecretConfigs: []*tlsv3.SdsSecretConfig{SecretFromSidecar(envoy.IdentitySecret)},
 		ValidationContextType: &tlsv3.CommonTlsContext_CombinedValidationContext{
 			CombinedValidationContext: &tlsv3.CommonTlsContext_CombinedCertificateValidationContext{
-				DefaultValidationContext:         &tlsv3.CertificateValidationContext{MatchTypedSubjectAltNames: peers},
+				DefaultValidationContext: &tlsv3.CertificateValidationContext{
+					MatchTypedSubjectAltNames: matchers,
+				},
 				ValidationContextSdsSecretConfig: SecretFromSidecar(envoy.RootsSecret),
 			},
 		},

@@ -1,4 +1,4 @@
-// The peer is what the benchmarks run besides lameduck, Envoy and HAProxy: the backends, Go's reverse proxy,
+// The stand-in is what the benchmarks run besides lameduck, Envoy and HAProxy: the backends, Go's reverse proxy,
 // and lameduck's own Envoy with certificates from files, which outside Kubernetes has no mutual TLS.
 package main
 
@@ -28,7 +28,7 @@ import (
 	"github.com/lameduck-mesh/lameduck/sidecar/sidecartest"
 )
 
-type peer struct {
+type standIn struct {
 	listen, next, envoy, wasm, metrics string
 	// tls is "in" or "out", for the side of this hop that has it.
 	tls   string
@@ -37,7 +37,7 @@ type peer struct {
 }
 
 func main() {
-	var p peer
+	var p standIn
 	flag.StringVar(&p.listen, "listen", "", "")
 	flag.StringVar(&p.next, "next", "", "")
 	flag.StringVar(&p.envoy, "envoy", "", "")
@@ -60,7 +60,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func (p peer) socket() net.Listener {
+func (p standIn) socket() net.Listener {
 	return must(new(net.ListenConfig).Listen(context.Background(), "tcp", p.listen))
 }
 
@@ -72,7 +72,7 @@ func (service) EmptyCall(context.Context, *testpb.Empty) (*testpb.Empty, error) 
 	return &testpb.Empty{}, nil
 }
 
-func (p peer) backend() error {
+func (p standIn) backend() error {
 	if p.http2 {
 		server := grpc.NewServer()
 		testpb.RegisterTestServiceServer(server, service{})
@@ -98,7 +98,7 @@ func (b *buffers) Get() []byte {
 	return make([]byte, 32<<10)
 }
 
-func (p peer) reverseProxy() error {
+func (p standIn) reverseProxy() error {
 	protocols := &http.Protocols{}
 	protocols.SetHTTP1(!p.http2)
 	protocols.SetUnencryptedHTTP2(p.http2)
@@ -117,7 +117,7 @@ func (p peer) reverseProxy() error {
 	return (&http.Server{Handler: handler, Protocols: protocols, ReadHeaderTimeout: time.Hour}).Serve(socket)
 }
 
-func (p peer) lameduck() error {
+func (p standIn) lameduck() error {
 	ctx, listen, next := context.Background(), netip.MustParseAddrPort(p.listen), netip.MustParseAddrPort(p.next)
 	config := envoy.Config{Settings: settings.Default(), Secret: "SECRET", Mesh: &envoy.MeshTLS{
 		Identity: must(certs.ReadPair(p.files.Cert, p.files.Key)), Roots: string(must(os.ReadFile(p.files.CA))),
@@ -143,7 +143,7 @@ func (p peer) lameduck() error {
 		config.Gateway = listen
 		config.Services = map[string]envoy.Service{"web": {Service: web, Cluster: envoy.ServiceCluster(web)}}
 	}
-	identify := func(context.Context) (string, error) { return "peer", nil }
+	identify := func(context.Context) (string, error) { return "stand-in", nil }
 	server := controlplanetest.XDSServer{Cache: cache, Identify: identify}
 	return sidecartest.RunEnvoy(ctx, p.envoy, p.wasm, config, server.DeltaAggregatedResources)
 }
