@@ -16,21 +16,18 @@ func TestACallerThatIsStillSendingIsTurnedBackAndNotReset(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		filter, calls string
-		prepare       func(*Pod)
+		prepare       func(*Mesh, *Pod)
 	}{
 		"by the gate":          {"off", "web", release},
 		"by the filter's gate": {"on", "web", release},
-		"with the app dead":    {"off", "web", func(pod *Pod) { pod.App.Kill() }},
-		"by another pod":       {"off", "api", func(*Pod) {}},
+		"with the app dead":    {"off", "web", killApp},
+		"by another pod":       {"off", "api", func(*Mesh, *Pod) {}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pod := m.Pod(quickly("--filter", c.filter, "--service", "web")...)
-			if name == "with the app dead" {
-				m.List(pod) // a pod that is in no Service would close the connection
-			}
-			c.prepare(pod)
+			c.prepare(m, pod)
 			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", pod.Address))(t)
 			defer conn.Close()
 			const head = "POST / HTTP/1.1\r\nHost: web\r\nContent-Length: 50000\r\n%s: %s secret\r\n\r\n"
@@ -49,7 +46,12 @@ func TestACallerThatIsStillSendingIsTurnedBackAndNotReset(t *testing.T) {
 	}
 }
 
-func release(pod *Pod) {
+func killApp(m *Mesh, pod *Pod) {
+	m.List(pod) // a pod that is in no Service would close the connection
+	pod.App.Kill()
+}
+
+func release(_ *Mesh, pod *Pod) {
 	pod.Hook()
 	pod.AwaitState("released")
 }

@@ -76,12 +76,7 @@ func TestGRPCsStatusIsCountedAndTheMetricsCanBeTurnedOff(t *testing.T) {
 // countSeries counts in the first scrape that has the series mustHave. A scrape omits Envoy's while Envoy is slow.
 func countSeries(t *testing.T, address, mustHave string) (count int) {
 	t.Helper()
-	var scrape string
-	Await(t, "a scrape with "+mustHave, func() bool {
-		scrape = Call{URL: address + "/metrics"}.Want(t).Body
-		return strings.Contains(scrape, mustHave)
-	})
-	for line := range strings.Lines(scrape) {
+	for line := range strings.Lines(ScrapeWith(t, Call{URL: address + "/metrics"}, mustHave)) {
 		if strings.HasPrefix(line, "lameduck_") {
 			count++
 		}

@@ -121,6 +121,17 @@ func Metric(t testing.TB, address, series string) float64 {
 	return -1
 }
 
+// ScrapeWith waits for an answer from /metrics that has a series. A scrape leaves out Envoy's series while Envoy is
+// slow to answer.
+func ScrapeWith(t testing.TB, metrics Call, series string) (scrape string) {
+	t.Helper()
+	Await(t, "a scrape with "+series, func() bool {
+		scrape = metrics.Want(t).Body
+		return strings.Contains(scrape, series)
+	})
+	return scrape
+}
+
 // MetricSum adds up all the series whose name and labels start so.
 func MetricSum(t testing.TB, address, prefix string) (sum int) {
 	for line := range strings.Lines(Get(t, address+"/metrics").Body) {

@@ -83,11 +83,7 @@ func TestCaptureInBothFamilies(t *testing.T) {
 					}
 				}
 			}
-			var metrics string
-			Await(t, "a scrape with Envoy's counters", func() bool {
-				metrics = Call{URL: "127.0.0.1:8022/metrics", Dial: client.Dial}.Want(t).Body
-				return strings.Contains(metrics, "lameduck_fallbacks_total")
-			})
+			metrics := ScrapeWith(t, Call{URL: "127.0.0.1:8022/metrics", Dial: client.Dial}, "lameduck_fallbacks_total")
 			if want := fmt.Sprintf("lameduck_fallbacks_total %d\n", 2*len(families)); !strings.Contains(metrics, want) {
 				t.Errorf("want only the calls to ClusterIPs captured: %s", metrics)
 			}
