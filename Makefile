@@ -24,8 +24,9 @@ WASM_BUILD := $(WASM_ENV) CGO_ENABLED=0 go build -trimpath -buildmode=c-shared \
 # It runs on this machine, whatever the programs are built for.
 SLIM := GOOS= GOARCH= CGO_ENABLED=0 go run -trimpath ./filter/slim
 
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck
 # Where scripts/install-tools.sh puts Helm and the linters.
-export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/lameduck/tools/bin
+export PATH := $(PATH):$(CACHE)/tools/bin
 
 .PHONY: build programs wasm demo install dist named-envoy image manifests golden lint clean
 .PHONY: unit test-programs test test-network test-cluster test-long fuzz soak bench bench-network bench-cluster
@@ -81,8 +82,8 @@ manifests:
 # With the flags of the build, so that all three share one compile.
 lint: export CGO_ENABLED := 0
 lint: export GOFLAGS += -trimpath
-# A cache that checkouts share holds each other's paths, which the exclusions then miss.
-lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/lint-cache
+# Each checkout's path has its own cache. A shared one would hold other checkouts' paths, which the exclusions miss.
+lint: export GOLANGCI_LINT_CACHE := $(CACHE)/lint$(CURDIR)
 lint:
 	go vet -tags $(TEST_TAGS) ./...
 	$(WASM_ENV) go vet -tags faults ./filter
