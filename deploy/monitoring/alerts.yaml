@@ -73,7 +73,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The filter of {{ $labels.instance }} does not load, so its drains have no gate."
+          summary: "The filter of {{ $labels.instance }} does not load, so its drains wait at least guard."
           description: "Read the sidecar's log."
       - alert: LameduckEnvoyRestarting
         expr: increase(lameduck_envoy_restarts_total[15m]) > 2
