@@ -118,7 +118,7 @@ func actionText(route *routev3.Route) string {
 		text += fmt.Sprintf(", %d retries", retry.GetNumRetries().GetValue())
 	}
 	if limit := route.GetRequestBodyBufferLimit(); limit != nil {
-		text += fmt.Sprintf(", keeps %d MiB", limit.GetValue()>>20)
+		text += fmt.Sprintf(", keeps %g MiB", float64(limit.GetValue())/(1<<20))
 	}
 	for _, filter := range slices.Sorted(maps.Keys(route.GetTypedPerFilterConfig())) {
 		var config routev3.FilterConfig

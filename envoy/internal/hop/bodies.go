@@ -59,24 +59,30 @@ func MayHaveLargeBody() pb.AllHeaders {
 	return pb.AllHeaders{pb.Not(IsGRPC()), pb.Not(pb.HasLengthUnder(envoy.LeastBody)), MayHaveBody()}
 }
 
-// Keeps matches a request for which the sidecar has chosen envoy.KeepLarge, or envoy.KeepLeast.
-func Keeps(choice string) *routev3.HeaderMatcher {
-	return pb.HeaderMatches(envoy.KeepBodyHeader, pb.Exactly(choice))
+// ChosenLimit is a buffer limit that the sidecar can choose for a request, and the header by which it does.
+type ChosenLimit struct {
+	IsChosen *routev3.HeaderMatcher
+	Bytes    uint64
 }
 
-// WithLargeBodies returns the route after three copies of it. Two have the limits that the sidecar can choose. The
-// third enables BodyBudgetFilter, which asks it to choose.
-func WithLargeBodies(route *routev3.Route) []*routev3.Route {
-	withLimit := func(choice string, limit uint64) *routev3.Route {
+func ChosenLimits() []ChosenLimit {
+	return []ChosenLimit{
+		{pb.HeaderMatches(envoy.KeepBodyHeader, pb.Exactly(envoy.KeepLarge)), envoy.LargeBody},
+		{pb.HeaderMatches(envoy.KeepBodyHeader, pb.Exactly(envoy.KeepLeast)), envoy.LeastBody},
+	}
+}
+
+// WithLargeBodies returns the route after a copy of it for each of ChosenLimits, and a copy that enables
+// BodyBudgetFilter, which asks the sidecar to choose.
+func WithLargeBodies(route *routev3.Route) (routes []*routev3.Route) {
+	for _, limit := range ChosenLimits() {
 		chosen := proto.CloneOf(route)
-		chosen.Match.Headers = slices.Insert(chosen.Match.Headers, 0, Keeps(choice))
-		chosen.RequestBodyBufferLimit = wrapperspb.UInt64(limit)
-		return chosen
+		chosen.Match.Headers = slices.Insert(chosen.Match.Headers, 0, limit.IsChosen)
+		chosen.RequestBodyBufferLimit = wrapperspb.UInt64(limit.Bytes)
+		routes = append(routes, chosen)
 	}
 	asks := proto.CloneOf(route)
 	asks.Match.Headers = append(asks.Match.Headers, MayHaveLargeBody()...)
 	asks.TypedPerFilterConfig = pb.Enable(KeepBodyFilter)
-	return []*routev3.Route{
-		withLimit(envoy.KeepLarge, envoy.LargeBody), withLimit(envoy.KeepLeast, envoy.LeastBody), asks, route,
-	}
+	return append(routes, asks, route)
 }

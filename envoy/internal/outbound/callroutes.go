@@ -94,9 +94,11 @@ func (c builder) callHost(
 		with := func(more ...*routev3.HeaderMatcher) pb.AllHeaders { return append(more, match...) }
 		add(envoy.Ordinary, replayedUnder, with(pb.Not(hop.IsHTTP2()), pb.HasLengthUnder(hop.FitsInSockets))...)
 		large := func(kind envoy.TrafficKind, protocol ...*routev3.HeaderMatcher) {
-			reserved := add(kind, replayedUnder, with(append(protocol, hop.Keeps(envoy.KeepLarge))...)...)
-			reserved.RequestBodyBufferLimit = wrapperspb.UInt64(envoy.LargeBody)
-			reserved.TypedPerFilterConfig = pb.Enable(ownPoolFilter)
+			for _, limit := range hop.ChosenLimits() {
+				chosen := add(kind, replayedUnder, with(append(protocol, limit.IsChosen)...)...)
+				chosen.RequestBodyBufferLimit = wrapperspb.UInt64(limit.Bytes)
+				chosen.TypedPerFilterConfig = pb.Enable(ownPoolFilter)
+			}
 			asks := add(kind, replayedUnder, with(append(protocol, hop.MayHaveLargeBody()...)...)...)
 			asks.TypedPerFilterConfig = pb.Enable(hop.KeepBodyFilter, ownPoolFilter)
 		}
@@ -124,9 +126,6 @@ func (c builder) callHost(
 	upgrades := add(envoy.Bulk, "", pb.HasHeader("upgrade"))
 	upgrades.RequestHeadersToAdd = append(upgrades.RequestHeadersToAdd, hop.RestoreUpgrade())
 	upgrades.TypedPerFilterConfig = pb.Enable(ownPoolFilter)
-	least := add(envoy.Bulk, "", hop.Keeps(envoy.KeepLeast))
-	least.RequestBodyBufferLimit = wrapperspb.UInt64(envoy.LeastBody)
-	least.TypedPerFilterConfig = pb.Enable(ownPoolFilter)
 	if replay == routing.ReplayIdempotencyKey {
 		addByBody(routing.ReplayIdempotencyKey, pb.Not(pb.HeaderMatches("idempotency-key", pb.Exactly(""))))
 	}

@@ -17,8 +17,8 @@ import (
 
 // Budget is the memory that one Envoy may use for the bodies that it asks about.
 type Budget struct {
-	// Limit is for the bodies of which Envoy buffers more than envoy.SmallBody. SmallLimit is for the others. Both are
-	// in bytes.
+	// Limit is for the bodies of which Envoy buffers more than envoy.SmallBody. SmallLimit is for the others, if
+	// their length is known. Both are in bytes.
 	Limit, SmallLimit int64
 
 	mu    sync.Mutex
@@ -78,10 +78,15 @@ func (b *Budget) reserve(body body) (r reservation) {
 		// Most bodies of unknown length are small, so they must not crowd out one that is known to be large.
 		taken, guessed = taken-b.guessed, 0
 	}
-	switch small := min(body.size, envoy.SmallBody); {
-	case body.size > small && taken+body.size <= b.Limit:
+	small := min(body.size, envoy.SmallBody)
+	fitsSmall := b.small+small <= b.SmallLimit
+	switch {
+	case taken+body.size <= b.Limit && (body.size > small || !fitsSmall):
 		r = reservation{choice: envoy.KeepLarge, large: body.size, guessed: guessed}
-	case b.small+small <= b.SmallLimit:
+	case body.isGuess:
+		// A crowd of tiny requests, such as long polls, would otherwise cost real uploads their retries.
+		r = reservation{isShort: true}
+	case fitsSmall:
 		r = reservation{small: small, isShort: body.size > small}
 	default:
 		r = reservation{choice: envoy.KeepLeast, isShort: true}

@@ -62,18 +62,18 @@ func wantChoice(t *testing.T, want string, uploads ...*fakeStream) {
 
 func TestSmallerBodiesHaveALimitOfTheirOwn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := &Budget{Limit: 4 << 20, SmallLimit: 2 << 20}
-		whole, firstPart := upload(b, "1048576"), upload(b, "9000000")
-		late, large := upload(b, "300000"), upload(b, "2000000")
+		b := &Budget{Limit: 2_300_000, SmallLimit: 2 << 20}
+		chunked, whole, firstPart := upload(b, ""), upload(b, "1048576"), upload(b, "9000000")
+		spilled, large, late := upload(b, "300000"), upload(b, "2000000"), upload(b, "300000")
 		whole.answer("503")
 		next := upload(b, "300000")
-		wantChoice(t, "", whole, firstPart, next)
+		wantChoice(t, "", chunked, whole, firstPart, next)
 		wantChoice(t, envoy.KeepLeast, late)
-		wantChoice(t, envoy.KeepLarge, large)
-		for _, s := range []*fakeStream{firstPart, late, large, next} {
+		wantChoice(t, envoy.KeepLarge, spilled, large)
+		for _, s := range []*fakeStream{chunked, firstPart, spilled, large, late, next} {
 			s.answer("503")
 		}
-		if got, want := b.Stats(), (Stats{Refused: 2, Failed: 2}); got != want || b.small != 0 {
+		if got, want := b.Stats(), (Stats{Refused: 3, Failed: 3}); got != want || b.small != 0 {
 			t.Errorf("got %+v and %d bytes of small bodies, want %+v and none", got, b.small, want)
 		}
 	})

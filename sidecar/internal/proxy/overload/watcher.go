@@ -13,9 +13,6 @@ const (
 	checkEvery = 100 * time.Millisecond
 	// limitEvery is how often the limit is read, since a container can be resized in place.
 	limitEvery = 5 * time.Second
-	// perSocket is the kernel's memory for an idle TCP socket. It counts against the limit, but is in no process's
-	// resident memory. Each of Usage.Clients has at most one socket.
-	perSocket = 5 << 10
 )
 
 // Watcher bounds what Envoy buffers, and keeps it under the sidecar's memory limit if there is one.
@@ -25,7 +22,7 @@ const (
 type Watcher struct {
 	Actions     *Actions
 	RetryMemory int64
-	// Limit returns Usage.Limit. Used returns the processes' part of Usage.Used.
+	// Limit and Used return the fields of a Usage that have those names.
 	Limit, Used func() int64
 	// AskEnvoy returns the other fields. It returns false if Envoy does not answer.
 	AskEnvoy func(context.Context) (Usage, bool)
@@ -34,8 +31,6 @@ type Watcher struct {
 	Log  *slog.Logger
 
 	shedding atomic.Bool
-	// clients is Usage.Clients when Envoy last answered. Only Run uses it.
-	clients int64
 }
 
 // Shedding reports whether new requests are being refused.
@@ -69,8 +64,7 @@ func (w *Watcher) Run(ctx context.Context) {
 // look returns the next measures. It asks Envoy only if the worst possible answer would need one, so a pod of the usual
 // size never asks.
 func (w *Watcher) look(ctx context.Context, current measures, limit int64) measures {
-	resident := w.Used()
-	atWorst := Usage{Limit: limit, Used: resident + w.clients*perSocket, Unfinished: manyUnfinished}
+	atWorst := Usage{Limit: limit, Used: w.Used(), Unfinished: manyUnfinished}
 	if decide(current, atWorst, w.RetryMemory) == (measures{}) {
 		return measures{}
 	}
@@ -86,8 +80,7 @@ func (w *Watcher) look(ctx context.Context, current measures, limit int64) measu
 		current.shed = current.shed || isNearLimit(atWorst, false)
 		return current
 	}
-	w.clients = usage.Clients
-	usage.Limit, usage.Used = limit, resident+w.clients*perSocket
+	usage.Limit, usage.Used = limit, atWorst.Used
 	return decide(current, usage, w.RetryMemory)
 }
 
