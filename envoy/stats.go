@@ -120,6 +120,9 @@ func statsConfig() *metricsv3.StatsConfig {
 	for _, class := range append(Classes(), HandedOff) {
 		names = append(names, class.Active(), class.Pending(), class.Total(), class.Retried())
 	}
+	for _, calls := range []Class{CallsStats, FallbackStats} {
+		names = append(names, calls.Active(), calls.Pending())
+	}
 	kept := []*matcherv3.StringMatcher{
 		pb.StartsWith(ownStats + "."),
 		pb.StartsWith(PlaintextStats + "."),

@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/coder/websocket"
-
 	"github.com/lameduck-mesh/lameduck/internal/load"
 	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -161,29 +159,4 @@ func TestBodiesKeptForRetriesAreBoundedWithoutRefusingAnyone(t *testing.T) {
 			WantOK(t, answer)
 		}
 	}
-}
-
-// The sidecar of a Guaranteed pod has a limit of 256 MiB, and each WebSocket takes some of it. So there is a number at
-// which the sidecar refuses more, where an app with no mesh would not. It must do so before the kernel kills Envoy.
-func TestAGuaranteedPodsSidecarHoldsThousandsOfIdleWebSockets(t *testing.T) {
-	m := NewMesh(t)
-	limitMemory(t, m, 256)
-	pod := m.Pod("--workers", "1")
-	var open []*websocket.Conn
-	for {
-		conn, _, err := websocket.Dial(t.Context(), "ws://"+pod.Address+"/socket", nil) //nolint:bodyclose // no body
-		if err != nil {
-			t.Logf("after %d: %v", len(open), err)
-			break
-		}
-		t.Cleanup(func() { _ = conn.CloseNow() })
-		open = append(open, conn)
-		time.Sleep(time.Millisecond) // the clients' own pace
-	}
-	if len(open) < 2000 {
-		t.Fatal("want 2,000 at least")
-	}
-	Check(t, open[0].Write(t.Context(), websocket.MessageText, []byte("still there?")))
-	_, _, err := open[0].Read(t.Context())
-	Check(t, err)
 }

@@ -3,14 +3,18 @@
 package network_test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
 	"testing"
 	"time"
+
+	"github.com/coder/websocket"
 
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
@@ -99,4 +103,61 @@ func TestNearItsLimitASidecarShedsAndIsNotKilled(t *testing.T) {
 	if restarts := pod.Metric("lameduck_envoy_restarts_total"); restarts != 0 {
 		t.Errorf("Envoy was started again %v times", restarts)
 	}
+}
+
+// openWebSocket returns nil if the sidecar answers 503.
+func openWebSocket(t *testing.T, address string) *websocket.Conn {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	//nolint:bodyclose // Dial closes it
+	conn, answer, err := websocket.Dial(ctx, "ws://"+address+"/socket", &websocket.DialOptions{Host: "web"})
+	if answer != nil && answer.StatusCode == http.StatusServiceUnavailable {
+		return nil
+	}
+	Check(t, err)
+	t.Cleanup(func() { _ = conn.CloseNow() })
+	return conn
+}
+
+// The sidecar of a Guaranteed pod has a limit of 256 MiB, and each WebSocket takes some of it. So there is a number at
+// which the sidecar refuses more, where an app with no mesh would not. It must do so before the kernel kills Envoy.
+func TestAGuaranteedPodsSidecarHoldsThousandsOfIdleWebSockets(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	limitMemory(t, m, 256)
+	pod := m.Pod("--workers", "1")
+	first, count := openWebSocket(t, pod.Address), 1
+	for ; openWebSocket(t, pod.Address) != nil; count++ {
+		time.Sleep(3 * time.Millisecond) // the clients' own pace
+	}
+	t.Logf("it took %d", count)
+	if count < 2000 {
+		t.Fatal("want 2,000 at least")
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), Patience)
+	defer cancel()
+	Check(t, first.Write(ctx, websocket.MessageText, []byte("still there?")))
+	_, _, err := first.Read(ctx)
+	Check(t, err)
+}
+
+// A gateway that took them for buffered memory would give each client only 250 ms for its headers.
+func TestAGatewaysIdleWebSocketsCostNoOtherClient(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	m.List(m.PlainPod())
+	limitMemory(t, m, 2048)
+	gateway := m.Gateway()
+	for range 3000 {
+		if openWebSocket(t, gateway.Address) == nil {
+			t.Fatal("a WebSocket was refused")
+		}
+	}
+	conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", gateway.Address))(t)
+	defer conn.Close()
+	fmt.Fprint(conn, "GET / HTTP/1.1\r\n")
+	time.Sleep(time.Second) // a slow client
+	fmt.Fprint(conn, "Host: web\r\nConnection: close\r\n\r\n")
+	WantText(t, string(Must(io.ReadAll(conn))(t)), "HTTP/1.1 200")
 }

@@ -9,6 +9,7 @@ import (
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -60,6 +61,9 @@ type Proxy struct {
 	Memory     *overload.Watcher
 
 	connections *connpolicy.Controller
+	isGateway   bool
+	// clients is from the latest reading of Envoy's stats, so it is known even while Envoy is slow to answer.
+	clients atomic.Int64
 }
 
 // New connects the parts, and makes Envoy's private folder, which Run removes.
@@ -68,9 +72,12 @@ func New(o Options) (*Proxy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{Dir: dir, Admin: admin.New(dir)}
-	// A restart takes longer than a reading takes to arrive, so Starts still belongs to the Envoy that was read.
-	observe := func(stats admin.Stats) { o.Observe(p.Supervisor.State().Starts, stats) }
+	p := &Proxy{Dir: dir, Admin: admin.New(dir), isGateway: o.IsGateway}
+	observe := func(stats admin.Stats) {
+		// A restart takes longer than a reading takes to arrive, so Starts still belongs to the Envoy that was read.
+		o.Observe(p.Supervisor.State().Starts, stats)
+		p.clients.Store(stats.Clients())
+	}
 	p.Stats = &stats.Reader{Fetch: p.Admin.Stats, Observe: observe}
 	p.XDS = localxds.New(p.awaitWarm)
 	actions := &overload.Actions{Dir: dir}
@@ -91,6 +98,7 @@ func New(o Options) (*Proxy, error) {
 		RetryMemory: o.RetryMemory,
 		Limit:       o.MemoryLimit,
 		Used:        p.memoryUsed,
+		Sockets:     p.clients.Load, // a connection has one, and an HTTP/1 exchange has another upstream
 		AskEnvoy:    p.usage,
 		Log:         o.Log,
 	}
@@ -121,13 +129,15 @@ func (p *Proxy) memoryUsed() int64 {
 func (p *Proxy) usage(ctx context.Context) (overload.Usage, bool) {
 	stats, statsErr := p.Stats.Stats(ctx)
 	free, freeErr := p.Admin.FreeHeap(ctx)
-	return overload.Usage{
-		Free:     free,
-		Clusters: stats[envoy.StatClusters],
-		Clients: stats[envoy.StatConnections] + stats[envoy.StatExchanges] +
-			stats[envoy.StatCallConnections] + stats[envoy.StatCalls],
-		Unfinished: stats.Unclassified(),
-	}, statsErr == nil && freeErr == nil
+	unfinished := stats.Unclassified()
+	if p.isGateway {
+		// A gateway's exchanges go on as calls, and never to an app.
+		unfinished = max(unfinished-stats.InFlight(envoy.CallsStats)-stats.InFlight(envoy.FallbackStats), 0)
+	}
+	usage := overload.Usage{
+		Free: free, Clusters: stats[envoy.StatClusters], Clients: stats.Clients(), Unfinished: unfinished,
+	}
+	return usage, statsErr == nil && freeErr == nil
 }
 
 func makeDir() (envoy.Dir, error) {

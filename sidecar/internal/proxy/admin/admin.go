@@ -53,6 +53,11 @@ func (s Stats) Unclassified() int64 {
 	return max(count, 0)
 }
 
+// Clients counts the open HTTP connections and exchanges, inbound and outbound.
+func (s Stats) Clients() int64 {
+	return s[envoy.StatConnections] + s[envoy.StatExchanges] + s[envoy.StatCallConnections] + s[envoy.StatCalls]
+}
+
 // Stats reads Envoy's stats. It blocks while Envoy's main thread is busy, as when it compiles the filter.
 func (c *Client) Stats(ctx context.Context) (Stats, error) {
 	body, err := c.command(ctx, http.MethodGet, "/stats?usedonly&filter="+url.QueryEscape(envoy.CountStats))

@@ -13,11 +13,13 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/change"
 )
 
+func none() int64 { return 0 }
+
 func TestSheddingBeginsNearTheLimitAndEndsWellUnderIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var limit, used, free atomic.Int64
 		w := &Watcher{Actions: &Actions{Dir: envoy.Dir(t.TempDir())}, Limit: limit.Load, Used: used.Load}
-		w.Log = slog.New(slog.DiscardHandler)
+		w.Log, w.Sockets = slog.New(slog.DiscardHandler), none
 		w.AskEnvoy = func(context.Context) (Usage, bool) { return Usage{Free: free.Load()}, true }
 		if err := w.Reset(); err != nil {
 			t.Fatal(err)
@@ -45,11 +47,9 @@ func TestSheddingBeginsNearTheLimitAndEndsWellUnderIt(t *testing.T) {
 }
 
 func TestTheKernelsMemoryForSocketsCountsAgainstTheLimit(t *testing.T) {
-	for clients, want := range map[int64]bool{100: false, 6000: true} {
-		w := &Watcher{Used: func() int64 { return 210 << 20 }}
-		w.AskEnvoy = func(context.Context) (Usage, bool) { return Usage{Clients: clients}, true }
-		if got := w.look(t.Context(), measures{}, 256<<20); got.shed != want {
-			t.Errorf("with %d clients: got %+v", clients, got)
+	for sockets, want := range map[int64]bool{100: false, 6000: true} {
+		if got := decide(measures{}, Usage{Limit: 256 << 20, Used: 210 << 20, Sockets: sockets}, 0); got.shed != want {
+			t.Errorf("with %d sockets: got %+v", sockets, got)
 		}
 	}
 }
@@ -105,7 +105,7 @@ func TestTheDrainAndTheWatcherDoNotUndoEachOther(t *testing.T) {
 func TestMemoryIsBoundedWhileEnvoyAnswersSlowly(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &Watcher{Actions: &Actions{Dir: envoy.Dir(t.TempDir())}, Log: slog.New(slog.DiscardHandler)}
-		w.Limit, w.Used = func() int64 { return 0 }, func() int64 { return 2 << 30 }
+		w.Limit, w.Sockets, w.Used = none, none, func() int64 { return 2 << 30 }
 		w.AskEnvoy = func(ctx context.Context) (Usage, bool) { return Usage{}, change.Sleep(ctx, time.Second, nil) }
 		go w.Run(t.Context())
 		time.Sleep(2 * time.Second)

@@ -10,6 +10,8 @@ const (
 	manyUnfinished, muchUnfinished = 16, 32 << 20
 	// leastSpare is kept free under any limit, for the programs' code, their sockets and the requests in flight.
 	leastSpare = 16 << 20
+	// perSocket is the kernel's memory for an idle TCP socket. It counts against the limit, and is not in Usage.Used.
+	perSocket = 5 << 10
 
 	// Envoy does not report how much it buffers. The estimate is the memory in use, less these upper bounds on the
 	// rest.
@@ -20,8 +22,10 @@ const (
 
 // Usage is one reading of the memory of the sidecar and its Envoy.
 type Usage struct {
-	// Limit is the container's memory limit, or zero. Used is the memory that the kernel cannot reclaim.
+	// Limit is the container's memory limit, or zero. Used is the processes' memory that no file backs.
 	Limit, Used int64
+	// Sockets is about how many TCP sockets Envoy has.
+	Sockets int64
 	// Free is the part of Used that Envoy has freed. Its allocator keeps that for a minute or more after a peak.
 	Free int64
 	// Clients counts connections and exchanges. Unfinished are the exchanges whose headers may still be arriving.
@@ -60,7 +64,7 @@ func isNearLimit(u Usage, wasNear bool) bool {
 	if wasNear {
 		spare += spare / 4 // so that it does not flap
 	}
-	left := u.Limit - u.Used
+	left := u.Limit - u.Used - u.Sockets*perSocket
 	// Only Envoy can reuse what it has freed, so the sidecar and the kernel need some memory that is really unused.
 	return u.Limit > 0 && (left <= spare/4 || left+u.Free <= spare)
 }

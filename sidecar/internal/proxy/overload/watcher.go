@@ -22,8 +22,8 @@ const (
 type Watcher struct {
 	Actions     *Actions
 	RetryMemory int64
-	// Limit and Used return the fields of a Usage that have those names.
-	Limit, Used func() int64
+	// These return the fields of a Usage that have their names.
+	Limit, Used, Sockets func() int64
 	// AskEnvoy returns the other fields. It returns false if Envoy does not answer.
 	AskEnvoy func(context.Context) (Usage, bool)
 	// Tell, if set, is called when shedding begins or ends.
@@ -64,7 +64,7 @@ func (w *Watcher) Run(ctx context.Context) {
 // look returns the next measures. It asks Envoy only if the worst possible answer would need one, so a pod of the usual
 // size never asks.
 func (w *Watcher) look(ctx context.Context, current measures, limit int64) measures {
-	atWorst := Usage{Limit: limit, Used: w.Used(), Unfinished: manyUnfinished}
+	atWorst := Usage{Limit: limit, Used: w.Used(), Sockets: w.Sockets(), Unfinished: manyUnfinished}
 	if decide(current, atWorst, w.RetryMemory) == (measures{}) {
 		return measures{}
 	}
@@ -80,7 +80,7 @@ func (w *Watcher) look(ctx context.Context, current measures, limit int64) measu
 		current.shed = current.shed || isNearLimit(atWorst, false)
 		return current
 	}
-	usage.Limit, usage.Used = limit, atWorst.Used
+	usage.Limit, usage.Used, usage.Sockets = limit, atWorst.Used, w.Sockets()
 	return decide(current, usage, w.RetryMemory)
 }
 
@@ -93,7 +93,8 @@ func (w *Watcher) apply(m measures) error {
 
 func (w *Watcher) logChange(before, after measures) {
 	if after.shed && !before.shed {
-		w.Log.Warn("refusing new requests, as memory is short; raise any limit of the sidecar", "mib", w.Used()>>20)
+		w.Log.Warn("refusing new requests, as memory is short; raise any limit of the sidecar",
+			"mib", w.Used()>>20, "sockets", w.Sockets())
 	}
 	if before.shed && !after.shed {
 		w.Log.Info("taking new requests again")
