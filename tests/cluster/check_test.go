@@ -55,7 +55,7 @@ func TestCheckNamesWhatWillHurt(t *testing.T) {
 	s.expose("named")
 	wantFindings(t, s.name,
 		"warning no-sidecar deployment/early", "error skipped deployment/host", "error annotation deployment/typo",
-		"warning grace deployment/hasty", "error bypass deployment/numeric")
+		"warning grace deployment/hasty", "error target-port deployment/numeric")
 
 	limited := newSpace(t)
 	limited.deploy("capped", 0)
