@@ -109,7 +109,7 @@ func TestStrictSendsNoRequestInTheClear(t *testing.T) {
 	web := s.expose("web")
 	near := s.expose("near", func(near *corev1.Service) {
 		near.Spec.Selector["app"] = "web"
-		near.Spec.TrafficDistribution = new(corev1.ServiceTrafficDistributionPreferSameZone)
+		near.Spec.TrafficDistribution = new("PreferClose") // the only value that Kubernetes 1.33 takes
 	})
 	p := s.run("web")
 	caller := s.run("client")
