@@ -62,6 +62,7 @@ func (a *app) routes() http.Handler {
 		r.Header.Set("Protocol", r.Proto)
 		check(json.NewEncoder(w).Encode(r.Header))
 	})
+	routes.HandleFunc("/host", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, a.name, " ", r.Host) })
 	routes.HandleFunc("/drop", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	routes.HandleFunc("/half", func(w http.ResponseWriter, _ *http.Request) {
 		flush(w, "the first half")
