@@ -52,6 +52,7 @@ const (
 	ChecksStats   = "checks"
 	KeptStats     = "kept"
 	OutsideStats  = "outside"
+	MeshStats     = "mesh"
 	// CallsStats and FallbackStats are shared by all Services, so that the number of stats does not grow with them.
 	CallsStats    = "calls"
 	FallbackStats = "fallback"
@@ -74,6 +75,8 @@ const (
 	StatOutsideChecks = "vhost." + AppHost + ".vcluster." + ChecksStats + ".upstream_rq_total"
 	// StatOutsideKept counts the outside requests that cannot be handed off. StatOutside leaves those out.
 	StatOutsideKept = "vhost." + AppHost + ".vcluster." + KeptStats + ".upstream_rq_total"
+	// StatMesh counts the exchanges from mesh callers.
+	StatMesh = "vhost." + AppHost + ".vcluster." + MeshStats + ".upstream_rq_total"
 	// StatFailed counts the exchanges, other than probes, that ended in a server's error.
 	StatFailed = ownStats + ".failed"
 	// StatCut counts the exchanges that the app ended before the response was complete.
@@ -111,7 +114,7 @@ const CountStats = "^(cluster|http|listener_manager|lost|own|plaintext|tcp|vhost
 // statsConfig makes Envoy keep only the stats that the sidecar reads, since each stat costs memory and CPU.
 func statsConfig() *metricsv3.StatsConfig {
 	names := []string{
-		StatExchanges, StatHTTP2, StatOutside, StatOutsideChecks, StatOutsideKept,
+		StatExchanges, StatHTTP2, StatOutside, StatOutsideChecks, StatOutsideKept, StatMesh,
 		StatConnections, StatCallConnections, StatCalls, StatClusters,
 		StatTurnedBack, StatTCPStarted, StatTCPToApp, StatTCPFromApp,
 		StatUnsentHTTP, StatUnsentTCP, StatWarming, StatWarmingListeners,

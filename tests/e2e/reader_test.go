@@ -1,13 +1,16 @@
 package e2e_test
 
 import (
+	"context"
 	"fmt"
 	"io"
+	"net"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/settings"
+	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -19,9 +22,12 @@ func TestASlowReaderGetsItsLastByte(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
 			pod := m.CommandPod(quickly()...)
+			conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", pod.Address))(t)
+			defer conn.Close()
 			//nolint:bodyclose // closed below
 			response := Must(Call{
 				URL: fmt.Sprint(pod.Address, "/download?size=", size), HTTP2: http2,
+				Dial: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
 			}.Open(t.Context()))(t)
 			defer response.Body.Close()
 			pod.Signal(syscall.SIGTERM)
@@ -36,11 +42,26 @@ func TestASlowReaderGetsItsLastByte(t *testing.T) {
 				t.Errorf("the sidecar ended with only %d bytes read", got)
 			}
 			got += Must(io.Copy(io.Discard, response.Body))(t)
+			conn.Close() // the sidecar stays until an HTTP/2 client has closed
 			if got != size || pod.Wait() != 0 {
 				t.Errorf("got %d bytes", got)
 			}
 		})
 	}
+}
+
+func TestAnIdleHTTP2ClientDoesNotDelayALastPodsReplacement(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	pod := m.CommandPod(quickly("--grace-period", "1h")...)
+	m.List(pod)
+	pod.AwaitStatus("the replica", func(status statusapi.Status) bool { return status.Replicas == 1 })
+	// Go's client keeps this connection, also after a GOAWAY.
+	response := Must(Call{URL: pod.Address + "/download?size=1000000", HTTP2: true}.Open(t.Context()))(t)
+	Must(io.Copy(io.Discard, response.Body))(t)
+	response.Body.Close()
+	pod.Signal(syscall.SIGTERM)
+	pod.Wait()
 }
 
 func TestAnEmptySendQueueIsNotTheLastByte(t *testing.T) {

@@ -81,7 +81,7 @@ func (c builder) commonOrigins(port envoy.Port) []*routev3.VirtualCluster {
 	if c.HandsOff(port) {
 		outside.Name = envoy.OutsideStats
 	}
-	return []*routev3.VirtualCluster{{Name: "mesh", Headers: mesh}, outside}
+	return []*routev3.VirtualCluster{{Name: envoy.MeshStats, Headers: mesh}, outside}
 }
 
 // originCounters returns the virtual clusters that count a port's requests by origin. Outside requests that no peer

@@ -44,6 +44,9 @@ func (c Counts) SawOutside() bool {
 	return c.Outside().Requests+c.Stats[envoy.StatOutsideChecks]+c.Stats[envoy.StatTCPStarted] > 0
 }
 
+// SawMesh reports whether this Envoy has had a request from a mesh caller.
+func (c Counts) SawMesh() bool { return c.Stats[envoy.StatMesh] > 0 }
+
 // Cut is one Envoy's total of answers that the app ended before they were complete.
 type Cut struct{ Start, Total int64 }
 

@@ -4,6 +4,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/lameduck-mesh/lameduck/internal/drain"
 	"github.com/lameduck-mesh/lameduck/internal/protocol"
 	"github.com/lameduck-mesh/lameduck/sidecar/internal/inflight"
 )
@@ -99,8 +100,10 @@ func (s *State) flushChecked(e FlushChecked, now time.Time) {
 		return
 	}
 	s.NextPoll = now.Add(flushEvery)
-	// Callers get a GOAWAY only in a drain, so without one they would never close.
-	awaitsClose := e.AwaitsClose && s.Drain.Exit != nil
+	// Callers get a GOAWAY only in a drain, so without one they would never close. Even with one, some outside clients
+	// keep an idle connection, as Go's does. They must not hold up a replacement that waits for this pod to go.
+	delaysReplacement := s.Drain.Verdict.Last == drain.ReplacedAfterExit && !e.Counts.SawMesh()
+	awaitsClose := e.AwaitsClose && s.Drain.Exit != nil && !delaysReplacement
 	if e.Flushed && !awaitsClose || !now.Before(s.Ending.Limit) {
 		s.Ending.FlushedAt = now
 		s.NextPoll = s.Ending.recordBy()
