@@ -198,7 +198,7 @@ func TestTrafficFlowsWithNoControlPlane(t *testing.T) {
 func TestASilentCallerHoldsDrainsOnlyForAWhile(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t, "--ack-timeout", "4s")
-	pod := m.Pod("--callers", "mesh", "--quiet-period", "50s")
+	pod := m.Pod("--callers", "mesh", "--quiet-period", "50s", "--grace-period", "30s")
 	other := m.Pod("--filter", "off")
 	m.List(pod, other)
 	link := NewRelay(t, m.Replicas[0].Address)
