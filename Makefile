@@ -14,8 +14,8 @@ GO_TEST := go test -trimpath -count=1
 TEST_TAGS := bench,cluster,network
 CLUSTER_SKIP := ^TestLong
 CLUSTER_TIME := 35m
-# The race detector needs a C compiler.
-RACE ?= -race
+# The race detector needs a C compiler. It would also check unsafe pointers, which only the libraries have.
+RACE ?= -race -gcflags=all=-d=checkptr=0
 # The SDK is written for TinyGo: the tag selects its host calls, and -complete=false allows their missing bodies.
 WASM_ENV := GOOS=wasip1 GOARCH=wasm
 # It keeps the functions' names, for slim.
