@@ -107,7 +107,7 @@ test-programs: build
 	$(SLIM) bin/test/linked.wasm bin/test/faults.wasm
 
 test: test-programs
-	GORACE=atexit_sleep_ms=0 $(GO_TEST) $(RACE) $(UNIT) ./tests/wire
+	GORACE=atexit_sleep_ms=0 go test -trimpath $(RACE) $(UNIT) ./tests/wire
 	$(GO_TEST) $(RACE) -timeout 20m -p 1 -parallel 4 ./tests/e2e ./tests/soak
 
 golden:
