@@ -3,6 +3,7 @@ package envoyconfig
 import (
 	"context"
 	"log/slog"
+	"reflect"
 	"slices"
 	"time"
 
@@ -213,7 +214,12 @@ func (s *Store) applyOne(
 	ctx context.Context, apply func(context.Context, envoy.Resources) error, before state, field input,
 ) bool {
 	next := before.applied.with(field, before.wanted)
-	err := apply(ctx, assemble.Resources(Build(next)))
+	var err error
+	// Many changes leave Envoy's configuration as it is, and encoding that is most of a starting sidecar's work. A new
+	// catalog is always sent, since DeepEqual cannot compare its protobuf messages.
+	if config := Build(next); field == catalogInput || !reflect.DeepEqual(config, Build(before.applied)) {
+		err = apply(ctx, assemble.Resources(config))
+	}
 	if err != nil && ctx.Err() == nil {
 		s.log.Error("the last good configuration keeps serving", "cause", err)
 	}

@@ -60,6 +60,17 @@ func TestAChangeIsAppliedOnlyOnceEnvoyHasAcceptedIt(t *testing.T) {
 	})
 }
 
+func TestAChangeThatLeavesEnvoysConfigurationAsItIsIsNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store, _ := startStore(t)
+		store.SetMesh(Mesh{Known: true})
+		synctest.Wait()
+		if !store.Applied().Mesh.Known {
+			t.Error("it waits for Envoy")
+		}
+	})
+}
+
 func TestARejectedInputHoldsUpNoOtherAndIsTriedAgain(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		store, picky := startStore(t)
