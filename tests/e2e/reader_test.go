@@ -53,7 +53,7 @@ func TestASlowReaderGetsItsLastByte(t *testing.T) {
 func TestAnIdleHTTP2ClientDoesNotDelayALastPodsReplacement(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
-	pod := m.CommandPod(quickly("--grace-period", "1h")...)
+	pod := m.CommandPod(quickly("--grace-period", "1h", "--quiet-period", "10m")...)
 	m.List(pod)
 	pod.AwaitStatus("the replica", func(status statusapi.Status) bool { return status.Replicas == 1 })
 	// Go's client keeps this connection, also after a GOAWAY.
@@ -61,6 +61,28 @@ func TestAnIdleHTTP2ClientDoesNotDelayALastPodsReplacement(t *testing.T) {
 	Must(io.Copy(io.Discard, response.Body))(t)
 	response.Body.Close()
 	pod.Signal(syscall.SIGTERM)
+	pod.Wait()
+}
+
+// The client's window takes 4 MiB, and the rest waits in the gateway's Envoy.
+func TestALastPodStaysWhileAMeshCallerHoldsTheEndOfADownload(t *testing.T) {
+	t.Parallel()
+	const size = 5 << 20
+	m := NewMesh(t)
+	pod := m.CommandPod(quickly("--grace-period", "1h", "--quiet-period", "10m")...)
+	m.List(pod)
+	gateway := m.Gateway()
+	gateway.AwaitPod(pod)
+	call := gateway.Call(fmt.Sprint("/download?size=", size))
+	call.HTTP2 = true
+	response := Must(call.Open(t.Context()))(t)
+	defer response.Body.Close()
+	pod.Signal(syscall.SIGTERM)
+	m.Ledger.Await(pod.Name, "exit", 1)
+	time.Sleep(3 * time.Second) // the client's stall
+	if got, err := io.Copy(io.Discard, response.Body); got != size {
+		t.Errorf("got %d bytes: %v", got, err)
+	}
 	pod.Wait()
 }
 

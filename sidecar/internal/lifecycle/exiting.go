@@ -102,7 +102,8 @@ func (s *State) flushChecked(e FlushChecked, now time.Time) {
 	s.NextPoll = now.Add(flushEvery)
 	// Callers get a GOAWAY only in a drain, so without one they would never close. Even with one, some outside clients
 	// keep an idle connection, as Go's does. They must not hold up a replacement that waits for this pod to go.
-	delaysReplacement := s.Drain.Verdict.Last == drain.ReplacedAfterExit && !e.Counts.SawMesh()
+	hasMeshCallers := e.Counts.SawMesh() || s.Drain.Verdict.StillDialled
+	delaysReplacement := s.Drain.Verdict.Last == drain.ReplacedAfterExit && !hasMeshCallers
 	awaitsClose := e.AwaitsClose && s.Drain.Exit != nil && !delaysReplacement
 	if e.Flushed && !awaitsClose || !now.Before(s.Ending.Limit) {
 		s.Ending.FlushedAt = now
