@@ -146,7 +146,7 @@ func (c *cluster) rehearse(command *cobra.Command, flags rehearseFlags) (rehears
 			_, exit, err := c.lastExit(ctx, pod.Name, pod)
 			return exit, err
 		},
-	}, flags.Options)
+	}, flags.Options, progress)
 	if err != nil {
 		return rehearse.Report{}, err
 	}

@@ -71,12 +71,15 @@ type Rehearsal struct {
 
 // Prepare checks that the workload is healthy, that the user has the rights, and that no PodDisruptionBudget forbids
 // the rehearsal.
-func Prepare(ctx context.Context, c Cluster, o Options) (*Rehearsal, error) {
+func Prepare(ctx context.Context, c Cluster, o Options, progress io.Writer) (*Rehearsal, error) {
 	r := &Rehearsal{cluster: c, options: o, plan: o.Plan}
 	if err := r.readWorkload(ctx); err != nil {
 		return nil, err
 	}
 	if err := r.checkRights(ctx); err != nil {
+		return nil, err
+	}
+	if err := r.awaitOldPods(ctx, progress); err != nil {
 		return nil, err
 	}
 	if err := r.chooseLeaving(ctx); err != nil {

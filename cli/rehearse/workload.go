@@ -3,13 +3,16 @@ package rehearse
 // This file finds the pods and the Service, and refuses a rehearsal that would be unsafe or could not end.
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -17,12 +20,32 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/lameduck-mesh/lameduck/cli/workloads"
+	"github.com/lameduck-mesh/lameduck/internal/change"
 )
 
 func isReady(pod corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
 		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
 	})
+}
+
+// awaitOldPods waits for the workload's terminating pods to go, since `kubectl rollout status` returns before they
+// have. It gives up on a pod that has outlived its grace period.
+func (r *Rehearsal) awaitOldPods(ctx context.Context, progress io.Writer) error {
+	const kubeletsLag = 10 * time.Second
+	isLeaving := func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) < kubeletsLag
+	}
+	for first := true; ; first = false {
+		pods, err := r.workload.Pods(ctx, r.cluster.Client)
+		if err != nil || !slices.ContainsFunc(pods, isLeaving) {
+			return cmp.Or(err, r.readWorkload(ctx))
+		}
+		if first {
+			fmt.Fprintf(progress, "Waiting for the old pods of %s to go.\n", r.options.Workload)
+		}
+		change.Sleep(ctx, time.Second, nil)
+	}
 }
 
 // chooseLeaving lists the workload's pods, and picks those to remove. It fails if the workload is not healthy.
@@ -39,7 +62,7 @@ func (r *Rehearsal) chooseLeaving(ctx context.Context) error {
 		return fmt.Errorf("%s has no pod; scale it up first", name)
 	case r.workload.IsRolling || len(ready) != wanted || len(pods) != wanted:
 		return fmt.Errorf("%s is not settled: it wants %d pods and has %d, of which %d are ready; "+
-			"wait for `kubectl rollout status`, and for old pods to go", name, wanted, len(pods), len(ready))
+			"wait for `kubectl rollout status`", name, wanted, len(pods), len(ready))
 	case r.options.Restart && !r.workload.RollsAll:
 		return fmt.Errorf("%s is paused, or does not replace all its pods by itself; leave out --restart", name)
 	case r.options.Restart:
