@@ -5,6 +5,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -36,9 +37,31 @@ func (c *checker) checkPlaintext(inv *inventory) {
 			reportPlaintext(c.report.about("plaintext", caller.Name+" in "+namespace), caller, mode)
 		}
 	}
-	if !found && mode != routing.TLSOff {
+	switch watched := shortestWatch(inv); {
+	case found, mode == routing.TLSOff:
+	case watched < time.Hour && mode == routing.TLSPermissive:
+		whole.addf(Info, "its running pods saw no caller that strict TLS would refuse, "+
+			"but those of one workload have run for only %d min", int(watched.Minutes())).
+			fix("Before you turn on strict, ask again after an hour with no rollout.")
+	default:
 		whole.okf("in the last hour, its running pods saw no caller that strict TLS refuses; its mode is %s", mode)
 	}
+}
+
+// shortestWatch returns for how long every workload has had a pod that is still running, up to an hour. Only running
+// pods remember their callers.
+func shortestWatch(inv *inventory) time.Duration {
+	shortest := time.Hour
+	for _, w := range inv.workloads {
+		var ages []time.Duration
+		for _, pod := range inv.podsOf(w) {
+			ages = append(ages, time.Since(pod.CreationTimestamp.Time))
+		}
+		if len(ages) > 0 {
+			shortest = min(shortest, slices.Max(ages))
+		}
+	}
+	return shortest
 }
 
 func reportPlaintext(r recorder, caller statusapi.PlaintextStatus, mode routing.TLSMode) {
