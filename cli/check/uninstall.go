@@ -29,7 +29,7 @@ func (c *checker) checkUninstall(ctx context.Context) {
 	if len(meshed) > 0 || len(namespaces.Items) > 0 || c.optedIn > 0 {
 		fix := "If you want to uninstall: turn any TLS off, remove the labels, and restart the workloads."
 		if len(meshed) > 0 {
-			fix += " `kubectl get pods -A -l " + podspec.SidecarLabel + "` lists the pods."
+			fix += " `kubectl get pods -A -l " + podspec.SidecarLabel + "` lists the pods, and any gateway's."
 		}
 		r.addf(Info, "not safe yet: pods with a sidecar: %d; namespaces that opt in: %d; workloads that do: %d",
 			len(meshed), len(namespaces.Items), c.optedIn).fix(fix)
