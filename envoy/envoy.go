@@ -61,6 +61,9 @@ type Config struct {
 
 	// Gateway is where a gateway listens.
 	Gateway netip.AddrPort
+	// AwaitsHosts is true until a gateway has heard from the control plane. It then closes each new connection, since
+	// a 404 would be a wrong answer.
+	AwaitsHosts bool
 	// Services are keyed by the name that was called, as in Call.Called.
 	Services map[string]Service
 	// ControlPlaneGone is true when no replica has answered for so long that the endpoints cannot be trusted.

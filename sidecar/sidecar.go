@@ -168,7 +168,7 @@ func (p *parts) becomeReady(ctx context.Context, o *options, log *slog.Logger) {
 	})
 	contact := waiting
 	if o.gateway {
-		contact = ctx // a gateway waits without limit, since with no routes it could only answer 404
+		contact = ctx // a gateway waits without limit, since it can serve nothing with no routes
 	}
 	p.config.AwaitWanted(contact, func(in envoyconfig.Inputs) bool {
 		hasCatalog := in.Catalog.Revision > 0 || !in.Pod.CallsServices()

@@ -78,6 +78,39 @@ func TestTheGatewayServesTLS(t *testing.T) {
 	}
 }
 
+func TestAGatewayGivesNoAnswerUntilItKnowsItsHosts(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	m.List(m.PlainPod())
+	m.Replicas[0].Kill()
+	ca := NewCA(t, nil)
+	certificate := ca.Issue(t, "127.0.0.1", time.Hour)
+	var calls []Call
+	for _, flags := range [][]string{nil, {"--tls-cert", certificate.CertFile, "--tls-key", certificate.KeyFile}} {
+		call := Call{URL: NewIP() + ":18080", Host: "web"}
+		if flags != nil {
+			call.Dial = WithTLS(nil, trusting(ca, "127.0.0.1"))
+		}
+		flags = append([]string{"gateway", "--listen", call.URL, "--controlplane", m.Replicas[0].Address}, flags...)
+		// It dials the control plane only once its Envoy listens.
+		Run(t, "the gateway", Built(t, "lameduck-sidecar"), flags...).AwaitLog("cannot be reached")
+		if answer := call.Do(t.Context()); answer.Err == nil {
+			t.Errorf("want the connection closed; got %d %q", answer.Status, answer.Body)
+		}
+		calls = append(calls, call)
+	}
+	m.Replicas[0].Start()
+	for _, call := range calls {
+		Await(t, "an answer", func() bool {
+			answer := call.Do(t.Context())
+			if answer.Err == nil && !answer.OK() {
+				t.Fatalf("got %d %q", answer.Status, answer.Body)
+			}
+			return answer.OK()
+		})
+	}
+}
+
 func TestAControlPlaneWithCertificatesFromFiles(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)

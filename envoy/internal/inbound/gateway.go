@@ -23,7 +23,7 @@ const (
 func (c builder) addGateway(r *envoy.Resources, callFilters []*hcmv3.HttpFilter) {
 	l := pb.Listener(envoy.GatewayName, c.Gateway)
 	tuneForClients(l)
-	c.setChains(l, envoy.Port{Protocol: routing.HTTP}, func(from client) (chains portChains) {
+	c.setChains(l, envoy.Port{Protocol: routing.HTTP, Refuses: c.AwaitsHosts}, func(from client) (chains portChains) {
 		chains.http, chains.http2 = httpChains(c.gatewayManager(from, callFilters))
 		return chains
 	})

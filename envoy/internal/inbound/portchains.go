@@ -52,11 +52,16 @@ func (c builder) setChains(l *listenerv3.Listener, port envoy.Port, build func(c
 		}
 		return chains
 	}
+	l.FilterChains = append(l.FilterChains, closingChain())
+	closeAtOnce := pb.UseMatcher(pb.Always(closingChain().GetName()))
 	if c.Certificate != nil {
 		if port.Protocol != routing.TCP {
 			hop.Inspect(l, hop.TLSInspector())
 		}
 		choice := c.byTrust(add(trusted, ownersTLS()).inOwnersTLS(), add(untrusted, ownersTLS()).inOwnersTLS())
+		if port.Refuses {
+			choice = closeAtOnce
+		}
 		l.FilterChainMatcher = choice.GetMatcher()
 		return
 	}
@@ -68,7 +73,6 @@ func (c builder) setChains(l *listenerv3.Listener, port envoy.Port, build func(c
 	if port.Protocol != routing.TCP {
 		hop.Inspect(l, hop.HTTPInspectors()...)
 	}
-	l.FilterChains = append(l.FilterChains, closingChain())
 	inClear := func(from client) *xdsmatcherv3.Matcher_OnMatch {
 		chains := add(from, nil)
 		if stage == envoy.Strict {
@@ -77,7 +81,7 @@ func (c builder) setChains(l *listenerv3.Listener, port envoy.Port, build func(c
 		}
 		switch {
 		case port.Refuses:
-			return pb.UseMatcher(pb.Always(closingChain().GetName()))
+			return closeAtOnce
 		case c.Bypass:
 			return pb.UseMatcher(pb.Always(chains.tcp.GetName()))
 		}

@@ -33,6 +33,7 @@ func Build(in Inputs) envoy.Config {
 	}
 	if pod.Gateway {
 		config.Gateway = pod.Listen
+		config.AwaitsHosts = in.Catalog.Revision == 0
 	}
 	if pod.Captured() || pod.IsIngress() {
 		config.Capture = pod.IPs
