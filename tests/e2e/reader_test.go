@@ -57,6 +57,7 @@ func TestAnIdleHTTP2ClientDoesNotDelayALastPodsReplacement(t *testing.T) {
 	m.List(pod)
 	pod.AwaitStatus("the replica", func(status statusapi.Status) bool { return status.Replicas == 1 })
 	// Go's client keeps this connection, also after a GOAWAY.
+	//nolint:bodyclose // closed below
 	response := Must(Call{URL: pod.Address + "/download?size=1000000", HTTP2: true}.Open(t.Context()))(t)
 	Must(io.Copy(io.Discard, response.Body))(t)
 	response.Body.Close()
@@ -75,7 +76,7 @@ func TestALastPodStaysWhileAMeshCallerHoldsTheEndOfADownload(t *testing.T) {
 	gateway.AwaitPod(pod)
 	call := gateway.Call(fmt.Sprint("/download?size=", size))
 	call.HTTP2 = true
-	response := Must(call.Open(t.Context()))(t)
+	response := Must(call.Open(t.Context()))(t) //nolint:bodyclose // on the next line
 	defer response.Body.Close()
 	pod.Signal(syscall.SIGTERM)
 	m.Ledger.Await(pod.Name, "exit", 1)
