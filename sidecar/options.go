@@ -241,24 +241,22 @@ func (o *options) workers() int {
 }
 
 func (o *options) retryMemory() int64 {
-	const usual = 64 << 20
-	switch {
-	case o.RetryMemory > 0:
+	if o.RetryMemory > 0 {
 		return o.RetryMemory
-	case o.memoryLimit > 0:
-		return min(o.memoryLimit/8, usual)
 	}
-	return usual
+	return o.shareOfLimit(8, 64<<20)
 }
 
-// smallBodyMemory bounds the first mebibytes of large bodies, which are buffered beside retryMemory. It is well below
-// the amount at which the sidecar resets streams or refuses requests.
-func (o *options) smallBodyMemory() int64 {
-	const usual = 128 << 20
+// smallBodyMemory bounds the sum of the bodies for which Envoy keeps at most envoy.SmallBody. It comes on top of
+// retryMemory, and is well below the amount at which the sidecar resets streams or refuses requests.
+func (o *options) smallBodyMemory() int64 { return o.shareOfLimit(4, 128<<20) }
+
+// shareOfLimit returns the sidecar's memory limit divided by divisor, but no more than most. With no limit it is most.
+func (o *options) shareOfLimit(divisor, most int64) int64 {
 	if o.memoryLimit > 0 {
-		return min(o.memoryLimit/4, usual)
+		return min(o.memoryLimit/divisor, most)
 	}
-	return usual
+	return most
 }
 
 // name is how people and the control plane refer to this sidecar.
