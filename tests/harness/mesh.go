@@ -195,8 +195,10 @@ func (g *Gateway) AwaitPod(pod *Pod) {
 	})
 }
 
-// AddPeerOf lists a new pod beside the only one, which is then no last pod.
-func (m *Mesh) AddPeerOf(pod *Pod) {
-	m.List(pod, m.Pod("--filter", "off"))
+// AddPeerOf lists a new pod beside the only one, which is then no last pod. It returns the new pod.
+func (m *Mesh) AddPeerOf(pod *Pod) *Pod {
+	peer := m.Pod("--filter", "off")
+	m.List(pod, peer)
 	pod.AwaitStatus("its peer", func(status statusapi.Status) bool { return status.Peers == 1 })
+	return peer
 }

@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/lameduck-mesh/lameduck/internal/load"
-	"github.com/lameduck-mesh/lameduck/internal/statusapi"
 	. "github.com/lameduck-mesh/lameduck/tests/harness"
 )
 
@@ -131,9 +130,7 @@ func TestBodiesKeptForRetriesAreBoundedWithoutRefusingAnyone(t *testing.T) {
 	m := NewMesh(t)
 	limitMemory(t, m, 2048)
 	pod := m.Pod("--filter", "off")
-	peer := m.Pod("--filter", "off")
-	m.List(pod, peer)
-	pod.AwaitStatus("its peer", func(status statusapi.Status) bool { return status.Peers == 1 })
+	peer := m.AddPeerOf(pod)
 	limitMemory(t, m, 2048)
 	gateway := m.Gateway()
 	gateway.AwaitPod(pod)
