@@ -3,7 +3,6 @@ package rehearse
 // This file finds the pods and the Service, and refuses a rehearsal that would be unsafe or could not end.
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -33,13 +32,16 @@ func isReady(pod corev1.Pod) bool {
 // have. It gives up on a pod that has outlived its grace period.
 func (r *Rehearsal) awaitOldPods(ctx context.Context, progress io.Writer) error {
 	const kubeletsLag = 10 * time.Second
-	isLeaving := func(pod corev1.Pod) bool {
+	isTerminating := func(pod corev1.Pod) bool {
 		return pod.DeletionTimestamp != nil && time.Since(pod.DeletionTimestamp.Time) < kubeletsLag
 	}
 	for first := true; ; first = false {
 		pods, err := r.workload.Pods(ctx, r.cluster.Client)
-		if err != nil || !slices.ContainsFunc(pods, isLeaving) {
-			return cmp.Or(err, r.readWorkload(ctx))
+		if err != nil {
+			return err
+		}
+		if !slices.ContainsFunc(pods, isTerminating) {
+			return r.readWorkload(ctx) // its status may have changed during the wait
 		}
 		if first {
 			fmt.Fprintf(progress, "Waiting for the old pods of %s to go.\n", r.options.Workload)
