@@ -61,8 +61,8 @@ type Config struct {
 
 	// Gateway is where a gateway listens.
 	Gateway netip.AddrPort
-	// AwaitsHosts is true until a gateway has heard from the control plane. It then closes each new connection, since
-	// a 404 would be a wrong answer.
+	// AwaitsHosts is true until a gateway has heard from the control plane. Until then the gateway closes each new
+	// connection, since a 404 would be a wrong answer.
 	AwaitsHosts bool
 	// Services are keyed by the name that was called, as in Call.Called.
 	Services map[string]Service

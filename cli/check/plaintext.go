@@ -48,8 +48,8 @@ func (c *checker) checkPlaintext(inv *inventory) {
 	}
 }
 
-// shortestWatch returns for how long every workload has had a pod that is still running, up to an hour. Only running
-// pods remember their callers.
+// shortestWatch returns how far back the list of plaintext callers goes for all workloads, up to an hour. Only running
+// pods remember their callers, so for one workload that is the age of its oldest pod.
 func shortestWatch(inv *inventory) time.Duration {
 	shortest := time.Hour
 	for _, w := range inv.workloads {

@@ -73,7 +73,7 @@ func TestGRPCsStatusIsCountedAndTheMetricsCanBeTurnedOff(t *testing.T) {
 	}
 }
 
-// countSeries counts in the first scrape that has the series mustHave. A scrape omits Envoy's while Envoy is slow.
+// countSeries counts lameduck's series in the first scrape that has the series mustHave.
 func countSeries(t *testing.T, address, mustHave string) (count int) {
 	t.Helper()
 	for line := range strings.Lines(ScrapeWith(t, Call{URL: address + "/metrics"}, mustHave)) {

@@ -142,7 +142,7 @@ func TestAGuaranteedPodsSidecarHoldsThousandsOfIdleWebSockets(t *testing.T) {
 	Check(t, err)
 }
 
-// A gateway that took them for buffered memory would give each client only 250 ms for its headers.
+// If a gateway counted idle WebSockets as unfinished headers, it would give each client only 250 ms for its headers.
 func TestAGatewaysIdleWebSocketsCostNoOtherClient(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)

@@ -142,11 +142,8 @@ func (out emitter) losses(totals map[loss.Kind]int64) {
 
 func (out emitter) bodies(stats bodies.Stats) {
 	out.gauge("lameduck_retry_memory_bytes", "Memory that is reserved for large request bodies.", stats.Reserved)
-	out.counter(
-		"lameduck_retry_memory_refusals_total",
-		"Large request bodies that got too little memory.",
-		stats.Refused,
-	)
+	out.counter("lameduck_retry_memory_refusals_total",
+		"Large request bodies that got too little memory.", stats.Refused)
 	out.counter("lameduck_retry_memory_failures_total",
 		"Requests whose body got too little memory, and that then got a 503 or no answer.", stats.Failed)
 }

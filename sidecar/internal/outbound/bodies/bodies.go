@@ -17,8 +17,8 @@ import (
 
 // Budget is the memory that one Envoy may use for the bodies that it asks about.
 type Budget struct {
-	// Limit is for the bodies of which Envoy buffers more than envoy.SmallBody. SmallLimit is for the others, if
-	// their length is known. Both are in bytes.
+	// SmallLimit is for bodies of known length of which Envoy buffers at most envoy.SmallBody. Limit is for larger
+	// ones, and for those that do not fit in SmallLimit. Both are in bytes.
 	Limit, SmallLimit int64
 
 	mu    sync.Mutex
