@@ -33,12 +33,13 @@ const (
 	// the rest of the Way.
 	ClusterHeader = "x-lameduck-cluster"
 	AddressKey    = "address"
+	PodKey        = "pod"
 	IdentitiesKey = "identities"
 	WaitedKey     = "waited"
 )
 
-// AnswerCall encodes a Way as the ext_proc response that the slow path waits for. The secret is Config.Secret.
-func AnswerCall(call Call, way Way, secret string) *extprocv3.ProcessingResponse {
+// AnswerCall encodes a Way as the ext_proc response that the slow path waits for.
+func AnswerCall(call Call, way Way) *extprocv3.ProcessingResponse {
 	headers := &extprocv3.HeaderMutation{}
 	set := func(name, value string) {
 		headers.SetHeaders = append(headers.SetHeaders, &corev3.HeaderValueOption{
@@ -65,7 +66,7 @@ func AnswerCall(call Call, way Way, secret string) *extprocv3.ProcessingResponse
 		cluster = kind.Cluster(ByAddress)
 		facts[AddressKey] = structpb.NewStringValue(way.Address.String())
 		if way.Pod != "" {
-			set(traffic.MarkHeader, way.Pod+" "+secret)
+			facts[PodKey] = structpb.NewStringValue(way.Pod)
 		}
 		if way.InTLS {
 			cluster += TLSSuffix

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"os/signal"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -110,6 +112,9 @@ func (a *app) serve(address string, idle time.Duration) {
 	protocols.SetHTTP1(true)
 	protocols.SetUnencryptedHTTP2(true)
 	server := &http.Server{Handler: a.routes(), Protocols: protocols, IdleTimeout: idle, ReadHeaderTimeout: time.Hour}
+	server.ConnContext = func(ctx context.Context, _ net.Conn) context.Context {
+		return context.WithValue(ctx, requestsOnConnection{}, new(atomic.Int64))
+	}
 	go func() { check(server.Serve(socket)) }()
 }
 

@@ -17,6 +17,9 @@ import (
 	"github.com/lameduck-mesh/lameduck/internal/traffic"
 )
 
+// requestsOnConnection is the context key of a connection's count of requests for /earlier.
+type requestsOnConnection struct{}
+
 func (a *app) routes() http.Handler {
 	routes := http.NewServeMux()
 	var sick atomic.Bool
@@ -61,6 +64,10 @@ func (a *app) routes() http.Handler {
 		r.Header.Set("Peer", r.RemoteAddr)
 		r.Header.Set("Protocol", r.Proto)
 		check(json.NewEncoder(w).Encode(r.Header))
+	})
+	// It answers with how often it has been asked before on this connection.
+	routes.HandleFunc("/earlier", func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Context().Value(requestsOnConnection{}).(*atomic.Int64).Add(1)-1)
 	})
 	routes.HandleFunc("/host", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, a.name, " ", r.Host) })
 	routes.HandleFunc("/drop", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })

@@ -3,7 +3,6 @@ package e2e_test
 import (
 	"encoding/json"
 	"fmt"
-	"io"
 	"net/http"
 	"os"
 	"strconv"
@@ -152,35 +151,5 @@ func TestASecondAttemptLooksLikeAFirstToTheApp(t *testing.T) {
 	})
 	if len(seen) != 1 {
 		t.Errorf("the app saw %v", seen)
-	}
-}
-
-// An app may close an idle connection just as it is used again. Only a client that keeps connections risks that.
-func TestAClientsNewConnectionGetsANewOneToTheApp(t *testing.T) {
-	t.Parallel()
-	m := NewMesh(t)
-	pod := lightPods(m, 1)[0]
-	for _, address := range []string{m.Gateway().Address, pod.Address} {
-		transport := load.Transport(false)
-		// isReused sends a request, and reports whether it reached the app on a connection that had carried another.
-		peers := map[string]bool{}
-		isReused := func() bool {
-			request := Must(http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+address+"/seen", nil))(t)
-			request.Host = "web"
-			response := Must(transport.RoundTrip(request))(t) //nolint:bodyclose // closed below
-			defer response.Body.Close()
-			var header http.Header
-			Check(t, json.Unmarshal(Must(io.ReadAll(response.Body))(t), &header))
-			reused := peers[header.Get("Peer")]
-			peers[header.Get("Peer")] = true
-			return reused
-		}
-		for range 20 {
-			transport.CloseIdleConnections()
-			if isReused() {
-				t.Fatalf("%s sent a new connection's request on an old one", address)
-			}
-		}
-		Await(t, "a client that keeps its connection to share the app's", isReused)
 	}
 }

@@ -6,10 +6,13 @@ package hop
 // own, and a caller checks that an echo has its secret.
 
 import (
+	"slices"
 	"strings"
 
 	mutationv3 "github.com/envoyproxy/go-control-plane/envoy/config/common/mutation_rules/v3"
 	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	filterstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/common/set_filter_state/v3"
+	httpstatev3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/set_filter_state/v3"
 	hcmv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/network/http_connection_manager/v3"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
@@ -21,14 +24,8 @@ const (
 	// MarkKey is where a pod's Envoy keeps the mark in a request's metadata.
 	MarkKey = "mark"
 
-	// ConnectionHeader lets routes match on the client's connection. It holds ClientConnection on an inbound listener,
-	// and only the protocol on an outbound or gateway listener.
-	ConnectionHeader = "x-lameduck-connection"
-	// ClientConnection is the client's protocol, and how many milliseconds old its connection was at the request.
-	ClientConnection = "%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%"
-	// IsNew matches the ClientConnection of an HTTP/1 connection under 100 ms old.
-	IsNew               = `HTTP/1\.\d \d\d?`
-	MarkOfNewConnection = `.* ` + IsNew + ` \S+`
+	// markEndKey is the filter state in which a caller's Envoy keeps what follows the pod's name in a call's mark.
+	markEndKey = "lameduck.mark"
 
 	EndpointName = "%UPSTREAM_METADATA(" + pb.MetadataKey + ":" + envoy.NameKey + ")%"
 	RouteName    = "%ROUTE_NAME%"
@@ -36,8 +33,16 @@ const (
 	unansweredWord = "unanswered"
 )
 
-// Mark returns the Envoy format string of the mark for the named pod.
-func (c Builder) Mark(pod string) string { return pod + " " + ClientConnection + " " + c.Secret }
+// Mark returns the Envoy format string of the mark for the named pod. SaveMarkEnd supplies all but the name.
+func Mark(pod string) string { return pod + " %FILTER_STATE(" + markEndKey + ":PLAIN)%" }
+
+// SaveMarkEnd returns a filter that keeps the end of the mark for all attempts of a call, since they may remove the
+// headers that it is made from.
+func SaveMarkEnd(format string) *hcmv3.HttpFilter {
+	end := pb.FilterState(markEndKey, format)
+	end.FactoryKey = "envoy.string"
+	return pb.HTTPFilter("save-mark", &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{end}})
+}
 
 // Undelivered matches a response that echoes this Envoy's mark, which proves that no app saw the request.
 func (c Builder) Undelivered() *routev3.HeaderMatcher {
@@ -54,19 +59,27 @@ func UnansweredEcho(mark string) string {
 	return strings.Repeat("-", envoy.UnansweredPadding) + " " + mark + " " + unansweredWord
 }
 
+// MarkIfNamed sets the mark for the pod, unless the format of its name comes out empty, as for a pod with no sidecar.
+func MarkIfNamed(pod string) []*mutationv3.HeaderMutation {
+	return setIf(pod, traffic.MarkHeader, Mark(pod))
+}
+
 // MarkAttempt returns an upstream filter that sets the mark for the endpoint that was chosen. If that endpoint is the
 // slow path, it also sets envoy.CallHeader.
-//
-// Header mutations have no conditions. So each header is first set from the endpoint's metadata, which does nothing if
-// the value is empty, and then overwritten only if it exists. An endpoint without a sidecar thus gets no mark.
-func (c Builder) MarkAttempt(first ...*mutationv3.HeaderMutation) *hcmv3.HttpFilter {
+func MarkAttempt(first ...*mutationv3.HeaderMutation) *hcmv3.HttpFilter {
 	const isInside = "%UPSTREAM_METADATA(" + pb.MetadataKey + ":" + envoy.InsideKey + ")%"
-	return pb.MutateRequest(append(first,
-		pb.Mutate(pb.SetHeader(traffic.MarkHeader, EndpointName)),
-		pb.Mutate(pb.ReplaceHeader(traffic.MarkHeader, c.Mark(EndpointName))),
-		pb.Mutate(pb.SetHeader(envoy.CallHeader, isInside)),
-		pb.Mutate(pb.ReplaceHeader(envoy.CallHeader, RouteName)),
-	)...)
+	return pb.MutateRequest(
+		slices.Concat(first, MarkIfNamed(EndpointName), setIf(isInside, envoy.CallHeader, RouteName))...)
+}
+
+// setIf sets a header if the format of the condition does not come out empty. Header mutations have no conditions. So
+// the header is first set to the condition, which does nothing if that is empty, and then overwritten only if it
+// exists.
+func setIf(condition, header, value string) []*mutationv3.HeaderMutation {
+	return []*mutationv3.HeaderMutation{
+		pb.Mutate(pb.SetHeader(header, condition)),
+		pb.Mutate(pb.ReplaceHeader(header, value)),
+	}
 }
 
 const Dialled = "%DOWNSTREAM_LOCAL_ADDRESS%"

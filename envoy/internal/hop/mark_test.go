@@ -22,7 +22,7 @@ func TestAMarkSaysWhetherTheClientsConnectionIsNew(t *testing.T) {
 		"pod 1 0 0 HTTP/2 0 SECRET":        false,
 		"pod SECRET":                       false,
 	} {
-		if got := matchesWhole(MarkOfNewConnection, mark); got != want {
+		if got := matchesWhole(markOfNewConnection, mark); got != want {
 			t.Errorf("%q: got %t", mark, got)
 		}
 	}

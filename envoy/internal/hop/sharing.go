@@ -6,7 +6,6 @@ import (
 	"math"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
-	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
 
 	"github.com/lameduck-mesh/lameduck/envoy/internal/pb"
 )
@@ -68,9 +67,4 @@ func upstreamHTTP2Options(window uint32) *corev3.Http2ProtocolOptions {
 	options := http2Options(window)
 	options.MaxConcurrentStreams = pb.U32(min(math.MaxInt32/2/window, upstreamStreams))
 	return options
-}
-
-// IsHTTP2 matches a request whose client uses HTTP/2. ConnectionHeader must have been set.
-func IsHTTP2() *routev3.HeaderMatcher {
-	return pb.HeaderMatches(ConnectionHeader, pb.StartsWith("HTTP/2"))
 }

@@ -134,10 +134,10 @@ func (c builder) requestRoutes(app string) []*routev3.Route {
 		pb.HasHeader(traffic.MarkHeader),
 	}
 	return []*routev3.Route{
-		hop.Linger(singleUse(app, append(withBody, isNewAtCaller())...)),
+		hop.Linger(singleUse(app, append(withBody, hop.IsNewAtCaller())...)),
 		hop.Linger(toApp(classCluster(envoy.Requests, app), withBody...)),
-		singleUse(app, isNewAtCaller()),
-		singleUse(app, pb.Not(pb.HasHeader(traffic.MarkHeader)), isNewHere()),
+		singleUse(app, hop.IsNewAtCaller()),
+		singleUse(app, pb.Not(pb.HasHeader(traffic.MarkHeader)), hop.IsNewHere()),
 		toApp(classCluster(envoy.Requests, app)),
 	}
 }
@@ -149,14 +149,6 @@ func (c builder) requestRoutes(app string) []*routev3.Route {
 // then is lost. With no mesh, a client that connects for each request never runs that risk.
 func singleUse(app string, headers ...*routev3.HeaderMatcher) *routev3.Route {
 	return closeAfter(toApp(app+singleUseSuffix, headers...))
-}
-
-func isNewAtCaller() *routev3.HeaderMatcher {
-	return pb.HeaderMatches(traffic.MarkHeader, pb.Matches(hop.MarkOfNewConnection))
-}
-
-func isNewHere() *routev3.HeaderMatcher {
-	return pb.HeaderMatches(hop.ConnectionHeader, pb.Matches(hop.IsNew))
 }
 
 // closeAfter adds "Connection: close", so that the app closes first. Otherwise each connection would hold one of

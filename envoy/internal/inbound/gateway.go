@@ -34,7 +34,7 @@ func (c builder) gatewayManager(from client, callFilters []*hcmv3.HttpFilter) *h
 	manager := c.clientManager(from, envoy.GatewayName,
 		pb.RemoveHeader(traffic.MarkHeader),
 		pb.RemoveHeader(envoy.KeepBodyHeader),
-		pb.Mutate(pb.SetHeader(hop.ConnectionHeader, "%PROTOCOL%")),
+		hop.DescribeAsFirst(),
 	)
 	c.makeDrainable(manager)
 	if from == untrusted {

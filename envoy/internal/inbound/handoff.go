@@ -139,7 +139,7 @@ func (c builder) handOffRoutes(app string, port envoy.Port) []*routev3.Route {
 	for _, stream := range c.Streams() {
 		routes = append(routes, c.orToPeers(classCluster(envoy.Streams, app), port, stream...))
 	}
-	routes = append(routes, hop.WithLargeBodies(closeAfter(c.orToPeers(app+singleUseSuffix, port, isNewHere())))...)
+	routes = append(routes, hop.WithLargeBodies(closeAfter(c.orToPeers(app+singleUseSuffix, port, hop.IsNewHere())))...)
 	return append(routes, hop.WithLargeBodies(c.orToPeers(classCluster(envoy.Requests, app), port))...)
 }
 

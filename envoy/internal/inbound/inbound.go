@@ -149,7 +149,7 @@ func (c builder) makeDrainable(manager *hcmv3.HttpConnectionManager) {
 func (c builder) inboundManager(from client, routes string, port envoy.Port) *hcmv3.HttpConnectionManager {
 	early := []*mutationv3.HeaderMutation{
 		pb.RemoveHeader(envoy.KeepBodyHeader),
-		pb.Mutate(pb.SetHeader(hop.ConnectionHeader, hop.ClientConnection)),
+		hop.DescribeInbound(),
 	}
 	if len(c.Capture) > 0 {
 		early = append(early, nameClient(from))

@@ -53,8 +53,8 @@ func (c builder) commonRoutes(app string, port envoy.Port) []*routev3.Route {
 		mesh.Match.Headers = slices.Concat(kind.is[:1], pb.AllHeaders{marked}, kind.is[1:], plain)
 		outside.Match.Headers = slices.Concat(kind.is[:1], mayBeHandedOff(port), kind.is[1:], plain)
 		if !kind.isHTTP2 {
-			mesh.Match.Headers = append(mesh.Match.Headers, pb.Not(isNewAtCaller()))
-			outside.Match.Headers = append(outside.Match.Headers, pb.Not(isNewHere()))
+			mesh.Match.Headers = append(mesh.Match.Headers, pb.Not(hop.IsNewAtCaller()))
+			outside.Match.Headers = append(outside.Match.Headers, pb.Not(hop.IsNewHere()))
 		}
 		mesh.TypedPerFilterConfig = pb.Enable(string(kind.role))
 		if kind.role == filterapi.CountPOST && !kind.isHTTP2 {

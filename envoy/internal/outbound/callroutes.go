@@ -26,7 +26,13 @@ func (c builder) callFilters() []*hcmv3.HttpFilter {
 	state := &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{poolOfClient()}}
 	ownPool := pb.HTTPFilter(ownPoolFilter, state)
 	ownPool.Disabled = true
-	return append(c.SavePod(), hop.BodyBudgetFilter(), ownPool, pb.Router(c.MarkAttempt(), pb.UpstreamCodec()))
+	return append(c.SavePod(),
+		hop.DescribeLater(),
+		hop.SaveMarkEnd("%REQ("+hop.ConnectionHeader+")% "+c.Secret),
+		hop.BodyBudgetFilter(),
+		ownPool,
+		pb.Router(hop.MarkAttempt(), pb.UpstreamCodec()),
+	)
 }
 
 // poolOfClient returns filter state that gives each client connection its own upstream connection pool. A body that an

@@ -72,7 +72,7 @@ func (c builder) outboundManager(routes string) *hcmv3.HttpConnectionManager {
 		pb.RemoveHeader(traffic.MarkHeader),
 		pb.RemoveHeader(envoy.KeepBodyHeader),
 		pb.Mutate(pb.SetHeader(hop.DestinationHeader, hop.Dialled)),
-		pb.Mutate(pb.SetHeader(hop.ConnectionHeader, "%PROTOCOL%")),
+		hop.DescribeAsFirst(),
 	)
 	// Any timeout would cut off a response that the app is slow to read, and delay the end of an upgrade by as much.
 	manager.DelayedCloseTimeout = pb.Never()

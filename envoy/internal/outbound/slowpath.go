@@ -53,7 +53,7 @@ func (c builder) slowPathCluster() *clusterv3.Cluster {
 	options.GetUseDownstreamProtocolConfig().Http2ProtocolOptions.HpackTableSize = pb.U32(0) // ReadCall says why
 	options.HttpFilters = []*hcmv3.HttpFilter{
 		pb.MutateRequest(
-			pb.Mutate(pb.SetHeader(traffic.MarkHeader, c.Mark(envoy.InsideName))),
+			pb.Mutate(pb.SetHeader(traffic.MarkHeader, hop.Mark(envoy.InsideName))),
 			pb.Mutate(pb.SetHeader(envoy.CallHeader, hop.RouteName)),
 			pb.Mutate(pb.AppendHeader(envoy.AttemptHeader, envoy.AttemptFormat)),
 		),
@@ -75,10 +75,12 @@ func (c builder) slowPathManager() *hcmv3.HttpConnectionManager {
 	manager.HttpFilters = append(c.NamePod(),
 		pb.MutateResponse(pb.Mutate(pb.ReplaceHeader(traffic.UndeliveredHeader, envoy.InsideName+" "+echo))),
 		hop.LingerFilter(),
+		// The mark that came here describes the client's connection, so each mark from here ends with it.
+		hop.SaveMarkEnd("%REQ("+traffic.MarkHeader+")%"),
 		askAboutCall(),
 		pb.HTTPFilter("state", state),
 		pb.Router(
-			c.MarkAttempt(pb.RemoveHeader(traffic.MarkHeader), pb.RemoveHeader(envoy.CallHeader)),
+			hop.MarkAttempt(pb.RemoveHeader(traffic.MarkHeader), pb.RemoveHeader(envoy.CallHeader)),
 			hop.SayWhoCounted(),
 			pb.UpstreamCodec(),
 		),
@@ -141,8 +143,12 @@ func (c builder) slowPathRoutes() *routev3.RouteConfiguration {
 func (c builder) addressClusters() []*clusterv3.Cluster {
 	// Keep idle connections only briefly: kube-proxy picks a pod for each, and nothing tells us when that pod leaves.
 	options := c.SharedHTTP(pb.AppIdleTimeout, c.DownloadWindow())
-	// These replace the router's filters, which would remove the mark that the sidecar has set.
-	options.HttpFilters = []*hcmv3.HttpFilter{hop.SayWhoCounted(), pb.UpstreamCodec()}
+	// These replace the router's filters, since the pod's name comes from the sidecar and not from an endpoint.
+	options.HttpFilters = []*hcmv3.HttpFilter{
+		pb.MutateRequest(hop.MarkIfNamed(pb.FromMetadata(envoy.PodKey))...),
+		hop.SayWhoCounted(),
+		pb.UpstreamCodec(),
+	}
 	address := &metadatav3.MetadataKey{Key: pb.MetadataKey, Path: []*metadatav3.MetadataKey_PathSegment{
 		{Segment: &metadatav3.MetadataKey_PathSegment_Key{Key: envoy.AddressKey}},
 	}}

@@ -32,5 +32,5 @@ func (q Questions) Process(stream extprocv3.ExternalProcessor_ProcessServer) err
 		return err
 	}
 	way := q.Router.Route(stream.Context(), call)
-	return stream.Send(envoy.AnswerCall(call, way, q.Router.Applied().Pod.Secret))
+	return stream.Send(envoy.AnswerCall(call, way))
 }
