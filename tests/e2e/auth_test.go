@@ -38,7 +38,6 @@ func TestAConnectionThatWasAuthenticatedIsNeverShared(t *testing.T) {
 		}
 		return false
 	}
-	// New connections get one of their own to the app, so the control may take a few rounds.
 	Await(t, "the control to share a connection", func() bool { return isShared("Bearer abc") })
 	for _, scheme := range []string{"NTLM abc", "Negotiate abc", "ntlm abc"} {
 		for range 10 {
@@ -46,5 +45,23 @@ func TestAConnectionThatWasAuthenticatedIsNeverShared(t *testing.T) {
 				t.Fatalf("two clients shared a connection under %q", scheme)
 			}
 		}
+	}
+}
+
+func TestAHandshakeOnANewConnectionStaysOnOneToTheApp(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	alone := lightPods(m, 1)[0]
+	other := NewMesh(t)
+	withPeer := other.Pod("--filter", "off")
+	other.AddPeerOf(withPeer)
+	for _, address := range []string{m.Gateway().Address, alone.Address, withPeer.Address} {
+		// A stalled handshake loses its idle connection to the app, and a client would then begin again.
+		Await(t, address+" to keep a handshake together", func() bool {
+			conn := connect(t, address)
+			defer conn.Close()
+			earlierRequests(t, conn, "Authorization: NTLM negotiate")
+			return earlierRequests(t, conn, "Authorization: NTLM authenticate") == 1
+		})
 	}
 }

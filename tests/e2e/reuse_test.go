@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,9 +18,10 @@ import (
 )
 
 // earlierRequests sends a request, and returns how many the app had already had on the connection that carried it.
-func earlierRequests(t *testing.T, conn net.Conn) int {
+func earlierRequests(t *testing.T, conn net.Conn, headers ...string) int {
 	t.Helper()
-	Must(fmt.Fprint(conn, "POST /earlier HTTP/1.1\r\nHost: web\r\nContent-Length: 0\r\n\r\n"))(t)
+	head := append([]string{"POST /earlier HTTP/1.1", "Host: web", "Content-Length: 0"}, headers...)
+	Must(fmt.Fprint(conn, strings.Join(head, "\r\n"), "\r\n\r\n"))(t)
 	response := Must(http.ReadResponse(bufio.NewReader(conn), nil))(t) //nolint:bodyclose // closed below
 	defer response.Body.Close()
 	return Must(strconv.Atoi(string(Must(io.ReadAll(response.Body))(t))))(t)
@@ -55,20 +57,17 @@ func TestARetriedCallFromANewConnectionGetsANewOneToTheApp(t *testing.T) {
 	m := NewMesh(t)
 	pod := lightPods(m, 1)[0]
 	gateway := m.Gateway("--workers", "1")
-	kept := connect(t, gateway.Address)
+	// Retries share connections, so it takes several in quick succession to find one that is idle.
 	for range 20 {
-		// A call that is sent to this dead pod is retried by the slow path.
 		dead := m.NewPod()
 		m.List(pod, dead)
 		gateway.AwaitPod(dead)
-		ejections := gateway.Metric("lameduck_ejections_total")
-		Await(t, "a retry", func() bool {
+		ejections := gateway.EnvoyMetric("lameduck_ejections_total")
+		Await(t, "a call to be retried", func() bool {
 			if earlierRequests(t, connect(t, gateway.Address)) > 0 {
 				t.Fatal("a new connection's request was sent on an old one")
 			}
-			return gateway.Metric("lameduck_ejections_total") > ejections
+			return gateway.EnvoyMetric("lameduck_ejections_total") > ejections
 		})
-		// This leaves an idle connection to the app for the next retry to take.
-		earlierRequests(t, kept)
 	}
 }

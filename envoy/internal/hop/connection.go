@@ -61,6 +61,11 @@ func IsHTTP2() *routev3.HeaderMatcher {
 	return pb.HeaderMatches(ConnectionHeader, pb.StartsWith("HTTP/2"))
 }
 
+// AuthenticatesConnection matches a request whose credentials are bound to the connection that carries them.
+func AuthenticatesConnection() *routev3.HeaderMatcher {
+	return pb.HeaderMatches("authorization", pb.Matches(`(?i:ntlm|negotiate|kerberos)\C*`))
+}
+
 // IsNewHere matches a request that came to an inbound listener on a new HTTP/1 connection.
 func IsNewHere() *routev3.HeaderMatcher { return pb.HeaderMatches(ConnectionHeader, pb.Matches(isNew)) }
 

@@ -2,8 +2,8 @@ package hop
 
 // This file holds the mark that a caller puts on each attempt, and the responses that echo it to cause a retry.
 //
-// A mark is "<pod's name> <client's protocol> <client connection's age> <secret>". A pod checks that the name is its
-// own, and a caller checks that an echo has its secret.
+// A mark is "<pod's name> <value of ConnectionHeader> <secret>". One from the slow path has envoy.InsideName as its
+// second word. A pod checks that the name is its own, and a caller checks that an echo has its secret.
 
 import (
 	"slices"
@@ -36,12 +36,12 @@ const (
 // Mark returns the Envoy format string of the mark for the named pod. SaveMarkEnd supplies all but the name.
 func Mark(pod string) string { return pod + " %FILTER_STATE(" + markEndKey + ":PLAIN)%" }
 
-// SaveMarkEnd returns a filter that keeps the end of the mark for all attempts of a call, since they may remove the
-// headers that it is made from.
+// SaveMarkEnd returns a filter that keeps the end of the mark for all attempts of a call. The format reads a request
+// header, which the route removes or the first attempt overwrites.
 func SaveMarkEnd(format string) *hcmv3.HttpFilter {
 	end := pb.FilterState(markEndKey, format)
 	end.FactoryKey = "envoy.string"
-	return pb.HTTPFilter("save-mark", &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{end}})
+	return pb.HTTPFilter("save-mark-end", &httpstatev3.Config{OnRequestHeaders: []*filterstatev3.FilterStateValue{end}})
 }
 
 // Undelivered matches a response that echoes this Envoy's mark, which proves that no app saw the request.

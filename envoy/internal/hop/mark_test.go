@@ -15,12 +15,12 @@ func matchesWhole(expression, text string) bool {
 
 func TestAMarkSaysWhetherTheClientsConnectionIsNew(t *testing.T) {
 	for mark, want := range map[string]bool{
-		"pod 1 0 0 HTTP/1.1 0 SECRET":      true,
-		"pod 3 180 240 HTTP/1.0 99 SECRET": true,
-		"pod 1 0 0 HTTP/1.1 100 SECRET":    false,
-		"pod 1 0 0 HTTP/1.1 - SECRET":      false,
-		"pod 1 0 0 HTTP/2 0 SECRET":        false,
-		"pod SECRET":                       false,
+		"pod HTTP/1.1 0 SECRET":   true,
+		"pod ~ HTTP/1.0 0 SECRET": true,
+		"pod HTTP/1.1 - SECRET":   false,
+		"pod ~ HTTP/1.1 - SECRET": false,
+		"pod HTTP/2 0 SECRET":     false,
+		"pod SECRET":              false,
 	} {
 		if got := matchesWhole(markOfNewConnection, mark); got != want {
 			t.Errorf("%q: got %t", mark, got)

@@ -152,8 +152,10 @@ func singleUse(app string, headers ...*routev3.HeaderMatcher) *routev3.Route {
 }
 
 // closeAfter adds "Connection: close", so that the app closes first. Otherwise each connection would hold one of
-// Envoy's ports in TIME_WAIT.
+// Envoy's ports in TIME_WAIT. The route no longer matches a handshake such as NTLM's, which needs one connection for
+// several requests.
 func closeAfter(route *routev3.Route) *routev3.Route {
+	route.Match.Headers = append(route.Match.Headers, pb.Not(hop.AuthenticatesConnection()))
 	route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, pb.SetHeader("connection", "close"))
 	return route
 }

@@ -115,9 +115,8 @@ func (c builder) callHost(
 		add(envoy.Ordinary, replayedUnder, match...)
 	}
 
-	// These schemes authenticate a connection, which must then never carry another client's request.
-	isBound := pb.HeaderMatches("authorization", pb.Matches(`(?i:ntlm|negotiate|kerberos)\C*`))
-	bound := add(envoy.Bulk, "", pb.HasHeader("authorization"), isBound)
+	// An authenticated connection must never carry another client's request.
+	bound := add(envoy.Bulk, "", pb.HasHeader("authorization"), hop.AuthenticatesConnection())
 	bound.RequestHeadersToAdd = append(bound.RequestHeadersToAdd, hop.RestoreUpgrade())
 	bound.TypedPerFilterConfig = pb.Enable(ownPoolFilter)
 	if replay != routing.ReplayOff {
