@@ -234,12 +234,6 @@ func TestLongCallersGiveUpTheEndpointsOfAControlPlaneThatHasGone(t *testing.T) {
 
 	control.Kill()
 	Await(t, "the endpoints to be given up", usesClusterIP)
-	for range 10 {
-		// Each of these calls is the first on its connection.
-		if earlier := (Call{URL: web.address + "/earlier", Dial: caller.dialer()}).Want(t).Body; earlier != "0" {
-			t.Fatalf("a call by the ClusterIP followed %s others on its connection to the app", earlier)
-		}
-	}
 	s.deploy("web", 1, unmeshed)
 	s.await("web", 2)
 	old.delete()

@@ -140,6 +140,22 @@ func TestHTTPIsCarriedToAServiceThatKubeProxyRoutes(t *testing.T) {
 	}
 }
 
+// An app may close an idle connection just as it is used again. With no mesh, a new client never runs that risk.
+func TestAPodsFirstCallGetsItsOwnConnectionToTheApp(t *testing.T) {
+	t.Parallel()
+	s := newSpace(t, "filter=off")
+	web := s.expose("web")
+	s.run("web")
+	s.awaitAnswer(nil, web.address)
+	caller := s.run("client")
+	if seen := seenBy(t, caller.dialer(), web.address); seen.Get("Connection") != "close" {
+		t.Errorf("the app saw %v", seen)
+	}
+	if caller.sidecar.EnvoyMetric("lameduck_fallbacks_total") == 0 {
+		t.Error("the call did not go by the ClusterIP")
+	}
+}
+
 func TestPortsCanBeLeftOutOfCapture(t *testing.T) {
 	t.Parallel()
 	s := newSpace(t, "filter=off")
