@@ -6,6 +6,7 @@ import (
 	"context"
 	"net/netip"
 	"sync/atomic"
+	"time"
 
 	"github.com/lameduck-mesh/lameduck/envoy"
 	"github.com/lameduck-mesh/lameduck/internal/loss"
@@ -72,8 +73,16 @@ func (r *Router) awaitWay(ctx context.Context, call envoy.Call) envoy.Way {
 	}
 }
 
+// strictLookupTimeout replaces envoy.LookupTimeout for a destination that takes only TLS. If that look-up times out,
+// the call accepts any identity of the mesh, so a control plane that is only slow must not cause it.
+const strictLookupTimeout = 5 * time.Second
+
 func (r *Router) lookUp(ctx context.Context, called string) envoy.Service {
-	ctx, cancel := context.WithTimeout(ctx, envoy.LookupTimeout)
+	timeout := envoy.LookupTimeout
+	if address, err := netip.ParseAddrPort(called); err == nil && r.Catalog.Contents().IsStrict(address) {
+		timeout = strictLookupTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	service, _ := r.Catalog.Lookup(ctx, called) // an unknown Service is called as with no mesh
 	return service

@@ -90,6 +90,45 @@ func TestWhereAnAttemptGoes(t *testing.T) {
 	}
 }
 
+// slowCatalog answers each look-up after a delay.
+type slowCatalog struct {
+	fixedCatalog
+	delay time.Duration
+}
+
+func (c slowCatalog) Lookup(ctx context.Context, name string) (envoy.Service, bool) {
+	if !change.Sleep(ctx, c.delay, nil) {
+		return envoy.Service{}, false
+	}
+	return c.fixedCatalog.Lookup(ctx, name)
+}
+
+func TestOnlyAStrictCallWaitsForASlowLookUp(t *testing.T) {
+	web := netip.MustParseAddrPort("10.96.0.7:80")
+	for _, c := range []struct {
+		protocol     routing.Protocol
+		delay, waits time.Duration
+		identities   int
+	}{
+		{routing.TCP, 3 * time.Second, envoy.LookupTimeout, 0},
+		{routing.TCP.Strictly(), 3 * time.Second, 3 * time.Second, 1},
+		{routing.TCP.Strictly(), time.Hour, strictLookupTimeout, 0},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			service := envoy.Service{Service: routing.Service{Identities: []string{"web"}}}
+			r := &Router{Catalog: slowCatalog{fixedCatalog{
+				Services: map[string]envoy.Service{web.String(): service},
+				Ports:    routing.PortTable{web.Port(): {Usual: c.protocol}},
+			}, c.delay}}
+			began := time.Now()
+			_, identities := r.LookUpTCP(t.Context(), web)
+			if waited := time.Since(began); waited != c.waits || len(identities) != c.identities {
+				t.Errorf("%+v: got %v after %s", c, identities, waited)
+			}
+		})
+	}
+}
+
 // envoyStream asks what it is given, and keeps the names that it is sent.
 type envoyStream struct {
 	EndpointStream
