@@ -105,7 +105,9 @@ func (s *State) flushChecked(e FlushChecked, now time.Time) {
 	hasMeshCallers := e.Counts.SawMesh() || s.Drain.Verdict.StillDialled
 	delaysReplacement := s.Drain.Verdict.Last == drain.ReplacedAfterExit && !hasMeshCallers
 	awaitsClose := e.AwaitsClose && s.Drain.Exit != nil && !delaysReplacement
-	if e.Flushed && !awaitsClose || !now.Before(s.Ending.Limit) {
+	// If this reading timed out, the report would lack the count of requests that were cut off.
+	awaitsCount := s.Drain.Cut.Known && !e.Counts.Known
+	if e.Flushed && !awaitsClose && !awaitsCount || !now.Before(s.Ending.Limit) {
 		s.Ending.FlushedAt = now
 		s.NextPoll = s.Ending.recordBy()
 		s.Ending.GaveUp = e.Unsent

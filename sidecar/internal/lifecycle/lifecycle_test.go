@@ -380,6 +380,26 @@ func TestWhenASignalledSidecarEnds(t *testing.T) {
 	}
 }
 
+func TestAnExitWaitsForTheLastCountThatItsReportNeeds(t *testing.T) {
+	scenario(t, config(injected), func(t *testing.T, w *world) {
+		w.mesh.Recorded = true
+		w.hook("")
+		w.says(protocol.Verdict{Unrouted: true})
+		w.pass(40 * s)
+		w.set(func(f *facts) { f.unknown = true })
+		w.send(lifecycle.StopRequested{})
+		w.pass(2 * s)
+		if w.status.Get() != nil {
+			t.Fatal("it ended while Envoy was slow to count")
+		}
+		w.set(func(f *facts) { f.unknown = false })
+		w.pass(s)
+		if w.status.Get() == nil {
+			t.Error("it did not end")
+		}
+	})
+}
+
 func TestAnExitWaitsForASlowReplicaToRecordItsReport(t *testing.T) {
 	for name, records := range map[string]bool{"it is slow": true, "it never does": false} {
 		t.Run(name, func(t *testing.T) {
