@@ -65,6 +65,22 @@ func TestAPodServesTLSAndItsHookDoesNot(t *testing.T) {
 	}
 }
 
+// With no mesh, a client of a dead app gets no answer, and so tries another address.
+func TestADeadAppBehindTLSGivesNoAnswerUntilItIsBack(t *testing.T) {
+	t.Parallel()
+	m := NewMesh(t)
+	ca := NewCA(t, nil)
+	certificate := ca.Issue(t, "127.0.0.1", time.Hour)
+	pod := m.Pod("--filter", "off", "--tls-cert", certificate.CertFile, "--tls-key", certificate.KeyFile)
+	call := Call{URL: pod.Address, Dial: WithTLS(nil, trusting(ca, "127.0.0.1"))}
+	call.Want(t)
+
+	pod.App.Kill()
+	Await(t, "new connections to be closed", func() bool { return call.Do(t.Context()).Err != nil })
+	pod.StartApp()
+	Await(t, "an answer", func() bool { return call.Do(t.Context()).OK() })
+}
+
 func TestTheGatewayServesTLS(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
