@@ -84,6 +84,7 @@ func TestLargeUploads(t *testing.T) {
 			m := NewMesh(t)
 			pods := lightPods(m, 3)
 			gateway := m.Gateway("--dead-after", "4s")
+			gateway.AwaitPod(pods[0])
 			n := 0
 			upload := func(path string, size int) {
 				t.Helper()

@@ -223,13 +223,13 @@ func TestALateMeshRequestIsTurnedBack(t *testing.T) {
 func TestTheGateClosesForCallersThatNeverHeard(t *testing.T) {
 	t.Parallel()
 	m := NewMesh(t)
-	leaving := m.Pod("--controlplane", "", "--grace-period", "8s", "--cleanup", "3s", "--quiet-period", "1500ms")
+	leaving := m.Pod("--controlplane", "", "--grace-period", "16s", "--cleanup", "6s", "--quiet-period", "3s")
 	m.List(leaving, m.Pod("--filter", "off"))
 	load := m.Gateway().Load(16, false)
 	WantOK(t, leaving.Hook())
 	leaving.App.Kill()
 	// What the gate turns back is no arrival, so the quiet period can end before the deadline.
-	if drain := leaving.WantRelease("quiet-period"); drain.Seconds < 2 {
+	if drain := leaving.WantRelease("quiet-period"); drain.Seconds < 4 {
 		t.Errorf("the gate closed early: %+v", drain)
 	}
 	load.WantNoLoss()

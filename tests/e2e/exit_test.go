@@ -147,17 +147,7 @@ func TestAnAppsOwnHookIsNotKeptWaitingByOutsideCallers(t *testing.T) {
 			pod := m.NewPod()
 			pod.StartApp()
 			containers := []podspec.Container{c.container}
-			startInjected(
-				t,
-				pod,
-				routing.HTTP,
-				containers,
-				"--filter=off",
-				"--grace-period",
-				"9s",
-				"--quiet-period",
-				"2s",
-			)
+			startInjected(t, pod, routing.HTTP, containers, "--filter=off", "--grace-period=9s", "--quiet-period=4s")
 			outside := neverStops(m, pod)
 			WantOK(t, pod.Hook())
 			pod.WantRelease(c.reason)

@@ -86,6 +86,7 @@ func TestAReplayHasABudgetOfItsOwnAndEjectsNobody(t *testing.T) {
 				wantEjections = 3 // so that it has been a first attempt, most likely, and a later one
 			}
 			gateway := m.Gateway()
+			gateway.AwaitPod(pods[0])
 			n := 0
 			Await(t, "enough calls", func() bool {
 				n++

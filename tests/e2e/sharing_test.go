@@ -197,7 +197,9 @@ func TestDownloadsArriveWithTheLeastAndTheLargestWindow(t *testing.T) {
 		m := NewMesh(t)
 		relay := NewRelay(t, m.Pod("--filter", "off").Address)
 		m.ListAs("web", relay.Address)
-		client := newHTTP2Client(t, m.Gateway("--download-window", window, "--workers", "1").Address)
+		gateway := m.Gateway("--download-window", window, "--workers", "1")
+		gateway.AwaitEndpoint(relay.Address)
+		client := newHTTP2Client(t, gateway.Address)
 		for range 40 {
 			Must(client.open(t.Context(), http.MethodGet, "/events"))(t)
 		}

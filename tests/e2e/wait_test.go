@@ -35,7 +35,8 @@ func TestCallersWaitWhileTheOnlyPodRestarts(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			m := NewMesh(t)
-			pod := m.CommandPod(quickly("--callers", "mesh")...)
+			// A last pod cuts its callers off after guard, and the gateway must have dropped it by then.
+			pod := m.CommandPod(quickly("--callers", "mesh", "--guard", "3s")...)
 			m.List(pod)
 			gateway := m.Gateway("--pod-wait", c.podWait)
 			load := gateway.Load(16, c.http2)

@@ -190,8 +190,14 @@ func (g *Gateway) Load(clients int, http2 bool) *Traffic {
 // need a second attempt.
 func (g *Gateway) AwaitPod(pod *Pod) {
 	g.t.Helper()
-	Await(g.t, "the gateway to have "+pod.Name, func() bool {
-		return strings.Contains(g.askEnvoy("/clusters"), "::"+pod.Address+"::")
+	g.AwaitEndpoint(pod.Address)
+}
+
+// AwaitEndpoint is AwaitPod for any address.
+func (g *Gateway) AwaitEndpoint(address string) {
+	g.t.Helper()
+	Await(g.t, "the gateway to have "+address, func() bool {
+		return strings.Contains(g.askEnvoy("/clusters"), "::"+address+"::")
 	})
 }
 
