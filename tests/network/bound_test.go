@@ -157,3 +157,32 @@ func TestBodiesKeptForRetriesAreBoundedWithoutRefusingAnyone(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUploadThatGetsTheLeastMemoryIsStillRetried(t *testing.T) {
+	m := NewMesh(t)
+	pod := m.Pod("--filter", "off")
+	m.List(pod)
+	limitMemory(t, m, 2048)
+	gateway := m.Gateway()
+	gateway.AwaitPod(pod)
+	refusals := func() float64 { return gateway.EnvoyMetric("lameduck_retry_memory_refusals_total") }
+	for refusals() == 0 {
+		pod.Hold(Call{URL: gateway.Address + "/hold?read", Host: "web", Body: make([]byte, 1<<20)})
+	}
+
+	m.ListAs("web", pod.Address, m.Pod("--filter", "off", "--service", "other").Address)
+	const size, firstPart = 1 << 20, 100 << 10
+	Await(t, "an upload to be turned back", func() bool {
+		refused, held := refusals(), len(m.Ledger.Events(pod.Name, "holding"))
+		conn := Must(new(net.Dialer).DialContext(t.Context(), "tcp", gateway.Address))(t)
+		defer conn.Close()
+		// The app says that it holds a request as soon as it has the headers.
+		fmt.Fprintf(conn, "POST /hold HTTP/1.1\r\nHost: web\r\nContent-Length: %d\r\n\r\n", size)
+		Must(conn.Write(make([]byte, firstPart)))(t)
+		m.Ledger.Await(pod.Name, "holding", held+1)
+		if refusals() == refused {
+			t.Fatal("the upload got all the memory that it asked for")
+		}
+		return gateway.EnvoyMetric("lameduck_retries_total") > 0
+	})
+}
