@@ -17,6 +17,8 @@ func TestAMarkSaysWhetherTheClientsConnectionIsNew(t *testing.T) {
 	for mark, want := range map[string]bool{
 		"pod HTTP/1.1 0 SECRET":   true,
 		"pod ~ HTTP/1.0 0 SECRET": true,
+		"pod HTTP/1.0 99 SECRET":  true,
+		"pod HTTP/1.1 100 SECRET": false,
 		"pod HTTP/1.1 - SECRET":   false,
 		"pod ~ HTTP/1.1 - SECRET": false,
 		"pod HTTP/2 0 SECRET":     false,
