@@ -1,7 +1,7 @@
 package hop
 
-// This file describes the client's connection to routes and to the pod that is called, which gives a request from a new
-// connection its own connection to the app.
+// This file sets ConnectionHeader, and holds the matchers on a client's connection. A pod uses them to give a request
+// from a new connection its own connection to the app.
 
 import (
 	"time"
@@ -32,16 +32,16 @@ func DescribeInbound() *mutationv3.HeaderMutation {
 	return pb.Mutate(pb.SetHeader(ConnectionHeader, "%PROTOCOL% %COMMON_DURATION(DS_CX_BEG:DS_RX_BEG:ms)%"))
 }
 
-// DescribeAsFirst sets ConnectionHeader on an outbound or gateway listener, which must also have DescribeLater.
+// DescribeAsFirst sets ConnectionHeader on an outbound or gateway listener, which must also have DescribeLaterRequests.
 func DescribeAsFirst() *mutationv3.HeaderMutation {
 	return pb.Mutate(pb.SetHeader(ConnectionHeader, "%PROTOCOL% 0"))
 }
 
-// DescribeLater returns a filter that overwrites ConnectionHeader on each request but a connection's first.
+// DescribeLaterRequests returns a filter that overwrites ConnectionHeader on each request but a connection's first.
 //
 // Only Envoy's rate limiter counts the requests on a connection. This one has a single token for each connection, and
 // is not enforced, so it refuses nothing.
-func DescribeLater() *hcmv3.HttpFilter {
+func DescribeLaterRequests() *hcmv3.HttpFilter {
 	const never = 100 * 365 * 24 * time.Hour
 	return pb.HTTPFilter("later-requests", &limitv3.LocalRateLimit{
 		StatPrefix:                            "later-requests",

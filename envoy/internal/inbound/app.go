@@ -148,13 +148,13 @@ func (c builder) requestRoutes(app string) []*routev3.Route {
 // An app may close an idle connection at any moment, as nginx does when it reloads, and a request that is sent just
 // then is lost. With no mesh, a client that connects for each request never runs that risk.
 func singleUse(app string, headers ...*routev3.HeaderMatcher) *routev3.Route {
-	return closeAfter(toApp(app+singleUseSuffix, headers...))
+	return forSingleUse(toApp(app+singleUseSuffix, headers...))
 }
 
-// closeAfter adds "Connection: close", so that the app closes first. Otherwise each connection would hold one of
-// Envoy's ports in TIME_WAIT. The route no longer matches a handshake such as NTLM's, which needs one connection for
-// several requests.
-func closeAfter(route *routev3.Route) *routev3.Route {
+// forSingleUse adapts a route that leads to the single-use cluster. It excludes handshakes such as NTLM's, which need
+// one connection for several requests. It also adds "Connection: close", so that the app closes first. Otherwise each
+// connection would hold one of Envoy's ports in TIME_WAIT.
+func forSingleUse(route *routev3.Route) *routev3.Route {
 	route.Match.Headers = append(route.Match.Headers, pb.Not(hop.AuthenticatesConnection()))
 	route.RequestHeadersToAdd = append(route.RequestHeadersToAdd, pb.SetHeader("connection", "close"))
 	return route

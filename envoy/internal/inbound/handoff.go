@@ -139,7 +139,8 @@ func (c builder) handOffRoutes(app string, port envoy.Port) []*routev3.Route {
 	for _, stream := range c.Streams() {
 		routes = append(routes, c.orToPeers(classCluster(envoy.Streams, app), port, stream...))
 	}
-	routes = append(routes, hop.WithLargeBodies(closeAfter(c.orToPeers(app+singleUseSuffix, port, hop.IsNewHere())))...)
+	onNewConnection := forSingleUse(c.orToPeers(app+singleUseSuffix, port, hop.IsNewHere()))
+	routes = append(routes, hop.WithLargeBodies(onNewConnection)...)
 	return append(routes, hop.WithLargeBodies(c.orToPeers(classCluster(envoy.Requests, app), port))...)
 }
 

@@ -27,7 +27,7 @@ func (c builder) callFilters() []*hcmv3.HttpFilter {
 	ownPool := pb.HTTPFilter(ownPoolFilter, state)
 	ownPool.Disabled = true
 	return append(c.SavePod(),
-		hop.DescribeLater(),
+		hop.DescribeLaterRequests(),
 		hop.SaveMarkEnd("%REQ("+hop.ConnectionHeader+")% "+c.Secret),
 		hop.BodyBudgetFilter(),
 		ownPool,

@@ -75,7 +75,7 @@ func (c builder) slowPathManager() *hcmv3.HttpConnectionManager {
 	manager.HttpFilters = append(c.NamePod(),
 		pb.MutateResponse(pb.Mutate(pb.ReplaceHeader(traffic.UndeliveredHeader, envoy.InsideName+" "+echo))),
 		hop.LingerFilter(),
-		// The mark that came here describes the client's connection, so each mark from here ends with it.
+		// The incoming mark says whether the client's connection is new, so it becomes the end of each outgoing mark.
 		hop.SaveMarkEnd("%REQ("+traffic.MarkHeader+")%"),
 		askAboutCall(),
 		pb.HTTPFilter("state", state),
